@@ -1,0 +1,18 @@
+name: dbt_corpus
+version: "1.0.0"
+profile: dbt_corpus
+
+flags:
+  send_anonymous_usage_stats: false
+
+# A run sets each of these from its recipe.
+vars:
+  holdout_buckets: 1000 # of 10,000
+  hold_newest_cycle: 1
+  cycle_gap_minutes: 10
+  max_samples: 0 # no cap
+  seed: 2048
+
+models:
+  dbt_corpus:
+    +materialized: table

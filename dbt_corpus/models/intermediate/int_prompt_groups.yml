@@ -1,0 +1,47 @@
+models:
+  - name: int_prompt_groups
+    description: >
+      Gives each prompt one split: holdout (permanent, by hash), newest (first seen in the newest cycle)
+      or train.
+    columns:
+      - name: prompt_id
+        data_tests:
+          - unique:
+              name: each_prompt_has_one_split
+
+unit_tests:
+  - name: hash_and_newest_cycle_decide_the_split
+    model: int_prompt_groups
+    given:
+      - input: ref('int_distinct_rows')
+        rows:
+          - { prompt_id: "a00003e7", agent: x, first_seen: "2026-05-01 00:00:00" }
+          - { prompt_id: "000003e7", agent: x, first_seen: "2026-05-02 00:00:00" }
+          - { prompt_id: "000003e8", agent: x, first_seen: "2026-05-01 00:00:00" }
+          - { prompt_id: "000003e8", agent: x, first_seen: "2026-05-02 00:00:00" }
+          - { prompt_id: "000003e9", agent: x, first_seen: "2026-05-02 00:00:00" }
+          - { prompt_id: "000003ea", agent: x }
+      - input: ref('int_cycles')
+        rows:
+          - { written_at: "2026-05-01 00:00:00", cycle: 1 }
+          - { written_at: "2026-05-02 00:00:00", cycle: 2 }
+    expect:
+      rows:
+        - { prompt_id: "a00003e7", split: train }
+        - { prompt_id: "000003e7", split: holdout }
+        - { prompt_id: "000003e8", split: train }
+        - { prompt_id: "000003e9", split: newest }
+        - { prompt_id: "000003ea", split: train }
+
+  - name: a_single_cycle_is_not_held_out
+    model: int_prompt_groups
+    given:
+      - input: ref('int_distinct_rows')
+        rows:
+          - { prompt_id: "000003e9", agent: x, first_seen: "2026-05-02 00:00:00" }
+      - input: ref('int_cycles')
+        rows:
+          - { written_at: "2026-05-02 00:00:00", cycle: 1 }
+    expect:
+      rows:
+        - { prompt_id: "000003e9", split: train }

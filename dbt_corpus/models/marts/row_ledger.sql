@@ -1,0 +1,27 @@
+with fates as (
+    select
+        read_rows.*,
+        case
+            when read_rows.row_id is null then 'unreadable'
+            when read_rows.position != distinct_rows.first_position then 'duplicate'
+            else corpus_rows.split
+        end as fate
+    from {{ ref('stg_rows') }} as read_rows
+    left join {{ ref('int_distinct_rows') }} as distinct_rows using (row_id)
+    left join {{ ref('corpus_rows') }} as corpus_rows using (row_id)
+)
+
+select
+    position,
+    file,
+    line,
+    row_id,
+    fate,
+    case fate
+        when 'duplicate' then 'the same conversation was written earlier'
+        when 'holdout' then 'its prompt is in the permanent hold-out'
+        when 'newest' then 'its prompt first appeared in the newest cycle'
+        when 'unsampled' then 'not drawn within data.max_samples'
+        else reason
+    end as reason
+from fates

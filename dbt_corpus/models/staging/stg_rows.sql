@@ -1,0 +1,10 @@
+select
+    position,
+    file,
+    line,
+    agent,
+    cast(written_at as timestamp) as written_at,
+    row_id,
+    prompt_id,
+    reason
+from {{ source('snapshot', 'snapshot_rows') }}

@@ -1,0 +1,3 @@
+{% test one_value_per(model, key, value) %}
+select {{ key }} from {{ model }} group by {{ key }} having count(distinct {{ value }}) > 1
+{% endtest %}

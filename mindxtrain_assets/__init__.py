@@ -1,0 +1,19 @@
+"""mindxtrain: from an agent fleet's dreams to a verified model."""
+
+import os
+
+__version__ = "2.0.0"
+
+# Local by default. The libraries read these while they are imported, so they are set first.
+for _name, _value in {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+    "QUARK_DISABLE_COMPILE": "1",
+    "QUARK_LOG_LEVEL": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "TQDM_DISABLE": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+}.items():
+    os.environ.setdefault(_name, _value)

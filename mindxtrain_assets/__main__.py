@@ -1,0 +1,3 @@
+from mindxtrain_assets.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Measures this machine and freezes a training plan."""

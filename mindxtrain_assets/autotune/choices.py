@@ -1,0 +1,80 @@
+"""What the recipe, the model and the machine leave open for the probe to decide."""
+
+import os
+from dataclasses import dataclass
+
+from mindxtrain_assets.core.machine import Machine
+from mindxtrain_assets.engine.plan import AttentionPath, Dtype, Execution, Plan
+from mindxtrain_assets.recipe.schema import Recipe
+
+
+@dataclass(frozen=True)
+class Choices:
+    start: Execution
+    """Safe on any machine, and what an unmeasured plan holds."""
+    dtypes: tuple[Dtype, ...]
+    attention_paths: tuple[AttentionPath, ...]
+    pack_tokens: tuple[int, ...]
+    threads: tuple[int, ...]
+    notes: tuple[str, ...]
+
+
+def device_for(recipe: Recipe, machine: Machine) -> str:
+    wanted = recipe.hardware.gpus and recipe.train.backend != "trl_cpu"
+    forced_off = os.environ.get("MINDXTRAIN_FORCE_CPU") == "1"
+    return f"cuda:{recipe.hardware.gpu_index}" if wanted and machine.gpus and not forced_off else "cpu"
+
+
+def open_choices(recipe: Recipe, machine: Machine, unsafe_for_trees: str | None) -> Choices:
+    train, notes = recipe.train, []
+    device = device_for(recipe, machine)
+    on_cpu = device == "cpu"
+    if on_cpu and recipe.hardware.gpus:
+        notes.append("hardware.gpus: no GPU is in use, so the CPU trains.")
+
+    dtypes: tuple[Dtype, ...] = ("float32", "bfloat16") if on_cpu else ("bfloat16",)
+    asked = {"train.precision": train.precision, "model.torch_dtype": recipe.model.torch_dtype}
+    if "float32" in asked.values() or train.backend == "trl_cpu":
+        dtypes = ("float32",)
+    notes += [
+        f"{key}: training does not run in {value}; it runs in {' or '.join(dtypes)}."
+        for key, value in asked.items()
+        if value not in ("float32", "bfloat16")
+    ]
+
+    paths: tuple[AttentionPath, ...] = ("tree_segments", "tree_dense")
+    if unsafe_for_trees or not recipe.data.packing:
+        paths = ("isolated",)
+        notes.append(
+            f"Rows train one at a time, without prefix trees: {unsafe_for_trees or 'data.packing is off'}."
+        )
+    elif recipe.model.attn_implementation == "eager":
+        notes.append("model.attn_implementation: no effect, prefix trees have their own attention.")
+
+    checkpointing = train.gradient_checkpointing
+    if checkpointing and on_cpu and train.backend.startswith("trl_"):
+        checkpointing = False
+        notes.append(f"train.gradient_checkpointing: no effect, {train.backend} turns it off on a CPU.")
+
+    most = max(1, machine.cores * train.cpu_throttle.percent // 100)
+    start = Execution(
+        device=device,
+        dtype=dtypes[0],
+        attention_path=paths[0],
+        pack_tokens=1024,
+        threads=most,
+        gradient_checkpointing=checkpointing,
+        stock_attention="eager" if recipe.model.attn_implementation == "eager" else "sdpa",
+    )
+    packs = (1024,) if paths == ("isolated",) else (512, 1024, 2048, 4096) if on_cpu else (1024, 4096, 16384)
+    threads = tuple(sorted({most, max(1, most // 2)})) if on_cpu else (most,)
+    return Choices(start, dtypes, paths, packs, threads, tuple(notes))
+
+
+def unmeasured_plan(choices: Choices, machine: Machine, why: str) -> Plan:
+    return Plan(
+        gpu_arch=machine.gpu_arch,
+        rocm_version=machine.rocm_version,
+        notes=(f"Not measured: {why}. These are safe settings, not the fastest.", *choices.notes),
+        execution=choices.start,
+    )

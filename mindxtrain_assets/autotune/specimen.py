@@ -1,0 +1,84 @@
+"""A few layers of the model, trained on one real step, stand in for the whole in the probe.
+
+Every layer costs the same, so a short model ranks the candidates as the whole one would, in a tenth of the time
+and without reading the weights.
+"""
+
+import copy
+import time
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.engine.adapter import add_adapter
+from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.engine.runner import make_runner
+from mindxtrain_assets.packing.tree import Sequence
+from mindxtrain_assets.recipe.train import Lora
+
+LAYERS = 3
+
+
+class Specimen:
+    def __init__(self, config: Any, method: Lora, step: list[Sequence], trust_remote_code: bool) -> None:
+        self.config = copy.deepcopy(config)
+        self.method = method
+        self.trust_remote_code = trust_remote_code
+        text = self.config.get_text_config()
+        self.full_depth = text.num_hidden_layers
+        kinds = getattr(text, "layer_types", None) or []
+        # A hybrid keeps enough layers to have one of each kind.
+        self.depth = min(self.full_depth, max([LAYERS, *(kinds.index(kind) + 1 for kind in kinds)]))
+        text.num_hidden_layers = self.depth
+        if kinds:
+            text.layer_types = kinds[: self.depth]
+        # The head shrinks with the depth, to keep its share of the time.
+        text.vocab_size = max(2, text.vocab_size * self.depth // self.full_depth)
+        text.pad_token_id = None
+        self.step = [
+            Sequence(s.row_id, tuple(token % text.vocab_size for token in s.tokens), s.answer_start)
+            for s in step
+        ]
+        self._models: dict[str, Any] = {}
+
+    def model(self, execution: Execution) -> Any:
+        if execution.dtype not in self._models:
+            try:
+                model = AutoModelForCausalLM.from_config(
+                    copy.deepcopy(self.config),
+                    dtype=getattr(torch, execution.dtype),
+                    attn_implementation=execution.stock_attention,
+                    trust_remote_code=self.trust_remote_code,
+                )
+            except ValueError as error:
+                raise InputError(f"model.name: not a causal language model: {first_line(error)}") from None
+            self._models[execution.dtype] = add_adapter(
+                model.to(execution.device), self.method, execution
+            ).train()
+        return self._models[execution.dtype]
+
+    def seconds(self, execution: Execution, rows: int | None = None) -> float:
+        """Forward and backward over the step, or over its first `rows` sequences."""
+        torch.set_num_threads(execution.threads)
+        runner = make_runner(self.model(execution), execution)
+        start = time.perf_counter()
+        runner.backward(self.step[:rows]).item()
+        return time.perf_counter() - start
+
+    def activation_bytes_per_token(self, execution: Execution) -> float:
+        """What the whole model would keep for its backward pass."""
+        model = self.model(execution)
+        weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
+        kept: dict[int, int] = {}
+
+        def note(tensor: torch.Tensor) -> torch.Tensor:
+            storage = tensor.untyped_storage()
+            if storage.data_ptr() not in weights:
+                kept[storage.data_ptr()] = storage.nbytes()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            make_runner(model, execution).backward(self.step[:1])
+        return float(sum(kept.values()) / len(self.step[0].tokens) * self.full_depth / self.depth)

@@ -1,0 +1,40 @@
+"""The `mindxtrain` program. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mindxtrain_assets import __version__
+from mindxtrain_assets.cli import checkpoints, dataset, mei, receipt, recipes, run, training, ui
+from mindxtrain_assets.cli.output import help_without_a_command, say
+from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for group in (run, ui, receipt, recipes, training, checkpoints):
+    app.add_typer(group.app)
+app.add_typer(dataset.app, name="dataset")
+app.add_typer(mei.app, name="mei")
+
+
+@app.callback(invoke_without_command=True)
+def program(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Turn an agent fleet's dreams into its next model, and prove what went into it."""
+    if version:
+        print(f"mindxtrain {__version__}")
+        raise typer.Exit
+    help_without_a_command(context)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="mindxtrain")
+    except MindxtrainError as error:
+        say(f"error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"error: {describe_os_error(error)}")
+        sys.exit(1)

@@ -1,0 +1,65 @@
+"""What the pipeline commands share: resolve a recipe, materialize a selection, copy a result out."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.files import beside, sync_tree
+from mindxtrain_assets.core.hashing import digest_directory
+from mindxtrain_assets.core.home import home
+from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files
+from mindxtrain_assets.recipe.applicability import refuse_unsupported
+from mindxtrain_assets.recipe.load import load_recipe, parse_overrides
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.recipe.types import check_generation_name
+from mindxtrain_assets.resources.run_folder import RunFolder
+
+
+def resolve(
+    source: str,
+    overrides: Sequence[str] | None = None,
+    data: str | None = None,
+    name: str | None = None,
+    flags: Mapping[str, Any] | None = None,
+) -> Recipe:
+    """`flags` are recipe keys that a command's own options set; None leaves a key alone."""
+    changes = ({} if data is None else data_overrides(data)) | parse_overrides(overrides or [])
+    if name is not None:
+        changes["meta.run_name"] = check_generation_name(name)
+    return load_recipe(
+        source, changes | {key: value for key, value in (flags or {}).items() if value is not None}
+    )
+
+
+def folder_of(recipe: Recipe) -> RunFolder:
+    return RunFolder(home(), recipe.meta.run_name)
+
+
+def check_inputs(recipe: Recipe) -> None:
+    """The mistakes that can be named at once, before a generation exists."""
+    refuse_unsupported(recipe)
+    if recipe.data.source != "synthetic":
+        find_files(recipe.data, data_root(recipe.data))
+
+
+def make(recipe: Recipe, until: str = "manifest", only: Sequence[str] = ()) -> dict[str, bool]:
+    if not only:
+        check_inputs(recipe)
+    from mindxtrain_assets.graph.launch import materialize
+
+    return materialize(home(), recipe, until, only)
+
+
+def export_folder(source: Path, target: Path) -> None:
+    """Copies a folder to where 1.x would have written it, unless something else is there."""
+    if target.exists():
+        if target.is_dir() and digest_directory(target) == digest_directory(source):
+            return
+        raise InputError(f"{target} exists and holds other files. Move it away; the result is in {source}.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = beside(target)
+    shutil.copytree(source, partial)
+    sync_tree(partial)
+    partial.rename(target)

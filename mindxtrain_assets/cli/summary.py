@@ -1,0 +1,86 @@
+"""What `run` prints at its end."""
+
+from typing import Any
+
+from mindxtrain_assets.cli.generations import check_inputs
+from mindxtrain_assets.cli.output import columns
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.files import read_jsonl
+from mindxtrain_assets.core.home import shown
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import printable
+from mindxtrain_assets.corpus.funnel import Funnel
+from mindxtrain_assets.evaluation import report
+from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
+from mindxtrain_assets.mei.formula import Basis, Score, describe
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.run_folder import RunFolder
+
+
+def obstacles(recipe: Recipe) -> list[str]:
+    try:
+        check_inputs(recipe)
+    except InputError as error:
+        return [f"A real run would stop here: {error}"]
+    return []
+
+
+def _sample(run: RunFolder) -> dict[str, str] | None:
+    first = next(read_jsonl(run.of("eval_report") / report.SAMPLES), None)
+    if first is None:
+        return None
+    texts = {"prompt": first["messages"][-1]["content"], "reference": first["references"][0]}
+    return {
+        key: redact(text)
+        for key, text in (texts | {who: first[who]["text"] for who in ("base", "new")}).items()
+    }
+
+
+def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
+    records = {name: record for name in reused if name in STAGES and (record := run.record(name))}
+    summaries = {name: record.summary for name, record in records.items()}
+    counted = summaries.get("packed_shards") or summaries.get("dream_corpus") or {}
+    return {
+        "generation": run.name,
+        "directory": shown(run.path),
+        "manifest": shown(run.path / MANIFEST) if "manifest" in reused else None,
+        "synthetic": summaries.get("dream_snapshot", {}).get("synthetic"),
+        "rows": counted.get("funnel"),
+        "eval": summaries.get("eval_report"),
+        "quantized": summaries.get("quantized_model"),
+        "mei": summaries.get("mei_score"),
+        "sample": _sample(run) if "eval_report" in records else None,
+        "reused": reused,
+        "digests": {name: record.digest for name, record in records.items()},
+        "notes": [note for record in records.values() for note in record.notes],
+    }
+
+
+def _one_line(text: str, most: int = 240) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
+def render(facts: dict[str, Any]) -> str:
+    reused = sum(facts["reused"].values())
+    lines = [
+        "",
+        f"Generation {facts['generation']}: {len(facts['reused']) - reused} assets built, {reused} reused",
+    ]
+    if facts["rows"]:
+        lines.append(f"{'Synthetic rows' if facts['synthetic'] else 'Rows'}: {Funnel(**facts['rows'])}")
+    if (evaluated := facts["eval"]) and evaluated["scores"]["new"]:
+        asked = f"On {evaluated['prompts']} of {evaluated['prompts_held_out']} held-out prompts:"
+        lines += ["", asked, columns(report.table(evaluated))]
+    if facts["sample"]:
+        lines += ["", *(f"{key:<10} {_one_line(text)}" for key, text in facts["sample"].items())]
+    lines.append("")
+    if (small := facts["quantized"]) and small["scheme"]:
+        losses = f"{small['checkpoint_loss']:.3f} before, {small['quantized_loss']:.3f} after"
+        lines.append(f"Quantized: {small['scheme']}, answer loss {losses}, on {small['compared_rows']} rows")
+    if (mei := facts["mei"]) and mei["score"]:
+        lines.append(describe(Score(**mei["score"]), Basis(**mei["basis"])))
+    lines.append(f"Files: {facts['directory']}")
+    if facts["manifest"]:
+        lines.append(f"Verify: mindxtrain receipt {facts['manifest']}")
+    return printable("\n".join(lines))

@@ -1,0 +1,1 @@
+"""Errors, hashing, safe file writes and other pieces that every layer uses."""

@@ -1,0 +1,39 @@
+"""Failures that a user can act on. Each carries its exit code and is shown without a traceback."""
+
+
+class MindxtrainError(Exception):
+    exit_code = 3
+
+    def __init__(self, message: str, exit_code: int | None = None) -> None:
+        super().__init__(message)
+        if exit_code is not None:
+            self.exit_code = exit_code
+
+
+class InputError(MindxtrainError, ValueError):
+    """Bad or missing input."""
+
+    exit_code = 1
+
+
+class MismatchError(MindxtrainError):
+    """Stored files differ from their digests."""
+
+    exit_code = 2
+
+
+class StageError(MindxtrainError):
+    """A stage had good input and still failed."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits in one of our messages."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__
+
+
+def describe_os_error(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    return (
+        f"{where}{error.strerror or first_line(error)}. Check the path, its permissions and the free space."
+    )

@@ -1,0 +1,76 @@
+"""JSON files, and writes that are whole or absent after a crash: write beside, fsync, rename."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+
+def sync(path: Path) -> None:
+    """Flushes one file or directory entry list to disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(directory: Path) -> None:
+    for parent, _, names in os.walk(directory):
+        for name in names:
+            sync(Path(parent, name))
+        sync(Path(parent))
+
+
+def beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+
+
+def write_atomic(path: Path, data: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = beside(path)
+    try:
+        partial.write_bytes(data.encode() if isinstance(data, str) else data)
+        sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Shares a file through a hard link, or copies it where the file system has none."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
+
+
+def to_json_line(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomic(path, to_json(value) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
+    """For a stage's own output folder, which the store flushes and renames as a whole."""
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(map(to_json_line, rows))
+
+
+def read_jsonl(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        yield from map(json.loads, file)

@@ -1,0 +1,54 @@
+"""Decoding of text files, and short readable figures."""
+
+import codecs
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from mindxtrain_assets.core.errors import InputError
+
+
+def detect_encoding(head: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, from a byte order mark or from the zero bytes of ASCII text."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if len(head) >= 2 and (head[0] == 0) != (head[1] == 0):
+        return "utf-16-be" if head[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode(detect_encoding(data[:4]))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}: not valid UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """' Did you mean …?', or nothing when no known word is near."""
+    near = get_close_matches(word.lower(), list(known), n=1, cutoff=0.6)
+    return f" Did you mean {near[0]}?" if near else ""
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def figure(value: float | None) -> str:
+    return "not measured" if value is None else f"{value:.3f}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def printable(text: str) -> str:
+    """Text for a terminal: control characters are shown, not obeyed."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)

@@ -1,0 +1,41 @@
+"""Every row is accounted for: read = trained + held out + duplicate + set aside."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from mindxtrain_assets.core.models import Frozen
+
+
+class Funnel(Frozen):
+    read: int
+    trained: int
+    held_out: int
+    duplicate: int
+    set_aside: dict[str, int]
+    """Cause to number of rows."""
+
+    @property
+    def is_balanced(self) -> bool:
+        return self.read == self.trained + self.held_out + self.duplicate + sum(self.set_aside.values())
+
+    def without(self, causes: Mapping[str, int]) -> Self:
+        """The funnel after more training rows were set aside."""
+        trained = self.trained - sum(causes.values())
+        return self.model_copy(update={"trained": trained, "set_aside": {**self.set_aside, **causes}})
+
+    def __str__(self) -> str:
+        causes = ", ".join(f"{count} {cause}" for cause, count in self.set_aside.items())
+        return (
+            f"{self.read} read = {self.trained} trained + {self.held_out} held out + {self.duplicate} duplicate"
+            f" + {sum(self.set_aside.values())} set aside" + (f" ({causes})" if causes else "")
+        )
+
+
+def is_too_many(set_aside: int, total: int, limit: float) -> bool:
+    """One bad row, such as a line that mindX is still writing, stops a run only at a limit of 0."""
+    return set_aside > limit * total and (set_aside > 1 or limit == 0)
+
+
+def examples(rows: Sequence[Mapping[str, Any]], most: int = 3) -> str:
+    lines = [f"\n  {row['file']}:{row['line']}: {row['reason']}" for row in rows[:most]]
+    return "".join(lines) + (f"\n  and {len(rows) - most} more" if len(rows) > most else "")

@@ -1,0 +1,1 @@
+"""Runs a model over prefix trees: losses, gradients and answers."""

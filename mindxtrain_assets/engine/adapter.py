@@ -1,0 +1,43 @@
+"""Puts a PEFT LoRA adapter on a model."""
+
+from typing import Any
+
+from peft import LoraConfig, get_peft_model
+
+from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.core.text import suggest
+from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.recipe.train import Lora
+
+
+def _check_targets(model: Any, targets: tuple[str, ...]) -> None:
+    """PEFT passes over a target that matches nothing, as long as another one matches."""
+    layers = {
+        name: module for name, module in model.named_modules() if getattr(module, "weight", None) is not None
+    }
+    head = model.get_output_embeddings()
+    known = sorted({n.rpartition(".")[2] for n, m in layers.items() if m.weight.dim() == 2 and m is not head})
+    for target in targets:
+        matched = [layer for name, layer in layers.items() if f".{name}".endswith(f".{target}")]
+        if not matched or head in matched:
+            raise InputError(
+                f"train.method.target_modules: {target} cannot be adapted in this model."
+                f"{suggest(target, known)} Choose from {', '.join(known)}."
+            )
+
+
+def add_adapter(model: Any, method: Lora, execution: Execution) -> Any:
+    _check_targets(model, method.target_modules)
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=method.r,
+        lora_alpha=method.alpha,
+        lora_dropout=method.dropout,
+        target_modules=list(method.target_modules),
+    )
+    if execution.gradient_checkpointing:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    try:
+        return get_peft_model(model, config)
+    except ValueError as error:
+        raise InputError(f"train.method.target_modules: {first_line(error)}") from None

@@ -1,0 +1,62 @@
+"""autotune_plan.json: how a model is run on one machine. Version 1 is the 1.x file; 2 adds `Execution`."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from mindxtrain_assets.core.models import Frozen, read_model
+
+Dtype = Literal["float32", "bfloat16"]
+AttentionPath = Literal["tree_segments", "tree_dense", "isolated"]
+
+
+class Execution(Frozen):
+    device: str = Field("cpu", pattern=r"^(cpu|cuda:\d+)$")
+    dtype: Dtype = "float32"
+    attention_path: AttentionPath = "tree_segments"
+    pack_tokens: int = Field(1024, ge=1)
+    threads: int = Field(1, ge=1)
+    gradient_checkpointing: bool = False
+    stock_attention: Literal["sdpa", "eager"] = "sdpa"
+    """The kernel of the isolated path."""
+
+    def __str__(self) -> str:
+        packs = "" if self.attention_path == "isolated" else f", packs of {self.pack_tokens}"
+        return f"{self.device}, {self.dtype}, {self.attention_path}{packs}, {self.threads} threads"
+
+
+class Timing(Frozen):
+    label: str
+    backend: str
+    median_ms: float = Field(ge=0)
+    iterations: int = Field(ge=1)
+
+
+class Plan(Frozen):
+    schema_version: Literal["1", "2"] = "2"
+    gpu_arch: str = ""
+    rocm_version: str = ""
+    attention_backend: Literal["ck", "triton"] = "ck"
+    gemm_heuristic: Literal["hipblaslt_default", "hipblaslt_tuned", "rocblas_fallback"] = "hipblaslt_default"
+    rccl_config: Literal["1gpu_noop", "8gpu_xgmi", "unsupported_2_4_gpu"] = "1gpu_noop"
+    fsdp_shard_width: Literal[1, 8] = 1
+    suggested_lora_rank: int = Field(16, ge=1, le=512)
+    suggested_micro_batch_size: int = Field(4, ge=1)
+    probe_timings: tuple[Timing, ...] = ()
+    notes: tuple[str, ...] = ()
+    measured: bool = False
+    execution: Execution | None = None
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2)
+
+
+def read_plan(path: Path) -> Plan:
+    return read_model(Plan, path, "autotune plan")
+
+
+def read_execution(path: Path) -> Execution:
+    execution = read_plan(path).execution
+    assert execution, "a generation's own plan always has one"
+    return execution

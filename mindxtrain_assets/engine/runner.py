@@ -1,0 +1,53 @@
+"""What every way of running a model offers, and the choice among them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.packing.tree import Sequence
+
+Prompt = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reading:
+    losses: dict[Sequence, float]
+    """The summed loss of each sequence's answer."""
+    answers: dict[Prompt, list[int]]
+    """The greedy answer to each prompt, with its stop token if it reached one."""
+
+
+class Runner(Protocol):
+    def backward(self, sequences: list[Sequence]) -> Tensor:
+        """Adds the gradient of the mean loss over all answer tokens, and returns that loss."""
+
+    def score(self, sequences: list[Sequence]) -> dict[Sequence, float]: ...
+
+    def score_and_answer(
+        self, sequences: list[Sequence], stop: Collection[int], new_tokens: int
+    ) -> Reading: ...
+
+
+def prompt_of(sequence: Sequence) -> Prompt:
+    return sequence.tokens[: sequence.answer_start]
+
+
+def answer_tokens(sequences: Collection[Sequence]) -> int:
+    return sum(sequence.answer_length for sequence in sequences)
+
+
+def mean_loss(runner: Runner, sequences: list[Sequence]) -> float:
+    losses = runner.score(sequences)
+    return sum(losses[sequence] for sequence in sequences) / answer_tokens(sequences)
+
+
+def make_runner(model: Any, execution: Execution) -> Runner:
+    """`model` may be wrapped by PEFT."""
+    from mindxtrain_assets.engine.isolated import IsolatedRunner
+    from mindxtrain_assets.engine.trees import TreeRunner
+
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model
+    return IsolatedRunner(model) if execution.attention_path == "isolated" else TreeRunner(model, execution)

@@ -1,0 +1,1 @@
+"""lm-eval on the hold-out and on the recipe's tasks."""

@@ -1,0 +1,89 @@
+"""The recipe's own lm-eval tasks, on stock lm-eval."""
+
+import json
+import math
+import os
+import re
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.core.text import suggest
+from mindxtrain_assets.recipe.measure import Harness
+
+_WITHOUT = "To evaluate on the hold-out alone, set eval.harness.tasks=[]."
+
+
+def load_tasks(settings: Harness) -> Any:
+    """Loads each task with its data, so that one that cannot run is known before training."""
+    from lm_eval.tasks import TaskManager
+
+    if settings.run_unsafe_code:
+        os.environ["HF_ALLOW_CODE_EVAL"] = "1"
+    manager = TaskManager(include_path=settings.include_path, include_defaults=False)
+    if not set(settings.tasks) <= set(manager.all_tasks):
+        manager = TaskManager(include_path=settings.include_path)
+    for name in settings.tasks:
+        if name not in manager.all_tasks:
+            raise InputError(
+                f"eval.harness.tasks: lm-eval has no task {name}.{suggest(name, manager.all_tasks)}"
+            )
+    try:
+        loaded = manager.load(list(settings.tasks))
+    except Exception as error:  # A task runs its own loading code, which may raise anything.
+        raise InputError(
+            f"eval.harness.tasks: cannot load {', '.join(settings.tasks)}: {first_line(error)}\n"
+            f"Benchmarks fetch their data from the Hub, and those that run a model's code need "
+            f"eval.harness.run_unsafe_code=true. {_WITHOUT}"
+        ) from None
+    for name, task in loaded["tasks"].items():
+        if getattr(task, "UNSAFE_CODE", False) and not settings.run_unsafe_code:
+            raise InputError(
+                f"eval.harness.tasks: {name} runs code that the model writes. "
+                "Set eval.harness.run_unsafe_code=true in a sandbox, or remove the task."
+            )
+    return loaded
+
+
+def run_tasks(settings: Harness, model: Any, tokenizer: Any, seed: int) -> dict[str, Any]:
+    from lm_eval.evaluator import evaluate
+    from lm_eval.models.huggingface import HFLM
+
+    loaded = load_tasks(settings)
+    for task in loaded["tasks"].values():
+        # lm-eval's own rule: a task that fixes its shots at 0 keeps them.
+        if task.get_config("num_fewshot") != 0:
+            task.set_config(key="num_fewshot", value=settings.fewshot)
+        task.set_fewshot_seed(seed=seed)
+    language_model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=1)
+    results = evaluate(
+        language_model,
+        loaded,
+        limit=settings.limit,
+        log_samples=False,
+        bootstrap_iters=1000,
+        confirm_run_unsafe_code=settings.run_unsafe_code,
+    )
+    return dict(results)
+
+
+def plain(results: dict[str, Any]) -> dict[str, Any]:
+    """lm-eval's results as strict JSON. They hold NumPy numbers, functions and NaN."""
+
+    def convert(value: Any) -> Any:
+        return value.item() if hasattr(value, "item") else re.sub(r" at 0x[0-9a-f]+", "", str(value))
+
+    return dict(json.loads(json.dumps(results, default=convert), parse_constant=lambda _: None))
+
+
+def merge(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    return {key: (one.get(key) or {}) | (other.get(key) or {}) for key in one | other}
+
+
+def summarize(results: dict[str, Any]) -> dict[str, float]:
+    """`<task>/<metric>` to number, as in 1.x. A filter other than `none` stays in the metric's name."""
+    return {
+        f"{task}/{name.removesuffix(',none')}": value
+        for task, figures in results.get("results", {}).items()
+        for name, value in figures.items()
+        if "," in name and "_stderr," not in name and isinstance(value, int | float) and math.isfinite(value)
+    }

@@ -1,0 +1,143 @@
+"""The `eval_report` stage: base model, new model and the lookup baseline on the same questions."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
+from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.machine import library_versions
+from mindxtrain_assets.corpus.funnel import examples
+from mindxtrain_assets.corpus.rows import draw_prompts, read_side
+from mindxtrain_assets.engine.loading import load_model, load_trained
+from mindxtrain_assets.engine.plan import read_execution
+from mindxtrain_assets.engine.runner import make_runner
+from mindxtrain_assets.evaluation import harness
+from mindxtrain_assets.evaluation.holdout_tasks import run_holdout_tasks
+from mindxtrain_assets.evaluation.lookup import nearest_answers
+from mindxtrain_assets.evaluation.metrics import matching_fields
+from mindxtrain_assets.evaluation.questions import Question, to_questions
+from mindxtrain_assets.evaluation.replies import Reply, ask
+from mindxtrain_assets.evaluation.report import LM_EVAL, QUANTIZATION, REPORT, SAMPLES
+from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.packing import shards
+from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.packing.fitting import fit, token_limit
+
+# An answer may run this much longer than the longest reference before it counts as not stopping.
+ANSWER_ROOM = 1.25
+
+
+class Exam:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.settings = job.recipe.eval
+        self.execution = read_execution(job.input("autotune_plan"))
+        self.encoder = ChatEncoder(job.model_dir, job.recipe.model.trust_remote_code)
+        self.held_out = list(read_side(job.input("dream_corpus"), "holdout"))
+        drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
+        self.fitted = fit(drawn, self.encoder, token_limit(job))
+        self.questions = to_questions(self.fitted)
+        longest = max((sequence.answer_length for sequence in self.fitted.sequences), default=0)
+        self.new_tokens = self.settings.holdout.max_new_tokens or int(ANSWER_ROOM * longest) + 8
+        if (context := read_pin(job.input("base_model")).context_tokens) and self.questions:
+            self.new_tokens = min(self.new_tokens, context - max(len(q.prompt) for q in self.questions))
+
+    def sit(self, name: str, load: Callable[[], Any]) -> dict[str, Any]:
+        """One model's replies to the hold-out, and its results on the recipe's tasks."""
+        if not self.questions and not self.settings.harness.tasks:
+            return {"replies": [], "harness": {}}
+        self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
+        model, results, replies = load(), {}, []
+        if self.settings.harness.tasks:
+            results = harness.run_tasks(
+                self.settings.harness, model, self.encoder.tokenizer, self.job.recipe.meta.seed
+            )
+        if self.questions:
+            replies = ask(make_runner(model, self.execution), self.encoder, self.questions, self.new_tokens)
+        return {"replies": replies, "harness": harness.plain(results)}
+
+    def sit_base(self) -> dict[str, Any]:
+        """The base model's replies are kept for later generations. Tasks may read data that changes."""
+        job = self.job
+
+        def sit() -> dict[str, Any]:
+            return self.sit(
+                "base", lambda: load_model(job.model_dir, self.execution, job.recipe.model.trust_remote_code)
+            )
+
+        if self.settings.harness.tasks:
+            return sit()
+        asked = [[(s.tokens, s.answer_start) for s in question.sequences] for question in self.questions]
+        cause = [
+            job.cause.stage_version,
+            job.cause.inputs["base_model"],
+            self.execution.dtype,
+            library_versions(),
+        ]
+        path = job.cache / "base_replies" / f"{digest_json([cause, asked, self.new_tokens])}.json"
+        if path.exists():
+            job.log("base model: replies reused")
+        else:
+            write_json(path, sit())
+        return dict(read_json(path))
+
+    def sit_lookup(self) -> dict[str, Any]:
+        trained = set(read_json(self.job.input("packed_shards") / shards.INDEX)["row_ids"])
+        rows = (row for row in read_side(self.job.input("dream_corpus"), "train") if row["row_id"] in trained)
+        answers = nearest_answers(rows, self.questions) if self.questions else []
+        return {"replies": [Reply(text=answer) for answer in answers], "harness": {}}
+
+
+def _by_field(questions: list[Question], replies: list[Reply]) -> dict[str, float]:
+    marks = defaultdict(list)
+    for question, reply in zip(questions, replies, strict=True):
+        for field, right in matching_fields(reply["text"], question.references).items():
+            marks[field].append(right)
+    return {field: sum(rights) / len(rights) for field, rights in marks.items()}
+
+
+def run(job: Job) -> Outcome:
+    exam, trusted = Exam(job), job.recipe.model.trust_remote_code
+    questions = exam.questions
+    sittings = {
+        "base": exam.sit_base(),
+        "new": exam.sit(
+            "new", lambda: load_trained(job.model_dir, job.input("checkpoint"), exam.execution, trusted)
+        ),
+        "lookup": exam.sit_lookup(),
+    }
+    results = {
+        who: harness.merge(
+            harness.plain(run_holdout_tasks(questions, sat["replies"])) if questions else {}, sat["harness"]
+        )
+        for who, sat in sittings.items()
+    }
+    quantization = job.input("quantized_model") / QUANTIZATION
+    summary = {
+        "prompts": len(questions),
+        "prompts_held_out": len({row["prompt_id"] for row in exam.held_out}),
+        "max_new_tokens": exam.new_tokens if questions else None,
+        "scores": {who: harness.summarize(result) for who, result in results.items()},
+        "quantized": read_json(quantization) if quantization.exists() else None,
+    }
+    details = {
+        "fields": {who: _by_field(questions, sat["replies"]) for who, sat in sittings.items()},
+        "set_aside": exam.fitted.set_aside,
+    }
+    write_json(job.output / LM_EVAL, {"schema_version": "1", "results": {}} | results["new"])
+    write_json(job.output / REPORT, {"schema_version": "1"} | summary | details)
+    write_jsonl(
+        job.output / SAMPLES,
+        (
+            {"id": q.id, "prompt_id": q.prompt_id, "split": q.split, "agent": q.agent}
+            | {"messages": q.messages, "references": q.references}
+            | {who: sat["replies"][number] for who, sat in sittings.items()}
+            for number, q in enumerate(questions)
+        ),
+    )
+    notes = [] if questions else ["Hold-out tasks were not measured: no held-out prompt fits the model."]
+    if lost := exam.fitted.set_aside:
+        notes.append(f"{len(lost)} held-out rows were not evaluated:{examples(lost)}")
+    return Outcome(summary, notes)

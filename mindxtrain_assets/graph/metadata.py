@@ -1,0 +1,168 @@
+"""What the UI shows for each asset."""
+
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from dagster import MetadataValue
+
+from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.core.text import figure
+from mindxtrain_assets.corpus.funnel import Funnel
+from mindxtrain_assets.corpus.rows import read_side
+from mindxtrain_assets.corpus.stage import LEDGER
+from mindxtrain_assets.engine.plan import read_plan
+from mindxtrain_assets.evaluation import report
+from mindxtrain_assets.graph.markdown import code, line_chart, table
+from mindxtrain_assets.mei.formula import WEIGHTS
+from mindxtrain_assets.mei.profiles import RECORD
+from mindxtrain_assets.packing import shards
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.resources.store import Materialized
+
+Metadata = dict[str, Any]
+SHOWN_ROWS = 50
+
+
+def _funnel(summary: Metadata) -> Metadata:
+    funnel = Funnel(**summary["funnel"])
+    counts = {
+        "read": funnel.read,
+        "trained": funnel.trained,
+        "held out": funnel.held_out,
+        "duplicate": funnel.duplicate,
+    }
+    counts |= {f"set aside: {cause}": count for cause, count in funnel.set_aside.items()}
+    return {
+        "rows": str(funnel),
+        "row funnel": table(["rows", "count"], counts.items()),
+        "dagster/partition_row_count": funnel.trained,
+    }
+
+
+def _set_aside(rows: list[Metadata]) -> Metadata:
+    cells = [(row["file"], row["line"], row["reason"]) for row in rows[:SHOWN_ROWS]]
+    return {"set aside": table(["file", "line", "reason"], cells)} if rows else {}
+
+
+def _recipe(path: Path, summary: Metadata) -> Metadata:
+    return {"resolved recipe": MetadataValue.md(code(path.read_text(), most=20_000))}
+
+
+def _base_model(path: Path, summary: Metadata) -> Metadata:
+    return {"model files": table(["file", "BLAKE3"], read_json(path)["files"].items())}
+
+
+def _corpus(path: Path, summary: Metadata) -> Metadata:
+    samples = [
+        code(
+            "\n\n".join(
+                [f"row {row['row_id']}", *(f"[{m['role']}]\n{m['content']}" for m in row["messages"])]
+            )
+        )
+        for row in islice(read_side(path, "train"), 3)
+    ]
+    splits = [(split, counts["rows"], counts["prompts"]) for split, counts in summary["splits"].items()]
+    unreadable = (row for row in read_jsonl(path / LEDGER) if row["fate"] == "unreadable")
+    return (
+        _funnel(summary)
+        | _set_aside(list(islice(unreadable, SHOWN_ROWS)))
+        | {
+            "splits": table(["split", "rows", "prompts"], splits),
+            "trained by agent": table(["agent", "rows"], islice(summary["trained_by_agent"].items(), 200)),
+            "sample rows": MetadataValue.md("\n\n".join(samples)),
+        }
+    )
+
+
+def _shards(path: Path, summary: Metadata) -> Metadata:
+    saving = {"tokens per tree token": round(summary["tokens"] / summary["tree_tokens"], 2)}
+    return _funnel(summary) | _set_aside(read_json(path / shards.INDEX)["set_aside"]) | saving
+
+
+def _plan(path: Path, summary: Metadata) -> Metadata:
+    timings = [
+        (timing.label, timing.median_ms, timing.iterations) for timing in read_plan(path).probe_timings
+    ]
+    return {"probe": table(["candidate", "median ms", "runs"], timings)} if timings else {}
+
+
+def _checkpoint(path: Path, summary: Metadata) -> Metadata:
+    curve = [(point["step"], point["loss"]) for point in summary.get("curve", ())]
+    return {"loss curve": line_chart(curve, "training loss"), "last loss": curve[-1][1]} if curve else {}
+
+
+def _evaluation(path: Path, summary: Metadata) -> Metadata:
+    header, *rows = report.table(summary)
+    fields = read_json(path / report.REPORT)["fields"]
+    by_field = [
+        [name, *(figure(fields[who].get(name)) for who in report.CONTENDERS)] for name in fields["new"]
+    ]
+    answers = [
+        code(
+            "\n\n".join(
+                [
+                    f"[reference]\n{s['references'][0]}",
+                    *(f"[{who}]\n{s[who]['text']}" for who in report.CONTENDERS),
+                ]
+            )
+        )
+        for s in islice(read_jsonl(path / report.SAMPLES), 3)
+    ]
+    return summary["scores"]["new"] | {
+        "base, new and lookup": table(header, rows),
+        "accuracy by field": table(["field", *report.CONTENDERS], by_field[:SHOWN_ROWS]),
+        "sample answers": MetadataValue.md("\n\n".join(answers)),
+    }
+
+
+def _mei(path: Path, summary: Metadata) -> Metadata:
+    basis, score, record = summary["basis"], summary["score"], read_json(path / RECORD)
+    tiers = [
+        (t["context_tokens"], f"{t['tpp_tok_s']:.0f}", f"{t['ttg_tok_s']:.1f}", f"{t['ttft']['p50_ms']:.0f}")
+        for t in record["tier_measurements"]
+    ]
+    shown = {
+        "profile": basis["profile"],
+        "not measured": ", ".join(basis["not_measured"]) or "nothing",
+        "peak memory GB": record["peak_memory_gb"],
+        "speed": table(["context", "prefill tokens/s", "decode tokens/s", "first token ms"], tiers),
+    }
+    if score:
+        parts = [
+            (name, weight, figure(score[name]) + " (not measured)" * (name in basis["not_measured"]))
+            for name, weight in WEIGHTS.items()
+        ]
+        shown |= {"MEI": score["composite"], "breakdown": table(["sub-index", "weight", "value"], parts)}
+    return shown
+
+
+_DETAILS: dict[str, Callable[[Path, Metadata], Metadata]] = {
+    "recipe": _recipe,
+    "base_model": _base_model,
+    "dream_corpus": _corpus,
+    "packed_shards": _shards,
+    "autotune_plan": _plan,
+    "checkpoint": _checkpoint,
+    "eval_report": _evaluation,
+    "mei_score": _mei,
+}
+
+
+def describe(run: RunFolder, made: Materialized) -> Metadata:
+    record, asset = made.record, made.record.cause.asset
+    shown = _DETAILS[asset](run.of(asset), record.summary) if asset in _DETAILS else {}
+    shown |= {
+        key.replace("_", " "): v for key, v in record.summary.items() if isinstance(v, str | int | float)
+    }
+    if record.notes:
+        shown["notes"] = MetadataValue.md(code("\n".join(record.notes), most=5000))
+    if record.cause.inputs:
+        shown["made from"] = table(["asset", "BLAKE3"], record.cause.inputs.items())
+    return shown | {
+        "blake3": record.digest,
+        "path": MetadataValue.path(run.of(asset)),
+        "reused": made.reused,
+        "seconds to build": record.seconds,
+    }

@@ -1,0 +1,101 @@
+"""The assets that work with the model, from tokenizing to scoring."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from dagster import AssetExecutionContext, AssetsDefinition, MaterializeResult, asset
+
+from mindxtrain_assets.graph import outside
+from mindxtrain_assets.graph.checks import check_specs
+from mindxtrain_assets.graph.partitions import generations
+from mindxtrain_assets.graph.step import step
+from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.mei.history import Entry, History
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.executor import ExecutorResource
+from mindxtrain_assets.resources.hub import HubResource
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.resources.store import StoreResource
+
+
+def _model_asset(
+    name: str,
+    group: str,
+    kind: str,
+    deps: list[str],
+    description: str,
+    beyond: Callable[[Recipe], dict[str, str]] = lambda _: {},
+    afterwards: Callable[[RunFolder], None] = lambda _: None,
+) -> AssetsDefinition:
+    """`deps` are the edges worth drawing. The stage's other inputs lie upstream of them."""
+
+    @asset(
+        name=name,
+        deps=deps,
+        description=description,
+        partitions_def=generations,
+        group_name=group,
+        kinds={kind},
+        code_version=str(STAGES[name].version),
+        check_specs=check_specs(name),
+    )
+    def definition(
+        context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource, hub: HubResource
+    ) -> MaterializeResult:
+        def build(job: Job) -> Outcome:
+            job.given["model_dir"] = str(hub.locate(job.recipe.model, read_pin(job.input("base_model"))))
+            return executor.run(job)
+
+        with step(context, store, name) as current:
+            recipe = current.run.recipe()
+            made = current.materialize(recipe, build, outside=beyond(recipe))
+            afterwards(current.run)
+            return current.result(made)
+
+    return definition
+
+
+def _add_to_history(run: RunFolder) -> None:
+    record = run.require("mei_score")
+    if record.summary["score"]:
+        entry = Entry(
+            run_id=run.name,
+            model_id=run.name,
+            model_sha256=record.cause.inputs["checkpoint"],
+            **record.summary,
+        )
+        History(Path(run.home)).append(entry, once=True)
+
+
+model_assets = [
+    _model_asset(
+        "packed_shards", "training", "huggingface", ["dream_corpus", "base_model"],
+        "The training rows as tokenized prefix trees, so that a shared prompt is computed once.",
+    ),
+    _model_asset(
+        "autotune_plan", "training", "pytorch", ["packed_shards"],
+        "The dtype, attention path, pack size and threads that a probe found fastest on this machine.",
+        beyond=outside.for_plan,
+    ),
+    _model_asset(
+        "checkpoint", "training", "pytorch", ["packed_shards", "autotune_plan"],
+        "A PEFT LoRA adapter, trained by TRL on the answers in the packed shards.",
+        beyond=outside.for_checkpoint,
+    ),
+    _model_asset(
+        "quantized_model", "results", "pytorch", ["checkpoint"],
+        "The merged model in FP8 or MXFP4 from AMD Quark, with its loss after reloading.",
+    ),
+    _model_asset(
+        "eval_report", "results", "pytorch", ["checkpoint", "quantized_model"],
+        "Base model, new model and a nearest-row lookup on held-out prompts, and the recipe's lm-eval tasks.",
+        beyond=outside.for_evaluation,
+    ),
+    _model_asset(
+        "mei_score", "results", "pytorch", ["eval_report"],
+        "The mindX Efficiency Index, from quality and from speed and memory measured on this machine.",
+        afterwards=_add_to_history,
+    ),
+]  # fmt: skip

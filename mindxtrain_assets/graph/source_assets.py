@@ -1,0 +1,105 @@
+"""Where a generation starts: its recipe, its base model and its source files."""
+
+import os
+from pathlib import Path
+
+from dagster import AssetExecutionContext, Config, MaterializeResult, asset
+from pydantic import Field
+
+from mindxtrain_assets.core.hashing import digest_bytes, digest_json
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files
+from mindxtrain_assets.corpus.synthetic import write_sample_corpus
+from mindxtrain_assets.graph.partitions import generations
+from mindxtrain_assets.graph.preflight import check_model, check_recipe
+from mindxtrain_assets.graph.step import step
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.recipe.load import (
+    DEFAULT_RECIPE,
+    built_in_names,
+    load_recipe,
+    parse_overrides,
+    parse_recipe,
+)
+from mindxtrain_assets.recipe.schema import Recipe, differing_keys
+from mindxtrain_assets.resources.executor import ExecutorResource
+from mindxtrain_assets.resources.hub import HubResource
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.resources.store import StoreResource
+
+
+class RecipeChoice(Config):
+    recipe: str = Field(
+        default="",
+        description=f"A recipe file, or one of: {', '.join(built_in_names())}. "
+        "Empty keeps the generation's recipe, or gives a new generation the default one.",
+    )
+    data: str = Field(
+        default="", description="mindX's data/memory folder, or JSONL files. Empty keeps the recipe's."
+    )
+    overrides: list[str] = Field(default=[], description="Changes to the recipe, each as dotted.key=value.")
+    recipe_yaml: str = Field(default="", description="A whole recipe as text, in place of `recipe`.")
+
+    def resolve(self, run: RunFolder) -> Recipe:
+        changes = (data_overrides(self.data) if self.data else {}) | parse_overrides(self.overrides)
+        changes["meta.run_name"] = run.name
+        if self.recipe_yaml:
+            return parse_recipe(self.recipe_yaml, "recipe_yaml", changes)
+        own = run.of("recipe") if run.of("recipe").exists() else None
+        return load_recipe(
+            self.recipe or own or os.environ.get("MINDXTRAIN_RECIPE") or DEFAULT_RECIPE, changes
+        )
+
+
+@asset(partitions_def=generations, group_name="inputs", kinds={"yaml"})
+def recipe(
+    context: AssetExecutionContext, config: RecipeChoice, store: StoreResource, executor: ExecutorResource
+) -> MaterializeResult:
+    """The resolved recipe, with every default written out. Choose one in the Launchpad."""
+    with step(context, store, "recipe") as current:
+        run = current.run
+        chosen = config.resolve(run)
+        if run.is_sealed and run.record("recipe") is None:
+            raise run.refusal("format from the run of mindxtrain 1.x that has this name")
+        if run.is_sealed and (keys := differing_keys(chosen.flat(), run.recipe().flat())):
+            raise run.refusal(some(keys))
+        check_recipe(chosen, current)
+        outside = {"the recipe": digest_bytes(chosen.snapshot().encode())}
+        return current.result(current.materialize(chosen, executor.run, outside=outside))
+
+
+@asset(partitions_def=generations, deps=[recipe], group_name="inputs", kinds={"huggingface"})
+def base_model(
+    context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource, hub: HubResource
+) -> MaterializeResult:
+    """The model that training starts from, pinned to a commit and to the digest of each file."""
+    with step(context, store, "base_model") as current:
+        run = current.run
+        chosen, earlier = run.recipe(), run.record("base_model")
+        is_same = earlier and earlier.cause.settings == STAGES["base_model"].settings(chosen)
+        pin = hub.pin(
+            chosen.model,
+            read_pin(run.of("base_model")) if is_same and run.of("base_model").exists() else None,
+        )
+        check_model(chosen, pin, current)
+        given = {"pin": pin.model_dump(mode="json")}
+        outside = {"the base model's files": digest_json(given["pin"])}
+        return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
+
+
+@asset(partitions_def=generations, deps=[recipe], group_name="inputs", kinds={"json"})
+def dream_snapshot(
+    context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource
+) -> MaterializeResult:
+    """The source files as they were, stored once by content, and every row with its file and line."""
+    with step(context, store, "dream_snapshot") as current:
+        chosen = current.run.recipe()
+        with current.run.workspace() as work:
+            root: Path = (
+                write_sample_corpus(work) if chosen.data.source == "synthetic" else data_root(chosen.data)
+            )
+            files = store.ingest(find_files(chosen.data, root), work)
+        outside = {"the source files": digest_json(files)}
+        given = {"files": files, "blobs": str(store.blobs)}
+        return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))

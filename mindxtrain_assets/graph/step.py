@@ -1,0 +1,62 @@
+"""What every asset does around its own work: take the lock, call the store, report the result."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from dagster import AssetCheckResult, AssetExecutionContext, DataVersion, Failure, MaterializeResult
+
+from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import duration
+from mindxtrain_assets.graph.checks import run_checks
+from mindxtrain_assets.graph.metadata import describe
+from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.resources.store import Materialized, StoreResource
+
+
+@dataclass(frozen=True)
+class Step:
+    context: AssetExecutionContext
+    store: StoreResource
+    run: RunFolder
+    asset: str
+
+    def log(self, message: str) -> None:
+        self.context.log.info(f"{self.asset}: {redact(message)}")
+
+    def will_make(self, asset: str) -> bool:
+        """Whether this run goes as far as `asset`, and may have to build it."""
+        selected = {key.to_user_string() for key in self.context.job_def.asset_layer.executable_asset_keys}
+        return asset in selected and not self.run.is_sealed
+
+    def materialize(self, recipe: Recipe, build: Callable[[Job], Outcome], **sources: Any) -> Materialized:
+        made = self.store.materialize(self.run, self.asset, recipe, build, self.log, **sources)
+        for note in made.record.notes:
+            self.context.log.warning(f"{self.asset}: {redact(note)}")
+        self.log("reused" if made.reused else f"done in {duration(made.record.seconds)}")
+        return made
+
+    def result(self, made: Materialized) -> MaterializeResult:
+        checks: list[AssetCheckResult] = run_checks(self.context, made.record)
+        return MaterializeResult(
+            data_version=DataVersion(made.record.digest),
+            metadata=describe(self.run, made),
+            check_results=checks,
+        )
+
+
+@contextmanager
+def step(context: AssetExecutionContext, store: StoreResource, asset: str) -> Iterator[Step]:
+    """Our errors become a Failure with its exit code, so that the UI and the command line say the same."""
+    try:
+        current = Step(context, store, store.generation(context.partition_key), asset)
+        with current.run.locked(current.log):
+            yield current
+    except MindxtrainError as error:
+        raise Failure(redact(str(error)), {"exit_code": error.exit_code}, allow_retries=False) from None
+    except OSError as error:
+        raise Failure(f"{asset}: {describe_os_error(error)}", {"exit_code": 3}) from error

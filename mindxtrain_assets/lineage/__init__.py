@@ -1,0 +1,1 @@
+"""What each asset is made from, and the record that it leaves."""

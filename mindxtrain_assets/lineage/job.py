@@ -1,0 +1,45 @@
+"""The contract of a stage: a function from input folders to an output folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.lineage.record import Cause
+from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.recipe.schema import Recipe
+
+Log = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    cause: Cause
+    run: Path
+    staging: Path
+    """Laid out like the run folder. The store moves it there once the stage has returned."""
+    scratch: Path
+    cache: Path
+    log: Log
+    given: dict[str, Any] = field(default_factory=dict)
+    """What resources fetched for the stage, such as the base model's folder."""
+
+    def input(self, asset: str) -> Path:
+        if asset not in self.cause.inputs:
+            raise KeyError(f"{self.cause.asset} does not declare {asset} as an input")
+        return self.run / STAGES[asset].paths[0]
+
+    @property
+    def output(self) -> Path:
+        return self.staging / STAGES[self.cause.asset].paths[0]
+
+    @property
+    def model_dir(self) -> Path:
+        return Path(self.given["model_dir"])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)

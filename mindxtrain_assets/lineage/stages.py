@@ -1,0 +1,98 @@
+"""Every stage of a generation: what it reads, what it writes and which function does the work.
+
+Raise a stage's version when the same inputs would now give other files.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mindxtrain_assets.core.hashing import digest_listing
+from mindxtrain_assets.recipe.schema import Recipe, is_under
+
+MANIFEST = "manifest.json"
+RECORDS = "lineage"
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    paths: tuple[str, ...]
+    """What it writes, relative to the run folder. The first is the path that its digest covers."""
+    entry: str = ""
+    """`module:function` below this package. Empty where a resource does the work."""
+    inputs: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    """The recipe keys and sections that can change its files."""
+    version: int = 1
+
+    def settings(self, recipe: Recipe) -> dict[str, Any]:
+        return {key: value for key, value in recipe.flat().items() if is_under(key, *self.reads)}
+
+
+def digest_of_path(path: str, files: Mapping[str, str]) -> str:
+    """The digest of one file or folder, from the digests of the run folder's files."""
+    if path in files:
+        return files[path]
+    prefix = f"{path}/"
+    return digest_listing({name[len(prefix) :]: files[name] for name in files if name.startswith(prefix)})
+
+
+# fmt: off
+STAGES = {stage.name: stage for stage in (
+    Stage("recipe", ("config.snapshot.yaml",), "lineage.roots:write_recipe"),
+    Stage("base_model", ("base_model.json",), "lineage.roots:write_base_model", reads=("model.name", "model.revision")),
+    Stage(
+        "dream_snapshot", ("snapshot",), "corpus.snapshot:run",
+        reads=("data.source", "data.include_evolutions"),
+    ),
+    Stage(
+        "corpus_tables", ("tables",),
+        inputs=("dream_snapshot",),
+        reads=("data.holdout", "data.eval_split", "data.max_samples", "meta.seed"),
+    ),
+    Stage(
+        "dream_corpus", ("corpus",), "corpus.stage:run",
+        inputs=("dream_snapshot", "corpus_tables"),
+        reads=("data.max_set_aside",),
+    ),
+    Stage(
+        "packed_shards", ("shards", "dataset_manifest.json"), "packing.stage:run",
+        inputs=("dream_corpus", "base_model"),
+        reads=("data.seq_len", "data.shard", "data.max_set_aside", "model.trust_remote_code"),
+    ),
+    Stage(
+        "autotune_plan", ("autotune_plan.json",), "autotune.stage:run",
+        inputs=("packed_shards", "base_model"),
+        reads=(
+            "autotune.enabled", "autotune.budget_seconds", "autotune.max_activation_gb", "autotune.use_plan",
+            "hardware.gpus", "hardware.gpu_index", "model.attn_implementation", "model.torch_dtype", "data.packing",
+            "train.backend", "train.precision", "train.method", "train.batch",
+            "train.gradient_checkpointing", "train.cpu_throttle.percent",
+        ),
+    ),
+    Stage(
+        "checkpoint", ("checkpoint",), "training.stage:run",
+        inputs=("packed_shards", "autotune_plan", "base_model"),
+        reads=(
+            "meta.seed", "train.method", "train.optimizer", "train.schedule", "train.batch", "train.env",
+            "train.logging_steps", "train.import_checkpoint",
+        ),
+    ),
+    Stage(
+        "quantized_model", ("quantized",), "quantization.stage:run",
+        inputs=("checkpoint", "base_model", "dream_corpus", "autotune_plan"),
+        reads=("quantize", "data.seq_len"),
+    ),
+    Stage(
+        "eval_report", ("eval",), "evaluation.stage:run",
+        inputs=("checkpoint", "quantized_model", "base_model", "dream_corpus", "packed_shards", "autotune_plan"),
+        reads=("eval.harness", "eval.holdout", "data.seq_len", "meta.seed"),
+    ),
+    Stage(
+        "mei_score", ("mei",), "mei.stage:run",
+        inputs=("eval_report", "checkpoint", "base_model", "packed_shards", "autotune_plan"),
+        reads=("mei", "meta.seed"),
+    ),
+)}
+# fmt: on

@@ -1,0 +1,1 @@
+"""The mindX Efficiency Index: formula, measurement and history."""

@@ -1,0 +1,1 @@
+"""From rows to tokenized prefix trees."""

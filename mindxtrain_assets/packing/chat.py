@@ -1,0 +1,117 @@
+"""Turns conversations into tokens with the model's chat template. Only answers are labelled.
+
+Each answer is encoded behind the exact prompt that a server would build for it, because some templates
+render a turn differently once a later one exists. Prefix trees merge whatever those prompts share.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jinja2 import TemplateError
+
+from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.corpus.conversation import Conversation, Message, answer_turns, before_turn
+from mindxtrain_assets.packing.tree import Sequence, common_length
+
+CHATML = (
+    "{% for message in messages %}"
+    "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+)
+
+
+class Unencodable(ValueError):
+    """Why one row cannot be rendered for this model."""
+
+
+class ChatEncoder:
+    def __init__(self, folder: Path, trust_remote_code: bool = False) -> None:
+        from transformers import AutoTokenizer
+
+        try:
+            self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                f"model.name: cannot load the tokenizer in {folder}: {first_line(error)}"
+            ) from None
+        self.uses_chatml = not self.tokenizer.chat_template
+        if self.uses_chatml:
+            self.tokenizer.chat_template = CHATML
+        added = self.tokenizer.added_tokens_decoder
+        self._control = {index: token.content for index, token in added.items() if token.special}
+        self._control_text = re.compile("|".join(map(re.escape, self._control.values())) or "(?!)")
+        probe = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hello"}]
+        try:
+            self.end_token = self.encode("", {"messages": probe})[0].tokens[-1]
+        except Unencodable as error:
+            raise InputError(f"model.name: a plain exchange fails with this model: {error}.") from None
+
+    @property
+    def stop_tokens(self) -> list[int]:
+        return sorted({self.end_token, self.tokenizer.eos_token_id} - {None})
+
+    def save(self, folder: Path) -> None:
+        """The tokenizer with its template, ending generation where training ended an answer."""
+        self.tokenizer.eos_token = self.tokenizer.convert_ids_to_tokens(self.end_token)
+        self.tokenizer.save_pretrained(folder)
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+
+    def encode(self, row_id: str, conversation: Conversation) -> list[Sequence]:
+        """One sequence for each answer."""
+        as_text = json.dumps([conversation["messages"], conversation.get("tools")], ensure_ascii=False)
+        if control := self._control_text.search(as_text):
+            raise Unencodable(f"its text holds the model's control token {control.group()}")
+        return [self._encode_turn(row_id, conversation, turn) for turn in answer_turns(conversation)]
+
+    def _render(self, conversation: Conversation, for_answer: bool) -> str:
+        try:
+            return str(
+                self.tokenizer.apply_chat_template(
+                    conversation["messages"],
+                    tools=conversation.get("tools"),
+                    add_generation_prompt=for_answer,
+                    tokenize=False,
+                )
+            )
+        except (TemplateError, TypeError, ValueError) as error:
+            raise Unencodable(f"the chat template refuses it: {first_line(error)}") from None
+
+    def _tokens(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def _encode_turn(self, row_id: str, conversation: Conversation, turn: int) -> Sequence:
+        prompt = self._render(before_turn(conversation, turn), for_answer=True)
+        whole = self._render(before_turn(conversation, turn + 1), for_answer=False)
+        message = conversation["messages"][turn]
+        if whole.startswith(prompt):
+            answer = whole[len(prompt) :]
+        else:
+            start = whole.rfind(message["content"].strip()) if message["content"].strip() else -1
+            answer = whole[start if start >= 0 else common_length(prompt, whole) :]
+        if any(name not in answer for name in _called(message)) or any(
+            name not in prompt for name in _offered(conversation)
+        ):
+            raise Unencodable("the chat template cannot render tools or tool calls")
+        prompt_tokens, answer_tokens = self._tokens(prompt), self._tokens(answer.rstrip())
+        if not answer_tokens or answer_tokens[-1] not in self._control:
+            if self.tokenizer.eos_token_id is None:
+                raise Unencodable("neither the chat template nor the tokenizer has an end token")
+            answer_tokens.append(self.tokenizer.eos_token_id)
+        return Sequence(row_id, tuple(prompt_tokens + answer_tokens), len(prompt_tokens))
+
+
+def _called(message: Message) -> Iterator[str]:
+    return (call["function"]["name"] for call in message.get("tool_calls", ()))
+
+
+def _offered(conversation: Conversation) -> Iterator[str]:
+    functions = (
+        tool.get("function", tool) for tool in conversation.get("tools", ()) if isinstance(tool, dict)
+    )
+    return (str(function.get("name", "")) for function in functions if isinstance(function, dict))

@@ -1,0 +1,1 @@
+"""FP8 and MXFP4 through AMD Quark."""

@@ -1,0 +1,62 @@
+"""The `quantized_model` stage: merge, quantize, export, load again and compare the loss."""
+
+import math
+
+import torch
+
+from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.core.files import write_json
+from mindxtrain_assets.corpus.rows import Side, draw_prompts, read_side
+from mindxtrain_assets.engine.loading import cast_weights, load_model, load_trained
+from mindxtrain_assets.engine.plan import read_execution
+from mindxtrain_assets.engine.runner import make_runner, mean_loss
+from mindxtrain_assets.evaluation.report import QUANTIZATION
+from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.packing.fitting import fit, token_limit
+from mindxtrain_assets.packing.tree import Sequence
+from mindxtrain_assets.quantization.quark_io import export_quantized
+from mindxtrain_assets.quantization.schemes import scheme_name
+
+
+def _sample(job: Job, encoder: ChatEncoder, side: Side) -> list[Sequence]:
+    rows, most = list(read_side(job.input("dream_corpus"), side)), job.recipe.quantize.sample_prompts
+    # If none of the drawn prompts fits, any that fit will do.
+    drawn = fit(draw_prompts(rows, most), encoder, token_limit(job)).sequences
+    return drawn or fit(rows, encoder, token_limit(job)).sequences[:most]
+
+
+def run(job: Job) -> Outcome:
+    settings, trusted = job.recipe.quantize, job.recipe.model.trust_remote_code
+    if not settings.active:
+        return Outcome({"scheme": None}, ["Quantization is off in the recipe."])
+    execution = read_execution(job.input("autotune_plan"))
+    encoder = ChatEncoder(job.model_dir, trusted)
+    training_rows, held_out = _sample(job, encoder, "train"), _sample(job, encoder, "holdout")
+    compared = held_out or training_rows
+
+    model = load_trained(job.model_dir, job.input("checkpoint"), execution, trusted)
+    before = mean_loss(make_runner(model, execution), compared)
+    model.set_attn_implementation(execution.stock_attention)
+    model.config.use_cache = True
+    model.generation_config.eos_token_id = encoder.stop_tokens
+    scheme = scheme_name(settings)
+    job.log(f"quantizing to {scheme}")
+    export_quantized(cast_weights(model, torch.bfloat16), scheme, training_rows, job.output)
+    encoder.save(job.output)
+    del model
+
+    after = mean_loss(make_runner(load_model(job.output, execution, trusted), execution), compared)
+    if not math.isfinite(after):
+        raise StageError(f"The {scheme} model's loss is {after}. Choose another quantize.scheme.")
+    summary = {
+        "scheme": scheme,
+        "checkpoint_loss": before,
+        "quantized_loss": after,
+        "compared_on": "holdout" if held_out else "train",
+        "compared_rows": len({sequence.row_id for sequence in compared}),
+        "weight_bytes": sum(path.stat().st_size for path in job.output.glob("*.safetensors")),
+    }
+    write_json(job.output / QUANTIZATION, {"schema_version": "1"} | summary)
+    job.log(f"answer loss {before:.4f} before, {after:.4f} after reloading")
+    return Outcome(summary)

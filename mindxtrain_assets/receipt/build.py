@@ -1,0 +1,57 @@
+"""Builds a manifest from the records in a run folder."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.machine import all_package_versions
+from mindxtrain_assets.corpus.snapshot import FILES
+from mindxtrain_assets.lineage.record import Record
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
+from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Digests, Lineage, Manifest
+from mindxtrain_assets.recipe.load import load_recipe
+
+
+def recorded_files(records: Mapping[str, Record]) -> dict[str, str]:
+    return {name: digest for record in records.values() for name, digest in record.files.items()}
+
+
+def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of the manifest, and of its lineage, that follow from the files and records."""
+    meta = load_recipe(run / STAGES["recipe"].paths[0]).meta
+    pin = read_pin(run / STAGES["base_model"].paths[0])
+    snapshot = read_json(run / STAGES["dream_snapshot"].paths[0] / FILES)
+    machine = records["checkpoint"].machine
+    files = recorded_files(records)
+    top = {
+        "run_id": meta.run_name,
+        "owner": meta.project,
+        "base_model": pin.name,
+        "rocm_version": machine.rocm_version,
+        "gfx_arch": machine.gpu_arch,
+        "blake3": Digests(
+            **{key: digest_of_path(path, files) for key, path in HASHED_PATHS.items()}
+        ).model_dump(),
+        "eval_summary": read_json(run / STAGES["eval_report"].paths[0] / "report.json")["scores"]["new"],
+    }
+    lineage = {
+        "synthetic": snapshot["synthetic"],
+        "sources": snapshot["files"],
+        "base_model": pin.model_dump(mode="json"),
+        "hardware": machine.model_dump(mode="json"),
+    }
+    return top, lineage
+
+
+def build_manifest(run: Path, records: dict[str, Record], git_sha: str) -> Manifest:
+    top, lineage = derived_fields(run, records)
+    return Manifest(
+        schema_version="2",
+        created_at=datetime.now(UTC),
+        git_sha=git_sha,
+        lineage=Lineage(**lineage, packages=all_package_versions(), assets=records),
+        **top,
+    )

@@ -1,0 +1,100 @@
+"""Verifies a run folder against its manifest: every file is hashed again and the chain is rebuilt."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.hashing import compare_files, digest_bytes, digest_files
+from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.lineage.record import Record, record_path
+from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
+from mindxtrain_assets.receipt.build import derived_fields, recorded_files
+from mindxtrain_assets.receipt.findings import Findings
+from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
+from mindxtrain_assets.receipt.verify_v1 import verify_v1
+from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.recipe.schema import differing_keys
+
+# What serving leaves in a run folder, as in 1.x.
+UNHASHED = ("serve", "ollama_push")
+
+
+def _chain_breaks(records: Mapping[str, Record]) -> Iterator[str]:
+    for name, record in records.items():
+        if record.key != record.cause.key or record.cause.asset != name:
+            yield f"{name}: its key is not that of its inputs"
+        if not record.paths or record.digest != digest_of_path(record.paths[0], record.files):
+            yield f"{name}: its digest is not that of its files"
+        for source, digest in record.cause.inputs.items():
+            if source not in records or records[source].digest != digest:
+                yield f"{name}: was made from another {source}"
+
+
+def _field_breaks(run: Path, manifest: Manifest, records: Mapping[str, Record]) -> Iterator[str]:
+    stated = manifest.model_dump(mode="json")
+    top, lineage = derived_fields(run, records)
+    yield from (f"{key}: differs from the run's files" for key in top if top[key] != stated[key])
+    yield from (
+        f"lineage.{key}: differs from the run's files"
+        for key in lineage
+        if lineage[key] != stated["lineage"][key]
+    )
+    recipe = load_recipe(run / HASHED_PATHS["config_yaml"]).flat()
+    for name, record in records.items():
+        if keys := [key for key, value in record.cause.settings.items() if recipe.get(key) != value]:
+            yield f"{name}: was made with another {', '.join(keys)}"
+
+
+def _linked_folders(run: Path) -> Iterator[str]:
+    """The hashing rules do not enter these, and a model loader would."""
+    for parent, folders, _ in os.walk(run):
+        links = (Path(parent, name) for name in folders if Path(parent, name).is_symlink())
+        yield from (link.relative_to(run).as_posix() for link in links)
+
+
+def verify_manifest(path: Path, manifest: Manifest, config: Path | None = None) -> Findings:
+    """Verifies a manifest that lies, or is about to lie, at `path`."""
+    run = path.parent
+    if manifest.lineage is None:
+        return verify_v1(run, manifest, config)
+    records = manifest.lineage.assets
+    expected = recorded_files(records)
+    for name, record in records.items():
+        expected[record_path(run, name).relative_to(run).as_posix()] = digest_bytes(record.to_json().encode())
+    entries = [entry.name for entry in run.iterdir() if entry.name not in (path.name, *UNHASHED)]
+    actual = digest_files(run, *entries) if entries else {}
+    differences = compare_files(expected, actual)
+    findings = Findings({}, differences["changed"], differences["missing"], differences["added"])
+    findings.added += [name for name in _linked_folders(run) if name.split("/")[0] not in UNHASHED]
+    findings.files_checked = len(actual)
+    for key, name in HASHED_PATHS.items():
+        findings.checks[key] = digest_of_path(name, actual) == getattr(manifest.blake3, key)
+    findings.checks["dataset"] &= not any(
+        n.startswith("shards/") for names in differences.values() for n in names
+    )  # type: ignore[operator]
+    findings.broken += _chain_breaks(records)
+    findings.broken += [f"{name}: is not in the manifest" for name in STAGES if name not in records]
+    if not findings.problems():
+        try:
+            findings.broken += _field_breaks(run, manifest, records)
+        except (InputError, OSError, KeyError, TypeError, ValueError):
+            findings.broken.append("the files that the manifest lists do not make up a generation")
+    if config and findings.checks["config_yaml"]:
+        keys = differing_keys(
+            load_recipe(config).flat(), load_recipe(run / HASHED_PATHS["config_yaml"]).flat()
+        )
+        if keys:
+            findings.notes.append(
+                f"The run's own snapshot was verified. {config} differs in {', '.join(keys)}."
+            )
+    return findings
+
+
+def verify(path: Path, config: Path | None = None) -> tuple[Manifest, Findings]:
+    """Reads only the folder that the manifest lies in; a 1.x run may keep its recipe and shards outside."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100  (resolving would follow a linked manifest elsewhere)
+    manifest = read_model(Manifest, path, "manifest")
+    if config and not config.is_file():
+        raise InputError(f"{config}: no such recipe file. Check --config.")
+    return manifest, verify_manifest(path, manifest, config)

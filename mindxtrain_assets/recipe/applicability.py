@@ -1,0 +1,103 @@
+"""No key is silently ignored: it takes effect, the run says why it does not, or the run is refused."""
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.recipe.schema import Recipe, differing_keys, is_under
+
+_DEFAULTS = Recipe.model_validate(
+    {"meta": {"project": "-", "run_name": "x"}, "model": {"name": "-"}, "data": {"hf_id": "-"}}
+).flat() | {"data.hf_id": ""}
+
+
+def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
+    data, quantize = recipe.data, recipe.quantize
+    idle = {
+        ("hardware.name", "hardware.gfx_arch", "hardware.expected_hbm_gb"): "the hardware is detected",
+        (
+            "autotune.plan_path",
+        ): "the plan is stored with the generation; autotune.use_plan names one to obey",
+        ("data.dedupe",): "only exact duplicates are removed",
+        ("train.flash_attention",): "attention runs on PyTorch's own kernels",
+        ("train.fsdp",): "training runs on one device",
+        ("train.cpu_throttle.omp_proc_bind",): "threads are never pinned",
+        ("eval.regression",): "a run reports base and new figures and promotes nothing",
+        ("serve", "publish"): "a run serves and publishes nothing",
+        ("receipt",): "the receipt is always the whole manifest.json of the generation",
+    }
+    for applies, keys, reason in (
+        (data.source == "hf", ("data.hf_id", "data.split", "data.streaming"), "the source is not hf"),
+        (data.source in ("local", "mindx_dreams"), ("data.path",), f"the source is {data.source}"),
+        (
+            data.source in ("mindx_dreams", "synthetic"),
+            ("data.include_evolutions",),
+            "the source is not dreams",
+        ),
+        (data.eval_split is None, ("data.holdout.share",), "data.eval_split replaces it"),
+        (recipe.train.optimizer.name != "adafactor", ("train.optimizer.betas",), "adafactor has no betas"),
+        (
+            quantize.active,
+            ("quantize.ptpc", "quantize.weight_only", "quantize.sample_prompts"),
+            "quantization is off",
+        ),
+        (not quantize.active or quantize.scheme == "quark_fp8", ("quantize.ptpc",), "it is for FP8"),
+        (
+            not quantize.active or quantize.scheme == "quark_mxfp4",
+            ("quantize.weight_only",),
+            "it is for MXFP4",
+        ),
+        (bool(recipe.eval.harness.tasks), ("eval.harness",), "eval.harness.tasks is empty"),
+        (recipe.mei.profile == "local", ("mei.context_tiers",), "the standard profile has fixed tiers"),
+        (recipe.mei.profile == "standard", ("mei.quality_raw",), "local quality comes from the hold-out"),
+    ):
+        if not applies:
+            idle[keys] = reason
+    return idle
+
+
+def idle_keys(recipe: Recipe) -> list[str]:
+    """A line for the keys that were changed from their default and cannot take effect.
+
+    Keys that depend on the machine or the model are explained by the autotune plan.
+    """
+    flat = recipe.flat()
+    changed = [key for key in differing_keys(flat, _DEFAULTS) if key in flat]
+    if not recipe.publish.enabled:
+        changed.remove("publish.enabled")
+    notes = [
+        f"{', '.join(keys)}: no effect, {reason}."
+        for sections, reason in _idle_sections(recipe).items()
+        if (keys := [key for key in changed if is_under(key, *sections)])
+    ]
+    if not recipe.train.backend.startswith("trl_"):
+        notes.append(
+            f"train.backend: {recipe.train.backend} is not launched; mindxtrain's TRL engine trains."
+        )
+    return notes
+
+
+def refuse_unsupported(recipe: Recipe) -> None:
+    """Values that the schema allows and that this release cannot carry out."""
+    train = recipe.train
+    for unsupported, key, value, fix in (
+        (recipe.data.source in ("hf", "lighthouse"), "data.source", recipe.data.source, _EXPORT),
+        (train.method.kind != "lora", "train.method.kind", train.method.kind, "Use lora."),
+        (recipe.hardware.gpus == 8, "hardware.gpus", 8, "Use 0 or 1."),
+        (
+            train.optimizer.name in ("adamw_8bit", "lion"),
+            "train.optimizer.name",
+            train.optimizer.name,
+            _ADAMW,
+        ),
+        (
+            recipe.quantize.active and recipe.quantize.scheme == "gptq_rocm",
+            "quantize.scheme",
+            "gptq_rocm",
+            _QUARK,
+        ),
+    ):
+        if unsupported:
+            raise InputError(f"{key}: this release cannot run {value}. {fix}")
+
+
+_EXPORT = "Save the rows as JSONL and pass --data PATH."
+_ADAMW = "Use adamw_torch_fused, adamw_torch or adafactor."
+_QUARK = "Use quark_fp8, quark_mxfp4 or none."

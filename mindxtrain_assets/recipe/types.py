@@ -1,0 +1,28 @@
+"""Value types that several recipe sections share."""
+
+import os
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from mindxtrain_assets.core.errors import InputError
+
+_NAME = re.compile(r"\w[\w.+-]{0,99}")
+
+
+def check_generation_name(name: str) -> str:
+    """A generation names a folder and a partition, and Dagster checks neither."""
+    if not _NAME.fullmatch(name) or ".." in name or len(name.encode()) > 200:
+        raise InputError(
+            f"{name!r} cannot name a generation. Use up to 100 letters, digits, '_', '-', '+' and single "
+            "dots, starting with a letter or digit."
+        )
+    return name
+
+
+GenerationName = Annotated[str, AfterValidator(check_generation_name)]
+PathText = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$"), AfterValidator(os.path.normpath)]
+Text = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]

@@ -1,0 +1,36 @@
+# A small model that learns the dream format on a laptop CPU in a few minutes.
+# Without --data it trains on a generated, synthetic corpus.
+meta:
+  project: mindx
+  run_name: quickstart
+  description: LoRA on SmolLM2-135M-Instruct, on a CPU.
+hardware:
+  gpus: 0
+autotune:
+  budget_seconds: 30
+  max_activation_gb: 2.5
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+data:
+  source: synthetic
+  seq_len: 1024
+train:
+  backend: trl_local
+  method:
+    kind: lora
+    r: 16
+    alpha: 32
+  optimizer:
+    lr: 2.0e-3
+    weight_decay: 0.0
+  schedule:
+    epochs: 1
+    warmup_ratio: 0.05
+  batch:
+    per_device: 8
+    grad_accum: 1
+  gradient_checkpointing: false
+quantize:
+  scheme: quark_fp8
+publish:
+  enabled: false

@@ -1,0 +1,122 @@
+"""Base models: pinned on the Hugging Face Hub, or taken from a folder."""
+
+import re
+from fnmatch import fnmatch
+from pathlib import Path
+
+from dagster import ConfigurableResource
+
+from mindxtrain_assets.core.errors import InputError, MismatchError, first_line
+from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.hashing import digest_file
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.lineage.roots import BaseModelPin
+from mindxtrain_assets.recipe.schema import Model
+
+# What Transformers reads. Repositories also hold ONNX exports, training logs and pickles.
+_FILES = (
+    "config.json", "generation_config.json", "*.safetensors", "*.safetensors.index.json", "tokenizer*",
+    "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.tiktoken",
+    "chat_template.*",
+)  # fmt: skip
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+def _patterns(model: Model) -> list[str]:
+    return [*_FILES, *(["*.py"] if model.trust_remote_code else [])]
+
+
+def _download(model: Model, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = snapshot_download(
+            model.name, revision=revision, allow_patterns=_patterns(model), ignore_patterns="*/*"
+        )
+    except Exception as error:  # The Hub client passes on its HTTP library's errors as well as its own.
+        raise InputError(
+            f"model.name: {model.name}{f' at {revision}' if revision else ''} is neither a folder nor a model "
+            f"that the Hub serves: {redact(first_line(error))}\nCheck the name, model.revision and the network. "
+            "A private or gated model needs HF_TOKEN."
+        ) from None
+    return Path(folder)
+
+
+def _context_tokens(config: dict) -> int | None:
+    text = config.get("text_config") or config
+    return next((text[key] for key in ("max_position_embeddings", "n_positions") if text.get(key)), None)
+
+
+class HubResource(ConfigurableResource):
+    """Downloads into the usual Hugging Face cache, and asks the Hub nothing about a commit that is there."""
+
+    def folder(self, model: Model, revision: str | None) -> Path:
+        if (local := Path(model.name).expanduser()).is_dir():
+            return local.absolute()
+        if revision and _COMMIT.fullmatch(revision):
+            from huggingface_hub import try_to_load_from_cache
+
+            config = try_to_load_from_cache(model.name, "config.json", revision=revision)
+            if isinstance(config, str) and any(Path(config).parent.glob("*.safetensors")):
+                return Path(config).parent
+        return _download(model, revision)
+
+    def pin(self, model: Model, earlier: BaseModelPin | None = None) -> BaseModelPin:
+        """A generation keeps the commit that it first resolved, even when the branch moves on."""
+        is_local = Path(model.name).expanduser().is_dir()
+        folder = (
+            self.locate(model, earlier) if earlier and not is_local else self.folder(model, model.revision)
+        )
+        try:
+            config = read_json(folder / "config.json")
+            model_type = config["model_type"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(
+                f"model.name: {model.name} has no config.json with a model_type. Name a Transformers model, "
+                "not an adapter."
+            ) from None
+        names = sorted(
+            p.name
+            for p in folder.iterdir()
+            if p.is_file() and any(fnmatch(p.name, x) for x in _patterns(model))
+        )
+        if not any(name.endswith(".safetensors") for name in names):
+            raise InputError(
+                f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another."
+            )
+        return BaseModelPin(
+            name=model.name,
+            revision=None if is_local else folder.name,
+            model_type=model_type,
+            context_tokens=_context_tokens(config),
+            files={name: digest_file(folder / name) for name in names},
+        )
+
+    def locate(self, model: Model, pin: BaseModelPin) -> Path:
+        """The folder of a pinned model, once its files are known to be the pinned ones."""
+        folder = self.folder(model, pin.revision)
+        if pin.revision and not all((folder / name).is_file() for name in pin.files):
+            folder = _download(model, pin.revision)
+        changed = [
+            n
+            for n, digest in pin.files.items()
+            if not (folder / n).is_file() or digest_file(folder / n) != digest
+        ]
+        if changed:
+            raise MismatchError(
+                f"The base model in {folder} is not the pinned one: {some(changed)}. "
+                "Restore the files, or materialize base_model again."
+            )
+        return folder
+
+    def folder_for_adapter(self, model: Model, adapter: Path) -> Path:
+        """At the recipe's revision, or else at the one that the adapter was trained on."""
+        try:
+            config = read_json(adapter / "adapter_config.json")
+            trained_on = (
+                config.get("revision") if config.get("base_model_name_or_path") == model.name else None
+            )
+        except (ValueError, AttributeError):
+            raise InputError(f"{adapter / 'adapter_config.json'} is not a PEFT configuration.") from None
+        return self.folder(model, model.revision or trained_on)

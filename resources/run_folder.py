@@ -1,0 +1,149 @@
+"""One generation's folder: what is in it, whether that is current, and how an artifact gets there whole."""
+
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mindxtrain_assets.core.errors import InputError, MismatchError
+from mindxtrain_assets.core.files import sync, sync_tree, write_atomic
+from mindxtrain_assets.core.hashing import compare_files, digest_files
+from mindxtrain_assets.core.home import shown
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.lineage.record import Record, read_record, record_path
+from mindxtrain_assets.lineage.stages import MANIFEST, RECORDS, STAGES
+from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.recipe.types import check_generation_name
+
+
+def damage(folder: Path, record: Record) -> list[str]:
+    differences = compare_files(record.files, digest_files(folder, *record.paths))
+    return [f"{name} ({kind})" for kind, names in differences.items() for name in names]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    home: Path
+    name: str
+
+    def __post_init__(self) -> None:
+        check_generation_name(self.name)
+
+    @property
+    def path(self) -> Path:
+        return self.home / "runs" / self.name
+
+    @property
+    def is_sealed(self) -> bool:
+        return (self.path / MANIFEST).exists()
+
+    def of(self, asset: str) -> Path:
+        return self.path / STAGES[asset].paths[0]
+
+    def record(self, asset: str) -> Record | None:
+        return read_record(self.path, asset)
+
+    def recipe(self) -> Recipe:
+        self.require("recipe")
+        return load_recipe(self.of("recipe"))
+
+    def require(self, asset: str) -> Record:
+        """The asset's record, once its files are known to match it."""
+        record = self.record(asset)
+        if record is None:
+            raise InputError(f"Generation {self.name} has no {asset} yet. Materialize {asset} first.")
+        if damaged := damage(self.path, record):
+            fix = (
+                "Restore the files, or run under another name"
+                if self.is_sealed
+                else f"Materialize {asset} again"
+            )
+            raise MismatchError(f"{asset} of {self.name} differs from its record: {some(damaged)}. {fix}.")
+        return record
+
+    def current(self, asset: str, recipe: Recipe) -> Record:
+        """As `require`, and the asset was made from today's recipe and upstream artifacts at every depth."""
+        record = self.require(asset)
+        waiting, digests = [record], {asset: record.digest}
+        while waiting:
+            cause = waiting.pop().cause
+            is_stale = cause.settings != STAGES[cause.asset].settings(recipe)
+            for source, digest in cause.inputs.items():
+                if source not in digests and (upstream := self.record(source)):
+                    digests[source] = upstream.digest
+                    waiting.append(upstream)
+                is_stale |= digests.get(source) != digest
+            if is_stale:
+                raise InputError(
+                    f"{cause.asset} of {self.name} was made from another recipe or other inputs. "
+                    f"Materialize {cause.asset} and what follows it again."
+                )
+        return record
+
+    @contextmanager
+    def locked(self, log: Callable[[str], None]) -> Iterator[None]:
+        """One writer at a time. The system frees the lock of a process that dies."""
+        (self.home / "locks").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.home / "locks" / f"{self.name}.lock", is_singleton=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            log(f"waiting for another run of {self.name}")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """An empty folder on the same file system. What a killed run left is cleared; hold the lock."""
+        root = self.home / "work" / self.name
+        shutil.rmtree(root, ignore_errors=True)
+        folder = root / uuid.uuid4().hex[:8]
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
+
+    def set_aside(self, asset: str) -> Path | None:
+        """Moves what the asset's paths hold to `superseded/`, so that nothing is ever overwritten."""
+        entries = [f"{RECORDS}/{asset}.json", *STAGES[asset].paths]
+        present = [entry for entry in entries if (self.path / entry).exists()]
+        if not present:
+            return None
+        folder = self.home / "superseded" / self.name / f"{asset}-{uuid.uuid4().hex[:8]}"
+        (folder / RECORDS).mkdir(parents=True)
+        for entry in present:
+            (self.path / entry).rename(folder / entry)
+        return folder
+
+    def publish(self, staging: Path, record: Record) -> None:
+        """Renames whole files and folders into place. The record goes last and makes them count."""
+        write_atomic(staging / "record", record.to_json())
+        sync_tree(staging)
+        (self.path / RECORDS).mkdir(parents=True, exist_ok=True)
+        for entry in record.paths:
+            if (staging / entry).exists():
+                (staging / entry).rename(self.path / entry)
+        sync(self.path)
+        (staging / "record").rename(record_path(self.path, record.cause.asset))
+        sync(self.path / RECORDS)
+
+    def seal(self, manifest: str) -> None:
+        with self.workspace() as work:
+            write_atomic(work / MANIFEST, manifest)
+            (work / MANIFEST).rename(self.path / MANIFEST)
+        sync(self.path)
+
+    def refusal(self, what: str) -> InputError:
+        return InputError(
+            f"Generation {self.name} is finished and cannot change, and this run differs in {what}. "
+            f"Choose another name with --name; {shown(self.path)} stays as it is."
+        )

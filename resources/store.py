@@ -1,0 +1,172 @@
+"""The store: generations, the source files they share, and reuse of artifacts by their cause."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from dagster import ConfigurableResource
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.files import link_or_copy, sync, write_atomic
+from mindxtrain_assets.core.hashing import digest_bytes, digest_file, digest_files
+from mindxtrain_assets.core.home import shown
+from mindxtrain_assets.core.machine import library_versions, this_machine
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.corpus.sources import SourceFile
+from mindxtrain_assets.lineage.job import Job, Log, Outcome
+from mindxtrain_assets.lineage.record import Cause, Record, read_record
+from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.run_folder import RunFolder, damage
+
+
+@dataclass(frozen=True)
+class Materialized:
+    record: Record
+    reused: bool
+
+
+class StoreResource(ConfigurableResource):
+    """Keeps generations under `home`."""
+
+    home: str
+
+    def generation(self, name: str) -> RunFolder:
+        return RunFolder(Path(self.home), name)
+
+    @property
+    def blobs(self) -> Path:
+        return Path(self.home, "sources")
+
+    def ingest(self, files: Iterable[SourceFile], scratch: Path) -> list[dict[str, Any]]:
+        """Stores each file once, by content. mindX writes in place, so the digest is that of the copy."""
+        self.blobs.mkdir(parents=True, exist_ok=True)
+        listing = []
+        for file in files:
+            if not file.path.is_file():
+                raise InputError(
+                    f"{file.path} is not a readable file. Mend the link, or move it out of the data."
+                )
+            digest = digest_file(file.path)
+            if not (self.blobs / digest).is_file() or digest_file(self.blobs / digest) != digest:
+                copy = Path(shutil.copyfile(file.path, scratch / "incoming"))
+                digest = digest_file(copy)
+                copy.chmod(0o444)
+                sync(copy)
+                copy.replace(self.blobs / digest)
+            size = (self.blobs / digest).stat().st_size
+            listing.append({"file": file.name, "agent": file.agent, "blake3": digest, "bytes": size})
+        sync(self.blobs)
+        return listing
+
+    def materialize(
+        self,
+        run: RunFolder,
+        asset: str,
+        recipe: Recipe,
+        build: Callable[[Job], Outcome],
+        log: Log,
+        outside: dict[str, str] | None = None,
+        given: dict[str, Any] | None = None,
+    ) -> Materialized:
+        """Keeps the artifact in place, copies it from a generation with the same cause, or builds it."""
+        stage = STAGES[asset]
+        inputs = {source: run.current(source, recipe).digest for source in stage.inputs}
+        cause = Cause(
+            asset=asset,
+            stage_version=stage.version,
+            settings=stage.settings(recipe),
+            inputs=inputs,
+            outside=outside or {},
+        )
+        existing = run.record(asset)
+        if run.is_sealed:
+            if existing is None or existing.key != cause.key:
+                raise run.refusal(some(cause.differences(existing.cause)) if existing else asset)
+            return Materialized(run.require(asset), reused=True)
+        if existing and existing.key == cause.key and not damage(run.path, existing):
+            return Materialized(existing, reused=True)
+
+        with run.workspace() as work:
+            job = Job(
+                recipe,
+                cause,
+                run.path,
+                work / "staging",
+                work / "scratch",
+                Path(self.home, "cache"),
+                log,
+                given or {},
+            )
+            job.staging.mkdir()
+            job.scratch.mkdir()
+            found = self._copy_equal(cause, job.staging)
+            record = found or _build(job, build)
+            if folder := run.set_aside(asset):
+                log(f"the earlier {asset} is now in {shown(folder)}")
+                if existing:
+                    self._remember(existing.key, folder)
+            self._remember(record.key, run.path)
+            run.publish(job.staging, record)
+        return Materialized(record, reused=found is not None)
+
+    def _index(self, key: str) -> Path:
+        return Path(self.home, "cache", "artifacts", key)
+
+    def _remember(self, key: str, folder: Path) -> None:
+        place = folder.relative_to(self.home).as_posix()
+        write_atomic(self._index(key) / f"{digest_bytes(place.encode())[:16]}.txt", place)
+
+    def _copy_equal(self, cause: Cause, staging: Path) -> Record | None:
+        """The index is only a hint: a copy counts once its record and its files are checked."""
+        for pointer in sorted(self._index(cause.key).glob("*.txt")):
+            folder = Path(self.home, pointer.read_text(encoding="utf-8"))
+            try:
+                record = read_record(folder, cause.asset)
+                if record and record.key == cause.key:
+                    _copy_artifact(folder, staging, STAGES[cause.asset].paths)
+                    if not damage(staging, record):
+                        return record
+            except (InputError, FileNotFoundError, shutil.Error):
+                pass
+            shutil.rmtree(staging)
+            staging.mkdir()
+        return None
+
+
+def _copy_artifact(source: Path, target: Path, entries: Iterable[str]) -> None:
+    """Source files stay shared. The rest is copied, so that harm to one generation never reaches another."""
+
+    def copy(old: str, new: str) -> None:
+        (link_or_copy if Path(old).parent.name == "sources" else shutil.copyfile)(Path(old), Path(new))
+
+    for entry in entries:
+        if (source / entry).is_dir():
+            shutil.copytree(source / entry, target / entry, copy_function=copy)
+        elif (source / entry).exists():
+            shutil.copyfile(source / entry, target / entry)
+
+
+def _build(job: Job, build: Callable[[Job], Outcome]) -> Record:
+    start = time.perf_counter()
+    outcome = build(job)
+    paths = STAGES[job.cause.asset].paths
+    files = digest_files(job.staging, *paths)
+    return Record(
+        schema_version="1",
+        cause=job.cause,
+        key=job.cause.key,
+        paths=paths,
+        digest=digest_of_path(paths[0], files),
+        files=files,
+        summary=outcome.summary,
+        notes=tuple(outcome.notes),
+        created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        seconds=round(time.perf_counter() - start, 2),
+        machine=this_machine(),
+        libraries=library_versions(),
+    )
