@@ -59,24 +59,16 @@ class CorpusDbt(DbtCliResource):
         """The `corpus_tables` stage: every model and data test, then each model as Parquet."""
         database, target = job.scratch / "corpus.duckdb", job.scratch / "target"
         warehouse.load_snapshot(job.input("dream_snapshot"), database)
-        variables = json.dumps(
-            {"database": str(database), **warehouse.dbt_variables(job.recipe)}, ensure_ascii=False
-        )
+        variables = json.dumps({"database": str(database), **warehouse.dbt_variables(job.recipe)}, ensure_ascii=False)
         self.invoke(["build", "--exclude-resource-type", "unit_test", "--vars", variables], target)
-        results = {
-            result["unique_id"]: result for result in read_json(target / "run_results.json")["results"]
-        }
+        results = {result["unique_id"]: result for result in read_json(target / "run_results.json")["results"]}
         models = sorted(name.split(".")[2] for name in results if name.startswith("model."))
         job.output.mkdir()
-        tests = {
-            name.split(".")[2]: result["failures"]
-            for name, result in results.items()
-            if name.startswith("test.")
-        }
+        tests = {name.split(".")[2]: result["failures"] for name, result in results.items() if name.startswith("test.")}
         return Outcome({"rows": warehouse.export_models(database, models, job.output), "failing_rows": tests})
 
 
 def corpus_dbt() -> CorpusDbt:
     """With the dbt of this environment, which need not be on PATH."""
     executable = shutil.which("dbt", path=sysconfig.get_path("scripts")) or "dbt"
-    return CorpusDbt(project_dir=PROJECT, profiles_dir=PROJECT, dbt_executable=executable)
+    return CorpusDbt(project_dir=str(PROJECT), profiles_dir=str(PROJECT), dbt_executable=executable)

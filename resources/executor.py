@@ -8,6 +8,7 @@ from importlib import import_module
 
 from dagster import ConfigurableResource
 
+from mindxtrain_assets.engine.allocator import return_freed_memory
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.lineage.stages import STAGES
 
@@ -34,4 +35,5 @@ class ExecutorResource(ConfigurableResource):
         with _environment(job.recipe.train.env if "base_model" in job.cause.inputs else {}):
             outcome: Outcome = getattr(import_module(f"mindxtrain_assets.{module}"), function)(job)
         gc.collect()  # A model is held in reference cycles; the next stage needs its memory.
+        return_freed_memory()
         return outcome

@@ -8,7 +8,5 @@ def head_commit() -> str:
     """Empty outside a repository, or without git."""
     if not shutil.which("git"):
         return ""
-    found = subprocess.run(
-        ["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True, check=False
-    )
+    found = subprocess.run(["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True, check=False)
     return found.stdout.strip()

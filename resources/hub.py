@@ -65,9 +65,7 @@ class HubResource(ConfigurableResource):
     def pin(self, model: Model, earlier: BaseModelPin | None = None) -> BaseModelPin:
         """A generation keeps the commit that it first resolved, even when the branch moves on."""
         is_local = Path(model.name).expanduser().is_dir()
-        folder = (
-            self.locate(model, earlier) if earlier and not is_local else self.folder(model, model.revision)
-        )
+        folder = self.locate(model, earlier) if earlier and not is_local else self.folder(model, model.revision)
         try:
             config = read_json(folder / "config.json")
             model_type = config["model_type"]
@@ -77,14 +75,10 @@ class HubResource(ConfigurableResource):
                 "not an adapter."
             ) from None
         names = sorted(
-            p.name
-            for p in folder.iterdir()
-            if p.is_file() and any(fnmatch(p.name, x) for x in _patterns(model))
+            p.name for p in folder.iterdir() if p.is_file() and any(fnmatch(p.name, x) for x in _patterns(model))
         )
         if not any(name.endswith(".safetensors") for name in names):
-            raise InputError(
-                f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another."
-            )
+            raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
         return BaseModelPin(
             name=model.name,
             revision=None if is_local else folder.name,
@@ -99,9 +93,7 @@ class HubResource(ConfigurableResource):
         if pin.revision and not all((folder / name).is_file() for name in pin.files):
             folder = _download(model, pin.revision)
         changed = [
-            n
-            for n, digest in pin.files.items()
-            if not (folder / n).is_file() or digest_file(folder / n) != digest
+            n for n, digest in pin.files.items() if not (folder / n).is_file() or digest_file(folder / n) != digest
         ]
         if changed:
             raise MismatchError(
@@ -114,9 +106,7 @@ class HubResource(ConfigurableResource):
         """At the recipe's revision, or else at the one that the adapter was trained on."""
         try:
             config = read_json(adapter / "adapter_config.json")
-            trained_on = (
-                config.get("revision") if config.get("base_model_name_or_path") == model.name else None
-            )
+            trained_on = config.get("revision") if config.get("base_model_name_or_path") == model.name else None
         except (ValueError, AttributeError):
             raise InputError(f"{adapter / 'adapter_config.json'} is not a PEFT configuration.") from None
         return self.folder(model, model.revision or trained_on)

@@ -58,11 +58,7 @@ class RunFolder:
         if record is None:
             raise InputError(f"Generation {self.name} has no {asset} yet. Materialize {asset} first.")
         if damaged := damage(self.path, record):
-            fix = (
-                "Restore the files, or run under another name"
-                if self.is_sealed
-                else f"Materialize {asset} again"
-            )
+            fix = "Restore the files, or run under another name" if self.is_sealed else f"Materialize {asset} again"
             raise MismatchError(f"{asset} of {self.name} differs from its record: {some(damaged)}. {fix}.")
         return record
 

@@ -48,9 +48,7 @@ class StoreResource(ConfigurableResource):
         listing = []
         for file in files:
             if not file.path.is_file():
-                raise InputError(
-                    f"{file.path} is not a readable file. Mend the link, or move it out of the data."
-                )
+                raise InputError(f"{file.path} is not a readable file. Mend the link, or move it out of the data.")
             digest = digest_file(file.path)
             if not (self.blobs / digest).is_file() or digest_file(self.blobs / digest) != digest:
                 copy = Path(shutil.copyfile(file.path, scratch / "incoming"))

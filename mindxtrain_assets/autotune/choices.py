@@ -4,8 +4,10 @@ import os
 from dataclasses import dataclass
 
 from mindxtrain_assets.core.machine import Machine
+from mindxtrain_assets.engine.architectures import FUSED_MODULES, Traits
 from mindxtrain_assets.engine.plan import AttentionPath, Dtype, Execution, Plan
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.recipe.train import Lora
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,14 @@ def device_for(recipe: Recipe, machine: Machine) -> str:
     return f"cuda:{recipe.hardware.gpu_index}" if wanted and machine.gpus and not forced_off else "cpu"
 
 
-def open_choices(recipe: Recipe, machine: Machine, unsafe_for_trees: str | None) -> Choices:
+def _is_plain_lora(recipe: Recipe) -> bool:
+    method = recipe.train.method
+    if not isinstance(method, Lora) or method.dropout:
+        return False
+    return all(target.rpartition(".")[2] in FUSED_MODULES for target in method.target_modules)
+
+
+def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
     train, notes = recipe.train, []
     device = device_for(recipe, machine)
     on_cpu = device == "cpu"
@@ -43,10 +52,12 @@ def open_choices(recipe: Recipe, machine: Machine, unsafe_for_trees: str | None)
     ]
 
     paths: tuple[AttentionPath, ...] = ("tree_segments", "tree_dense")
-    if unsafe_for_trees or not recipe.data.packing:
+    if on_cpu and traits.can_fuse and _is_plain_lora(recipe):
+        paths = ("tree_fused", *paths)
+    if traits.unsafe_for_trees or not recipe.data.packing:
         paths = ("isolated",)
         notes.append(
-            f"Rows train one at a time, without prefix trees: {unsafe_for_trees or 'data.packing is off'}."
+            f"Rows train one at a time, without prefix trees: {traits.unsafe_for_trees or 'data.packing is off'}."
         )
     elif recipe.model.attn_implementation == "eager":
         notes.append("model.attn_implementation: no effect, prefix trees have their own attention.")

@@ -43,9 +43,7 @@ class Search:
         for lap in range(ROUNDS):
             for candidate in field:
                 if len(self.times.get((candidate, rows), ())) <= lap and self._has_time():
-                    self.times.setdefault((candidate, rows), []).append(
-                        self.specimen.seconds(candidate, rows)
-                    )
+                    self.times.setdefault((candidate, rows), []).append(self.specimen.seconds(candidate, rows))
             if any((candidate, rows) not in self.times for candidate in field):
                 self.undecided.append(setting)
                 return best if best in field else field[-1]
@@ -63,10 +61,10 @@ class Search:
             self.specimen.seconds(best.model_copy(update={"dtype": dtype}), rows=1)
         # An emulated dtype can be ten times slower, so dtypes race on a single row.
         best = self._race(best, "dtype", choices.dtypes, rows=1)
+        best = self._race(best, "attention_path", choices.attention_paths, rows=None)
         most = activation_bytes / max(1.0, self.specimen.activation_bytes_per_token(best))
         packs = [size for size in choices.pack_tokens if size <= most] or [min(choices.pack_tokens)]
         best = best.model_copy(update={"pack_tokens": min(best.pack_tokens, max(packs))})
-        best = self._race(best, "attention_path", choices.attention_paths, rows=None)
         best = self._race(best, "threads", choices.threads, rows=None)
         best = self._race(best, "pack_tokens", packs, rows=None)
         if (best, None) not in self.times and self._has_time():

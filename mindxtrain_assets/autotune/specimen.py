@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.engine.adapter import add_adapter
+from mindxtrain_assets.engine.fused.runner import FusedRunner
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.runner import make_runner
 from mindxtrain_assets.packing.tree import Sequence
@@ -38,8 +39,7 @@ class Specimen:
         text.vocab_size = max(2, text.vocab_size * self.depth // self.full_depth)
         text.pad_token_id = None
         self.step = [
-            Sequence(s.row_id, tuple(token % text.vocab_size for token in s.tokens), s.answer_start)
-            for s in step
+            Sequence(s.row_id, tuple(token % text.vocab_size for token in s.tokens), s.answer_start) for s in step
         ]
         self._models: dict[str, Any] = {}
 
@@ -54,9 +54,7 @@ class Specimen:
                 )
             except ValueError as error:
                 raise InputError(f"model.name: not a causal language model: {first_line(error)}") from None
-            self._models[execution.dtype] = add_adapter(
-                model.to(execution.device), self.method, execution
-            ).train()
+            self._models[execution.dtype] = add_adapter(model.to(execution.device), self.method, execution).train()
         return self._models[execution.dtype]
 
     def seconds(self, execution: Execution, rows: int | None = None) -> float:
@@ -70,6 +68,9 @@ class Specimen:
     def activation_bytes_per_token(self, execution: Execution) -> float:
         """What the whole model would keep for its backward pass."""
         model = self.model(execution)
+        runner = make_runner(model, execution)
+        if isinstance(runner, FusedRunner):
+            return runner.kept_bytes_per_token(self.full_depth)
         weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
         kept: dict[int, int] = {}
 
@@ -80,5 +81,5 @@ class Specimen:
             return tensor
 
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            make_runner(model, execution).backward(self.step[:1])
+            runner.backward(self.step[:1])
         return float(sum(kept.values()) / len(self.step[0].tokens) * self.full_depth / self.depth)

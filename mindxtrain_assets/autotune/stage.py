@@ -12,7 +12,7 @@ from mindxtrain_assets.autotune.specimen import Specimen
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.machine import Machine, this_machine
-from mindxtrain_assets.engine.attention import why_trees_are_unsafe
+from mindxtrain_assets.engine.architectures import traits_of
 from mindxtrain_assets.engine.loading import load_config
 from mindxtrain_assets.engine.plan import Plan, read_plan
 from mindxtrain_assets.lineage.job import Job, Outcome
@@ -24,21 +24,20 @@ from mindxtrain_assets.recipe.train import Lora
 def _given_plan(path: str, choices: Choices, machine: Machine) -> Plan:
     plan = read_plan(Path(path))
     if plan.execution is None:
-        return unmeasured_plan(
-            choices, machine, f"{path} is a 1.x plan, which sets no dtype, pack size or threads"
-        )
+        return unmeasured_plan(choices, machine, f"{path} is a 1.x plan, which sets no dtype, pack size or threads")
     given, start = plan.execution, choices.start
     for fits, what in (
         (given.device == start.device, f"runs on {given.device}, and this run is on {start.device}"),
         (given.dtype in choices.dtypes, f"uses {given.dtype}, which the recipe rules out"),
-        (given.attention_path in (*choices.attention_paths, "isolated"), "packs rows that must stay apart"),
+        (
+            given.attention_path in (*choices.attention_paths, "isolated"),
+            f"uses {given.attention_path}, which is not exact for this model and recipe",
+        ),
     ):
         if not fits:
             raise InputError(f"{path} {what}. Make a plan for this recipe with `mindxtrain bench RECIPE`.")
     obeyed = given.model_copy(update={"threads": min(given.threads, start.threads)})
-    return plan.model_copy(
-        update={"execution": obeyed, "notes": ("Given, not probed by this run.", *plan.notes)}
-    )
+    return plan.model_copy(update={"execution": obeyed, "notes": ("Given, not probed by this run.", *plan.notes)})
 
 
 def _probe(job: Job, config: Any, choices: Choices, machine: Machine) -> Plan:
@@ -48,9 +47,7 @@ def _probe(job: Job, config: Any, choices: Choices, machine: Machine) -> Plan:
     step = plan_steps(read_shards(job.input("packed_shards")), recipe.train.batch.rows_per_step, 1, seed=0)[0]
     specimen = Specimen(config, recipe.train.method, step, recipe.model.trust_remote_code)
     device = choices.start.device
-    memory = (
-        machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
-    )
+    memory = machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
     search = Search(specimen, deadline)
     best = search.run(choices, (recipe.autotune.max_activation_gb or memory / 4e9) * 1e9)
     notes = [*choices.notes]
@@ -69,7 +66,7 @@ def _probe(job: Job, config: Any, choices: Choices, machine: Machine) -> Plan:
 def run(job: Job) -> Outcome:
     recipe, machine = job.recipe, this_machine()
     config = load_config(job.model_dir, recipe.model.trust_remote_code)
-    choices = open_choices(recipe, machine, why_trees_are_unsafe(config))
+    choices = open_choices(recipe, machine, traits_of(config))
     if choices.start.device != "cpu" and recipe.hardware.gpu_index >= len(machine.gpus):
         raise InputError(f"hardware.gpu_index: this machine has GPUs 0 to {len(machine.gpus) - 1}.")
     if recipe.autotune.use_plan:

@@ -21,9 +21,7 @@ def _find(recipe: "Recipe", given: Path | None) -> Path:
 
     checkpoint = given or folder_of(recipe).of("checkpoint")
     if not checkpoint.is_dir():
-        raise InputError(
-            f"There is no checkpoint at {checkpoint}. Run `mindxtrain train` first, or pass --checkpoint."
-        )
+        raise InputError(f"There is no checkpoint at {checkpoint}. Run `mindxtrain train` first, or pass --checkpoint.")
     return checkpoint
 
 
@@ -37,10 +35,7 @@ def _continue(recipe: "Recipe", checkpoint: Path, assets: list[str]) -> "RunFold
 
     checkpoint = checkpoint.resolve()
     runs = (home() / "runs").resolve()
-    if (
-        checkpoint == runs / checkpoint.parent.name / "checkpoint"
-        and (checkpoint.parent / "lineage").is_dir()
-    ):
+    if checkpoint == runs / checkpoint.parent.name / "checkpoint" and (checkpoint.parent / "lineage").is_dir():
         run = RunFolder(home(), checkpoint.parent.name)
         if run.record("checkpoint"):
             sections = {"quantize", "eval"} if "eval_report" in assets else {"quantize"}
@@ -88,9 +83,7 @@ def quantize(
     recipe = resolve(config, overrides)
     checkpoint = _find(recipe, checkpoint)
     if not recipe.quantize.active:
-        say(
-            "note: quantization is off in the recipe. Set quantize.enabled and quantize.scheme to get a model."
-        )
+        say("note: quantization is off in the recipe. Set quantize.enabled and quantize.scheme to get a model.")
         return print_json({"directory": None, "scheme": None}) if as_json else None
     run = _continue(recipe, checkpoint, ["quantized_model"])
     target = checkpoint.resolve().parent / "quantized"
@@ -117,14 +110,10 @@ def eval_checkpoint(
     recipe = resolve(config, overrides)
     checkpoint = _find(recipe, checkpoint)
     if not (checkpoint / "adapter_config.json").is_file():
-        raise InputError(
-            f"{checkpoint} holds no adapter_config.json. Give a LoRA checkpoint with --checkpoint."
-        )
+        raise InputError(f"{checkpoint} holds no adapter_config.json. Give a LoRA checkpoint with --checkpoint.")
     jsonl = jsonl or newest_dream(recipe.data)
     if jsonl is None or not jsonl.is_file():
-        raise MindxtrainError(
-            f"{jsonl or 'A dream file under data.path'} was not found. Pass --jsonl FILE.", 2
-        )
+        raise MindxtrainError(f"{jsonl or 'A dream file under data.path'} was not found. Pass --jsonl FILE.", 2)
 
     from mindxtrain_assets.evaluation.spot_check import spot_check
     from mindxtrain_assets.resources.hub import HubResource

@@ -28,9 +28,7 @@ def resolve(
     changes = ({} if data is None else data_overrides(data)) | parse_overrides(overrides or [])
     if name is not None:
         changes["meta.run_name"] = check_generation_name(name)
-    return load_recipe(
-        source, changes | {key: value for key, value in (flags or {}).items() if value is not None}
-    )
+    return load_recipe(source, changes | {key: value for key, value in (flags or {}).items() if value is not None})
 
 
 def folder_of(recipe: Recipe) -> RunFolder:

@@ -9,9 +9,7 @@ from mindxtrain_assets.cli.output import AsJson, help_without_a_command, print_j
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.text import printable, some
 
-app = typer.Typer(
-    help="The mindX Efficiency Index.", callback=help_without_a_command, invoke_without_command=True
-)
+app = typer.Typer(help="The mindX Efficiency Index.", callback=help_without_a_command, invoke_without_command=True)
 
 
 @app.command()
@@ -43,9 +41,7 @@ def score(
     tell("\n  ".join(["Not promotable:", *reasons]) if reasons else "Promotable.")
     if history:
         name = measured.model_id
-        past.append(
-            Entry(run_id=name, model_id=name, model_sha256=measured.model_sha256, score=result, basis=basis)
-        )
+        past.append(Entry(run_id=name, model_id=name, model_sha256=measured.model_sha256, score=result, basis=basis))
 
 
 @app.command("history")
@@ -67,10 +63,6 @@ def show_history(
     if not entries:
         say("No scores yet.")
     for entry in entries:
-        mark = (
-            f" [{entry.basis.like}]"
-            if entry.basis.profile == "local"
-            else " (prov)" * entry.score.mab_provisional
-        )
+        mark = f" [{entry.basis.like}]" if entry.basis.profile == "local" else " (prov)" * entry.score.mab_provisional
         star = "★" if entry.promoted else "·"
         print(printable(f"{star} {entry.timestamp} {entry.model_id} MEI={entry.score.composite:.3f}{mark}"))

@@ -10,9 +10,7 @@ app = typer.Typer()
 
 @app.command()
 def init(
-    template: Annotated[
-        str, typer.Option("--template", "-t", help="A built-in recipe.")
-    ] = "qwen3_8b_sft_lora",
+    template: Annotated[str, typer.Option("--template", "-t", help="A built-in recipe.")] = "qwen3_8b_sft_lora",
     out: Annotated[Path, typer.Option("--out", "-o", help="Overwritten if it exists.")] = Path("run.yaml"),
     names: Annotated[bool, typer.Option("--list", help="Print the built-in names.")] = False,
 ) -> None:

@@ -30,10 +30,7 @@ def _sample(run: RunFolder) -> dict[str, str] | None:
     if first is None:
         return None
     texts = {"prompt": first["messages"][-1]["content"], "reference": first["references"][0]}
-    return {
-        key: redact(text)
-        for key, text in (texts | {who: first[who]["text"] for who in ("base", "new")}).items()
-    }
+    return {key: redact(text) for key, text in (texts | {who: first[who]["text"] for who in ("base", "new")}).items()}
 
 
 def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:

@@ -13,13 +13,9 @@ app = typer.Typer()
 @app.command()
 def bench(
     config: Config = "quickstart",
-    out: Annotated[Path, typer.Option("--out", "-o", help="Where the plan goes.")] = Path(
-        "autotune_plan.json"
-    ),
+    out: Annotated[Path, typer.Option("--out", "-o", help="Where the plan goes.")] = Path("autotune_plan.json"),
     gpu: Annotated[int, typer.Option(min=0, help="Which GPU to probe.")] = 0,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Write a plan that is marked unmeasured.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write a plan that is marked unmeasured.")] = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
@@ -29,14 +25,13 @@ def bench(
     from mindxtrain_assets.core.files import write_atomic
     from mindxtrain_assets.core.hashing import digest_bytes
     from mindxtrain_assets.core.machine import this_machine
+    from mindxtrain_assets.engine.architectures import Traits
     from mindxtrain_assets.engine.plan import read_plan
     from mindxtrain_assets.recipe.load import revise
 
     recipe = resolve(config, overrides, flags={"hardware.gpu_index": gpu or None})
     if dry_run:
-        plan = unmeasured_plan(
-            open_choices(recipe, this_machine(), None), this_machine(), "this is a dry run"
-        )
+        plan = unmeasured_plan(open_choices(recipe, this_machine(), Traits()), this_machine(), "this is a dry run")
     else:
         # A generation of its own, so that probing never disturbs the one that the recipe names.
         name = f"bench-{digest_bytes(recipe.snapshot().encode())[:8]}"
@@ -55,12 +50,8 @@ def bench(
 def train(
     config: Config,
     plan: Annotated[Path | None, typer.Option(help="Obey this plan and do not probe.")] = None,
-    out: Annotated[
-        Path | None, typer.Option("--out", "-o", help="Copy the checkpoint to OUT/<run_name>.")
-    ] = None,
-    cpu_percent: Annotated[
-        int | None, typer.Option(min=1, max=100, help="Share of the cores to use.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Copy the checkpoint to OUT/<run_name>.")] = None,
+    cpu_percent: Annotated[int | None, typer.Option(min=1, max=100, help="Share of the cores to use.")] = None,
     cpu_nice: Annotated[int | None, typer.Option(min=-20, max=19, help="Scheduling niceness.")] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,

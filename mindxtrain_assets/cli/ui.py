@@ -14,9 +14,7 @@ app = typer.Typer()
 def ui(
     host: Annotated[str, typer.Option(help="The UI has no login; keep it on loopback.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 7862,
-    recipe: Annotated[
-        str, typer.Option(help="The recipe of a new generation that names none.")
-    ] = "quickstart",
+    recipe: Annotated[str, typer.Option(help="The recipe of a new generation that names none.")] = "quickstart",
     share: Annotated[bool, typer.Option(hidden=True)] = False,
     mcp: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:

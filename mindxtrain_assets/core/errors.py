@@ -34,6 +34,4 @@ def first_line(error: BaseException) -> str:
 
 def describe_os_error(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
-    return (
-        f"{where}{error.strerror or first_line(error)}. Check the path, its permissions and the free space."
-    )
+    return f"{where}{error.strerror or first_line(error)}. Check the path, its permissions and the free space."

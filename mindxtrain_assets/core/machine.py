@@ -73,9 +73,7 @@ def this_machine() -> Machine:
         return machine
     arch = cards[0].gcnArchName.split(":")[0] if torch.version.hip else f"sm_{cards[0].major}{cards[0].minor}"
     gpus = tuple(card.name for card in cards)
-    return machine.model_copy(
-        update={"gpus": gpus, "gpu_arch": arch, "rocm_version": torch.version.hip or ""}
-    )
+    return machine.model_copy(update={"gpus": gpus, "gpu_arch": arch, "rocm_version": torch.version.hip or ""})
 
 
 @cache

@@ -23,7 +23,5 @@ def read_model(kind: type[M], path: Path, what: str) -> M:
     try:
         return kind.model_validate_json(decode(path.read_bytes(), str(path)))
     except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {fault['msg']}" for fault in error.errors()
-        ]
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {fault['msg']}" for fault in error.errors()]
         raise InputError(f"{path} is not a valid {what}:\n  " + "\n  ".join(faults[:10])) from None

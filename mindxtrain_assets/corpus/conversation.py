@@ -69,9 +69,7 @@ def _message(raw: Any, number: int) -> Message:
         raise BadRow(f"{where} has the unknown role {redact(written)[:20]!a}.{suggest(written[:20], _ROLES)}")
     message: Message = {"role": role, "content": _text(raw.get("content", raw.get("value")), where)}
     if calls := raw.get("tool_calls"):
-        message["tool_calls"] = [
-            _tool_call(c, where) for c in (calls if isinstance(calls, list) else [calls])
-        ]
+        message["tool_calls"] = [_tool_call(c, where) for c in (calls if isinstance(calls, list) else [calls])]
     for key in ("name", "tool_call_id", "reasoning_content"):
         if isinstance(raw.get(key), str) and raw[key]:
             message[key] = raw[key]
@@ -92,9 +90,7 @@ def _turns(row: dict[str, Any]) -> list[Any]:
     elif "prompt" in row and "completion" in row:
         question, answer = row["prompt"], row["completion"]
     else:
-        raise BadRow(
-            "no conversation; expected messages, conversations, instruction/output or prompt/completion"
-        )
+        raise BadRow("no conversation; expected messages, conversations, instruction/output or prompt/completion")
     return [*system, {"role": "user", "content": question}, {"role": "assistant", "content": answer}]
 
 

@@ -50,9 +50,7 @@ def run(job: Job) -> Outcome:
                     conversations.write(to_json_line({"row_id": read.row_id, **read.conversation}))
     if not seen:
         cause = f"all {count} rows are unreadable:{examples(unreadable)}" if count else "its files are empty."
-        raise InputError(
-            f'{job.recipe.data.path} has no usable row: {cause}\nEach line should be {{"messages": […]}}.'
-        )
+        raise InputError(f'{job.recipe.data.path} has no usable row: {cause}\nEach line should be {{"messages": […]}}.')
 
     notes = ["The corpus is synthetic. Pass --data PATH to train on real dreams."] if synthetic else []
     if unreadable:

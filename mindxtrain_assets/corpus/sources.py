@@ -32,9 +32,7 @@ def written_at(name: str) -> datetime | None:
 
 
 def _raise(error: OSError) -> None:
-    raise InputError(
-        f"{error.filename}: {error.strerror}. Make the folder readable, or move it out of the data."
-    )
+    raise InputError(f"{error.filename}: {error.strerror}. Make the folder readable, or move it out of the data.")
 
 
 def _below(root: Path, *endings: str) -> list[Path]:
@@ -73,9 +71,7 @@ def find_files(data: Data, root: Path) -> list[SourceFile]:
         if not paths:
             raise InputError(f"data.path: {root} holds no *.jsonl, *.ndjson or *.json file. Check the path.")
     else:
-        paths = [
-            p for p in _dream_files(root) if data.include_evolutions or p.name.lower().endswith(TRAINING)
-        ]
+        paths = [p for p in _dream_files(root) if data.include_evolutions or p.name.lower().endswith(TRAINING)]
         if not paths:
             raise InputError(
                 f"data.path: {root} holds no ltm/<agent>/*{TRAINING} file. Give mindX's data/memory folder, "
@@ -100,9 +96,7 @@ def data_overrides(path: str) -> dict[str, str]:
 def data_root(data: Data) -> Path:
     root = Path(str(data.path)).expanduser()
     if not root.exists():
-        raise InputError(
-            f"data.path: {root} does not exist. Give mindX's data/memory folder or a JSONL file."
-        )
+        raise InputError(f"data.path: {root} does not exist. Give mindX's data/memory folder or a JSONL file.")
     return root
 
 

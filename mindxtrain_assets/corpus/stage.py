@@ -43,9 +43,7 @@ def run(job: Job) -> Outcome:
     for entry in ledger:
         sources[entry["row_id"]].append({"file": entry["file"], "line": entry["line"]})
     for identifier, row in rows.items():
-        row.update(
-            first_seen=row["first_seen"] and row["first_seen"].isoformat(), sources=sources[identifier]
-        )
+        row.update(first_seen=row["first_seen"] and row["first_seen"].isoformat(), sources=sources[identifier])
     job.output.mkdir()
     write_jsonl(job.output / LEDGER, ledger)
     for side, splits in _SIDES.items():

@@ -12,9 +12,7 @@ from mindxtrain_assets.recipe.train import Lora
 
 def _check_targets(model: Any, targets: tuple[str, ...]) -> None:
     """PEFT passes over a target that matches nothing, as long as another one matches."""
-    layers = {
-        name: module for name, module in model.named_modules() if getattr(module, "weight", None) is not None
-    }
+    layers = {name: module for name, module in model.named_modules() if getattr(module, "weight", None) is not None}
     head = model.get_output_embeddings()
     known = sorted({n.rpartition(".")[2] for n, m in layers.items() if m.weight.dim() == 2 and m is not head})
     for target in targets:
@@ -36,7 +34,7 @@ def add_adapter(model: Any, method: Lora, execution: Execution) -> Any:
         target_modules=list(method.target_modules),
     )
     if execution.gradient_checkpointing:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
     try:
         return get_peft_model(model, config)
     except ValueError as error:

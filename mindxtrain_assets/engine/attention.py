@@ -11,23 +11,11 @@ from transformers import AttentionInterface
 from mindxtrain_assets.engine.batch import Batch
 
 IMPLEMENTATION = "mindxtrain_tree"
-# Architectures whose tokens meet in attention alone. Tests compare each with its unpacked gradients.
-TREE_SAFE = ("llama", "mistral", "qwen2", "qwen3")
 Observer = Callable[[int, Tensor, Tensor], None]
 
 
-def why_trees_are_unsafe(config: Any) -> str | None:
-    if config.model_type not in TREE_SAFE or getattr(config, "auto_map", None):
-        return f"{config.model_type} is not known to keep packed rows apart"
-    if (config.rope_parameters or {}).get("rope_type") in ("dynamic", "longrope"):
-        return "its rotary frequencies depend on the longest row of a pack"
-    return None
-
-
 class Layout(Protocol):
-    def attend(
-        self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any
-    ) -> Tensor:
+    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any) -> Tensor:
         """Takes q_BHTE, k_BGTE and v_BGTE, and returns BTHE."""
 
 
@@ -41,9 +29,7 @@ class Segments:
 
     def __init__(self, batch: Batch, observer: Observer | None = None) -> None:
         tree = batch.tree
-        chains = [
-            (path, shared) for path, shared in zip(tree.paths, tree.shared, strict=True) if path[shared:]
-        ]
+        chains = [(path, shared) for path, shared in zip(tree.paths, tree.shared, strict=True) if path[shared:]]
         self.query_lengths = [len(path) - shared for path, shared in chains]
         self.key_lengths = [len(path) for path, _ in chains]
         self.keys_S = torch.tensor([at for path, _ in chains for at in path], device=batch.tokens_T.device)
@@ -53,7 +39,7 @@ class Segments:
     def masks(self, window: int | None, like: Tensor) -> list[Tensor | None]:
         """Additive, and None where the kernel's own causal mask is the right one."""
         if window not in self._masks:
-            self._masks[window] = masks = []
+            masks = self._masks.setdefault(window, [])
             for queries, keys in zip(self.query_lengths, self.key_lengths, strict=True):
                 if queries == keys and keys <= (window or keys):
                     masks.append(None)
@@ -63,9 +49,7 @@ class Segments:
                     masks.append(like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf))
         return self._masks[window]
 
-    def attend(
-        self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any
-    ) -> Tensor:
+    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any) -> Tensor:
         if self.observer:
             self.observer(layer, k, v)
         chains = zip(
@@ -76,8 +60,8 @@ class Segments:
             strict=True,
         )
         parts = [
-            scaled_dot_product_attention(*qkv, mask, is_causal=mask is None, enable_gqa=True, **options)
-            for *qkv, mask in chains  # type: ignore[misc]
+            scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None, enable_gqa=True, **options)
+            for query, key, value, mask in chains
         ]
         return torch.cat([part.transpose(1, 2) for part in parts], dim=1)
 
@@ -94,17 +78,13 @@ class Dense:
         self.observer = observer
         self._masks: dict[int | None, Tensor] = {}
 
-    def attend(
-        self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any
-    ) -> Tensor:
+    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any) -> Tensor:
         if self.observer:
             self.observer(layer, k, v)
         if window not in self._masks:
             seen = self.related_TT.to(q.device) & visible(self.depth_T, self.depth_T, window)
             self._masks[window] = q.new_zeros(seen.shape).masked_fill_(~seen, -torch.inf)
-        return scaled_dot_product_attention(
-            q, k, v, self._masks[window], enable_gqa=True, **options
-        ).transpose(1, 2)
+        return scaled_dot_product_attention(q, k, v, self._masks[window], enable_gqa=True, **options).transpose(1, 2)
 
 
 def _attend(

@@ -37,9 +37,7 @@ def to_batch(tree: Tree, device: torch.device) -> Batch:
     for number, (sequence, path) in enumerate(zip(tree.sequences, tree.paths, strict=True)):
         depths += range(tree.shared[number], len(path))
         start = sequence.answer_start
-        pairs += zip(
-            path[start - 1 :], sequence.tokens[start:], [number] * sequence.answer_length, strict=True
-        )
+        pairs += zip(path[start - 1 :], sequence.tokens[start:], [number] * sequence.answer_length, strict=True)
     position_L, target_L, sequence_L = torch.tensor(sorted(pairs), device=device).T.contiguous()
     positions_U, row_L = position_L.unique_consecutive(return_inverse=True)
     labels = Labels(positions_U, row_L, target_L, sequence_L)

@@ -35,9 +35,7 @@ class KeyCache:
         for layer, (k_BGSE, v_BGSE) in self.layers.items():
             self.layers[layer] = (k_BGSE[rows], v_BGSE[rows])
 
-    def attend(
-        self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any
-    ) -> Tensor:
+    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any) -> Tensor:
         k_BGSE, v_BGSE = self.layers[layer]
         k_BGSE[:, :, self.end - 1], v_BGSE[:, :, self.end - 1] = k[:, :, 0], v[:, :, 0]
         seen = slice(max(0, self.end - (window or self.end)), self.end)

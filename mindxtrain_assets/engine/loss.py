@@ -8,17 +8,18 @@ from torch import Tensor
 
 from mindxtrain_assets.engine.batch import Labels
 
-CHUNK = 256
+# Logits of one chunk: small enough for the allocator to reuse, large enough for a good matmul.
+CHUNK_VALUES = 8_000_000
 
 
-def _chunks(
-    hidden_UD: Tensor, head_VD: Tensor, labels: Labels
-) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
+def _chunks(hidden_UD: Tensor, head_VD: Tensor, labels: Labels) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
     """Yields a chunk's positions, its labels, each label's row in it, and its log-probabilities."""
-    starts = list(range(0, len(hidden_UD) + CHUNK, CHUNK))
+    count = -(-len(hidden_UD) // max(128, CHUNK_VALUES // len(head_VD)))
+    size = -(-len(hidden_UD) // count)
+    starts = list(range(0, len(hidden_UD) + size, size))
     bounds = torch.searchsorted(labels.row_L, labels.row_L.new_tensor(starts)).tolist()
     for start, first, last in zip(starts, bounds, bounds[1:], strict=False):
-        rows, own = slice(start, start + CHUNK), slice(first, last)
+        rows, own = slice(start, start + size), slice(first, last)
         logits_UV = (hidden_UD[rows] @ head_VD.T).float()
         yield rows, own, labels.row_L[own] - start, torch.log_softmax(logits_UV, -1, out=logits_UV)
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
+from mindxtrain_assets.engine.allocator import keep_freed_memory
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.packing.tree import Sequence
 
@@ -26,9 +27,7 @@ class Runner(Protocol):
 
     def score(self, sequences: list[Sequence]) -> dict[Sequence, float]: ...
 
-    def score_and_answer(
-        self, sequences: list[Sequence], stop: Collection[int], new_tokens: int
-    ) -> Reading: ...
+    def score_and_answer(self, sequences: list[Sequence], stop: Collection[int], new_tokens: int) -> Reading: ...
 
 
 def prompt_of(sequence: Sequence) -> Prompt:
@@ -46,8 +45,14 @@ def mean_loss(runner: Runner, sequences: list[Sequence]) -> float:
 
 def make_runner(model: Any, execution: Execution) -> Runner:
     """`model` may be wrapped by PEFT."""
+    from mindxtrain_assets.engine.fused.runner import FusedRunner
     from mindxtrain_assets.engine.isolated import IsolatedRunner
     from mindxtrain_assets.engine.trees import TreeRunner
 
     model = model.get_base_model() if hasattr(model, "get_base_model") else model
-    return IsolatedRunner(model) if execution.attention_path == "isolated" else TreeRunner(model, execution)
+    keep_freed_memory()
+    if execution.attention_path == "isolated":
+        return IsolatedRunner(model)
+    # Quark's layers quantize their inputs, which the fused ones would skip.
+    is_fused = execution.attention_path == "tree_fused" and not hasattr(model.config, "quantization_config")
+    return (FusedRunner if is_fused else TreeRunner)(model, execution)

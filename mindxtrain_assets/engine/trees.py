@@ -30,9 +30,7 @@ class TreeRunner:
 
     def _trunk(self, tokens_BT: Tensor, positions_BT: Tensor, layout: Layout) -> Tensor:
         # With a cache, Transformers would let a row see the rows packed before it.
-        output = self.model.model(
-            input_ids=tokens_BT, position_ids=positions_BT, use_cache=False, layout=layout
-        )
+        output = self.model.model(input_ids=tokens_BT, position_ids=positions_BT, use_cache=False, layout=layout)
         hidden_BTD: Tensor = output.last_hidden_state
         return hidden_BTD
 
@@ -40,15 +38,15 @@ class TreeRunner:
         layout = (Dense if self.execution.attention_path == "tree_dense" else Segments)(batch, observer)
         return self._trunk(batch.tokens_T[None], batch.depth_T[None], layout)[0, batch.labels.positions_U]
 
+    def _learn(self, batch: Batch, labels_in_step: int) -> Tensor:
+        hidden_UD = self._hidden(batch)
+        loss, gradient_UD = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels)
+        hidden_UD.backward(gradient_UD.div_(labels_in_step))
+        return loss
+
     def backward(self, sequences: list[Sequence]) -> Tensor:
         count = answer_tokens(sequences)
-        total = torch.zeros((), device=self.model.device)
-        for batch in self._batches(sequences):
-            hidden_UD = self._hidden(batch)
-            loss, gradient_UD = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels)
-            hidden_UD.backward(gradient_UD.div_(count))
-            total += loss / count
-        return total
+        return torch.stack([self._learn(batch, count) for batch in self._batches(sequences)]).sum() / count
 
     def _losses(self, batch: Batch, hidden_UD: Tensor) -> dict[Sequence, float]:
         loss_L = label_losses(hidden_UD, head_of(self.model), batch.labels)
@@ -74,9 +72,7 @@ class TreeRunner:
         for start in range(0, len(prompts), at_once):
             group = prompts[start : start + at_once]
             cache = KeyCache([len(prompt) for prompt in group], new_tokens, self.model.device)
-            hidden_BD = self._prefill(
-                group, [s for prompt in group for s in by_prompt[prompt]], cache, reading
-            )
+            hidden_BD = self._prefill(group, [s for prompt in group for s in by_prompt[prompt]], cache, reading)
             reading.answers.update(zip(group, self._decode(hidden_BD, cache, stop, new_tokens), strict=True))
         return reading
 
@@ -86,9 +82,7 @@ class TreeRunner:
         each = length * width * config.num_hidden_layers * head_of(self.model).element_size()
         return int(min(64, max(1, KEY_CACHE_BYTES[self.model.device.type] // each)))
 
-    def _prefill(
-        self, prompts: list[Prompt], sequences: list[Sequence], cache: KeyCache, into: Reading
-    ) -> Tensor:
+    def _prefill(self, prompts: list[Prompt], sequences: list[Sequence], cache: KeyCache, into: Reading) -> Tensor:
         rows = {prompt: row for row, prompt in enumerate(prompts)}
         last: dict[int, Tensor] = {}
         for batch in self._batches(sequences):
@@ -102,9 +96,7 @@ class TreeRunner:
                 last[row] = hidden_UD[torch.searchsorted(batch.labels.positions_U, path_S[-1])].clone()
         return torch.stack([last[row] for row in range(len(prompts))])
 
-    def _decode(
-        self, hidden_BD: Tensor, cache: KeyCache, stop: Collection[int], most: int
-    ) -> list[list[int]]:
+    def _decode(self, hidden_BD: Tensor, cache: KeyCache, stop: Collection[int], most: int) -> list[list[int]]:
         answers: list[list[int]] = [[] for _ in hidden_BD]
         live = answers
         while True:

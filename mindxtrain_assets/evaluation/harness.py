@@ -24,9 +24,7 @@ def load_tasks(settings: Harness) -> Any:
         manager = TaskManager(include_path=settings.include_path)
     for name in settings.tasks:
         if name not in manager.all_tasks:
-            raise InputError(
-                f"eval.harness.tasks: lm-eval has no task {name}.{suggest(name, manager.all_tasks)}"
-            )
+            raise InputError(f"eval.harness.tasks: lm-eval has no task {name}.{suggest(name, manager.all_tasks)}")
     try:
         loaded = manager.load(list(settings.tasks))
     except Exception as error:  # A task runs its own loading code, which may raise anything.

@@ -38,10 +38,13 @@ def _per_token(items: list[tuple[float, int]]) -> float:
 
 def _task(name: str, numbers: list[int], metrics: list[str], score: Callable[..., dict[str, Any]]) -> Any:
     is_loss = metrics == ["answer_loss"]
-    documents = DatasetDict(test=Dataset.from_dict({"number": numbers}))
+
+    class HoldoutTask(ConfigurableTask):
+        def download(self, *args: Any, **kwargs: Any) -> None:
+            self.dataset = DatasetDict(test=Dataset.from_dict({"number": numbers}))
+
     config = {
         "task": name,
-        "custom_dataset": lambda **_: documents,
         "test_split": "test",
         "output_type": "loglikelihood" if is_loss else "generate_until",
         "doc_to_text": lambda doc: f"question {doc['number']}",
@@ -57,7 +60,7 @@ def _task(name: str, numbers: list[int], metrics: list[str], score: Callable[...
         ],
         "metadata": {"version": 1},
     }
-    return ConfigurableTask(config=config | ({} if is_loss else {"generation_kwargs": {"until": []}}))
+    return HoldoutTask(config=config | ({} if is_loss else {"generation_kwargs": {"until": []}}))
 
 
 def run_holdout_tasks(questions: list[Question], replies: list[Reply]) -> dict[str, Any]:

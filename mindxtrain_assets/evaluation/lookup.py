@@ -11,9 +11,7 @@ from mindxtrain_assets.evaluation.questions import Question, exchanges, prompt_t
 
 def nearest_answers(trained: Iterable[Row], questions: list[Question]) -> list[str]:
     """By TF-IDF cosine over words and word pairs, among the same agent's rows where it has any."""
-    known = [
-        (row["agent"], prompt_text(asked), answer) for row in trained for asked, answer in exchanges(row)
-    ]
+    known = [(row["agent"], prompt_text(asked), answer) for row in trained for asked, answer in exchanges(row)]
     agents, prompts, answers = zip(*known, strict=True)
     vectorizer = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), sublinear_tf=True)
     index = vectorizer.fit_transform(prompts)

@@ -20,11 +20,7 @@ def parse_object(text: str) -> dict[str, Any] | None:
 
 
 def _same(given: Any, expected: Any) -> bool:
-    if (
-        type(given) in (int, float)
-        and type(expected) in (int, float)
-        and float in (type(given), type(expected))
-    ):
+    if type(given) in (int, float) and type(expected) in (int, float) and float in (type(given), type(expected)):
         return max(abs(given), abs(expected)) < 1e300 and math.isclose(given, expected, rel_tol=1e-9)
     return type(given) is type(expected) and bool(given == expected)
 
@@ -43,12 +39,8 @@ def score_answer(answer: str, references: list[str]) -> dict[str, float]:
     """JSON metrics where a reference is a JSON object, and text similarity where none is."""
     fields = matching_fields(answer, references)
     if not fields:
-        ratios = (
-            SequenceMatcher(None, answer.split(), text.split(), autojunk=False).ratio() for text in references
-        )
+        ratios = (SequenceMatcher(None, answer.split(), text.split(), autojunk=False).ratio() for text in references)
         return {"text_similarity": max(ratios)}
     given = parse_object(answer) or {}
-    right_keys = any(
-        given.keys() == expected.keys() for expected in filter(None, map(parse_object, references))
-    )
+    right_keys = any(given.keys() == expected.keys() for expected in filter(None, map(parse_object, references)))
     return {"valid_json": float(right_keys), "field_accuracy": sum(fields.values()) / len(fields)}

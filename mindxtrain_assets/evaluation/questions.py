@@ -40,9 +40,7 @@ def exchanges(row: Row) -> list[tuple[list[Message], str]]:
 def to_questions(fitted: Fitted) -> list[Question]:
     questions: dict[str, Question] = {}
     for row, sequences in fitted.rows:
-        for turn, (messages, answer), sequence in zip(
-            answer_turns(row), exchanges(row), sequences, strict=True
-        ):
+        for turn, (messages, answer), sequence in zip(answer_turns(row), exchanges(row), sequences, strict=True):
             name = digest_json(before_turn(row, turn))[:ID_LENGTH]
             new = Question(name, row["prompt_id"], row["split"], row["agent"], messages, prompt_of(sequence))
             question = questions.setdefault(name, new)

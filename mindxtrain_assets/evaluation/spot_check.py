@@ -9,7 +9,7 @@ from mindxtrain_assets.autotune.choices import open_choices
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.corpus.reader import read_rows
-from mindxtrain_assets.engine.attention import why_trees_are_unsafe
+from mindxtrain_assets.engine.architectures import traits_of
 from mindxtrain_assets.engine.loading import load_config, load_model, load_trained
 from mindxtrain_assets.engine.runner import Runner, answer_tokens, make_runner
 from mindxtrain_assets.lineage.job import Log
@@ -28,9 +28,7 @@ def _encode(path: Path, encoder: ChatEncoder, most: int, log: Log) -> list[list[
                 raise Unencodable(read.reason)
             whole = encoder.encode(str(read.row_id), read.conversation)
             cut = [
-                Sequence(s.row_id, s.tokens[:MAX_TOKENS], s.answer_start)
-                for s in whole
-                if s.answer_start < MAX_TOKENS
+                Sequence(s.row_id, s.tokens[:MAX_TOKENS], s.answer_start) for s in whole if s.answer_start < MAX_TOKENS
             ]
             if not cut:
                 raise Unencodable(f"its answer starts beyond {MAX_TOKENS} tokens")
@@ -50,7 +48,7 @@ def _mean_row_loss(runner: Runner, rows: list[list[Sequence]]) -> float:
 def spot_check(recipe: Recipe, base: Path, adapter: Path, path: Path, most: int, log: Log) -> dict[str, Any]:
     trusted = recipe.model.trust_remote_code
     rows = _encode(path, ChatEncoder(base, trusted), most, log)
-    execution = open_choices(recipe, this_machine(), why_trees_are_unsafe(load_config(base, trusted))).start
+    execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
     before = _mean_row_loss(make_runner(load_model(base, execution, trusted), execution), rows)
     after = _mean_row_loss(make_runner(load_trained(base, adapter, execution, trusted), execution), rows)
     return {

@@ -51,9 +51,7 @@ class Exam:
         self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
         model, results, replies = load(), {}, []
         if self.settings.harness.tasks:
-            results = harness.run_tasks(
-                self.settings.harness, model, self.encoder.tokenizer, self.job.recipe.meta.seed
-            )
+            results = harness.run_tasks(self.settings.harness, model, self.encoder.tokenizer, self.job.recipe.meta.seed)
         if self.questions:
             replies = ask(make_runner(model, self.execution), self.encoder, self.questions, self.new_tokens)
         return {"replies": replies, "harness": harness.plain(results)}
@@ -103,9 +101,7 @@ def run(job: Job) -> Outcome:
     questions = exam.questions
     sittings = {
         "base": exam.sit_base(),
-        "new": exam.sit(
-            "new", lambda: load_trained(job.model_dir, job.input("checkpoint"), exam.execution, trusted)
-        ),
+        "new": exam.sit("new", lambda: load_trained(job.model_dir, job.input("checkpoint"), exam.execution, trusted)),
         "lookup": exam.sit_lookup(),
     }
     results = {

@@ -50,9 +50,7 @@ CHECKS = (
 
 def check_specs(asset: str) -> list[AssetCheckSpec]:
     return [
-        AssetCheckSpec(
-            c.name, asset=asset, description=c.description, blocking=c.blocking, partitions_def=generations
-        )
+        AssetCheckSpec(c.name, asset=asset, description=c.description, blocking=c.blocking, partitions_def=generations)
         for c in CHECKS
         if c.asset == asset
     ]

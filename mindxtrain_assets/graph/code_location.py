@@ -15,17 +15,27 @@ from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.store import StoreResource
 
 JOB = "generation"
+_HOW_TO = """\
+From dreams to a verified model. Press **Materialize all**, add a partition to name the generation, and select it.
+Without config it uses the default recipe. To choose another, open **Config** and add:
+
+```yaml
+ops:
+  recipe:
+    config:
+      recipe: quickstart  # or a file
+      data: data/memory
+      overrides: [data.max_samples=320]
+```
+"""
 
 
 def build_definitions(home: Path) -> Definitions:
     dbt = corpus_dbt()
     models = corpus_models(dbt.parsed(home / "cache"))
-    description = (
-        "From dreams to a verified model. Add a partition to name the generation, then choose a recipe."
-    )
     return Definitions(
         assets=[recipe, base_model, dream_snapshot, models, dream_corpus, *model_assets, manifest],
-        jobs=[define_asset_job(JOB, AssetSelection.all(), description=description)],
+        jobs=[define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)],
         resources={
             "store": StoreResource(home=str(home)),
             "executor": ExecutorResource(),

@@ -38,9 +38,7 @@ def corpus_models(manifest: dict[str, Any]) -> AssetsDefinition:
     ) -> Iterator[MaterializeResult | AssetCheckResult]:
         # The models are built together and stored as one artifact, so a reused one reports as a new one does.
         with step(context, store, "corpus_tables") as current:
-            made = current.materialize(
-                current.run.recipe(), dbt.build, outside={"the dbt project": project_digest()}
-            )
+            made = current.materialize(current.run.recipe(), dbt.build, outside={"the dbt project": project_digest()})
         summary = made.record.summary
         graph = context.job_def.asset_layer.asset_graph
         for key in (key for key in graph.toposorted_asset_keys if key in context.selected_asset_keys):
@@ -67,9 +65,7 @@ def corpus_models(manifest: dict[str, Any]) -> AssetsDefinition:
 
 
 @asset(partitions_def=generations, deps=["corpus_rows", "row_ledger"], group_name="corpus", kinds={"json"})
-def dream_corpus(
-    context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource
-) -> MaterializeResult:
+def dream_corpus(context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource) -> MaterializeResult:
     """The distinct rows, split by prompt into training and hold-out, and the fate of every row that was read."""
     with step(context, store, "dream_corpus") as current:
         return current.result(current.materialize(current.run.recipe(), executor.run))

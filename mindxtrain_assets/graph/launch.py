@@ -48,21 +48,15 @@ def _failure(result: ExecuteInProcessResult) -> BaseException:
     return StageError(f"The run failed. `mindxtrain ui` has its log, in run {result.run_id}.")
 
 
-def materialize(
-    home: Path, recipe: Recipe, until: str = "manifest", only: Sequence[str] = ()
-) -> dict[str, bool]:
+def materialize(home: Path, recipe: Recipe, until: str = "manifest", only: Sequence[str] = ()) -> dict[str, bool]:
     """Makes `until` and all that it needs, or just the assets in `only`. Says of each whether it was reused."""
     run = RunFolder(home, recipe.meta.run_name)
     job = build_definitions(home).resolve_job_def(JOB)
     graph = job.asset_layer.asset_graph
     if not graph.has(AssetKey(until)):
         names = [key.to_user_string() for key in graph.toposorted_asset_keys]
-        raise InputError(
-            f"--until: no asset is named {until}.{suggest(until, names)} Choose from {', '.join(names)}."
-        )
-    selection = (AssetSelection.assets(*only) if only else AssetSelection.assets(until).upstream()).resolve(
-        graph
-    )
+        raise InputError(f"--until: no asset is named {until}.{suggest(until, names)} Choose from {', '.join(names)}.")
+    selection = (AssetSelection.assets(*only) if only else AssetSelection.assets(until).upstream()).resolve(graph)
     # Libraries print as they please, and standard output belongs to the command's result.
     with redirect_stdout(sys.stderr), run.locked(print), open_instance(home) as instance:
         _close_killed_runs(instance, run.name)

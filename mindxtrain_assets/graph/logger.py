@@ -16,7 +16,7 @@ class _StageMessages(logging.Handler):
             print(printable(f"{note}{meta['orig_message']}"), file=sys.stderr, flush=True)
 
 
-@logger(description="Progress and notes on standard error.")
+@logger(config_schema=None, description="Progress and notes on standard error.")
 def progress(_: InitLoggerContext) -> logging.Logger:
     messages = logging.Logger("mindxtrain", logging.INFO)
     messages.addHandler(_StageMessages())

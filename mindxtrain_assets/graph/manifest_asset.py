@@ -15,6 +15,7 @@ from mindxtrain_assets.core.files import to_json
 from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.graph.markdown import table
+from mindxtrain_assets.graph.metadata import Metadata
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
@@ -49,14 +50,10 @@ def manifest(context: AssetExecutionContext, store: StoreResource) -> Materializ
             written, findings = verify(path)
         else:
             recipe = run.recipe()
-            written = build_manifest(
-                run.path, {name: run.current(name, recipe) for name in STAGES}, head_commit()
-            )
+            written = build_manifest(run.path, {name: run.current(name, recipe) for name in STAGES}, head_commit())
             findings = verify_manifest(path, written)
         if problems := findings.problems():
-            raise MismatchError(
-                f"{run.name} does not verify: {some(problems)}. Restore or remove these files."
-            )
+            raise MismatchError(f"{run.name} does not verify: {some(problems)}. Restore or remove these files.")
         if not reused:
             run.seal(to_json(written.model_dump(mode="json")))
         current.log("reused" if reused else "done")
@@ -64,7 +61,7 @@ def manifest(context: AssetExecutionContext, store: StoreResource) -> Materializ
 
     assert written.lineage
     assets = written.lineage.assets
-    metadata = {
+    metadata: Metadata = {
         "digests": table(
             ["asset", "BLAKE3", "made from"],
             [(n, r.digest, ", ".join(r.cause.inputs)) for n, r in assets.items()],

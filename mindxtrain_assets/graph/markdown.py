@@ -21,9 +21,7 @@ def code(text: str, most: int = 1500) -> str:
 def _cell(value: object) -> str:
     text = " ".join(redact(str(value)).split())[:300]
     # Escaping does not stop an address from becoming a link; a word joiner does.
-    return _PUNCTUATION.sub(
-        r"\\\g<0>", re.sub(r"(?i)(://|www\.|@)", lambda m: "\u2060".join(f"{m[0]}") + "\u2060", text)
-    )
+    return _PUNCTUATION.sub(r"\\\g<0>", re.sub(r"(?i)(://|www\.|@)", lambda m: "\u2060".join(m[0]) + "\u2060", text))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> MetadataValue:
@@ -43,6 +41,4 @@ def line_chart(points: Sequence[tuple[float, float]], label: str) -> MetadataVal
         f'<g text-anchor="end"><text x="44" y="24">{top:.3g}</text><text x="44" y="224">0</text>'
         f'<text x="595" y="238">step {right:g}</text><text x="595" y="24">last {points[-1][1]:.4f}</text></g></svg>'
     )
-    return MetadataValue.md(
-        f"![{label}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
-    )
+    return MetadataValue.md(f"![{label}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})")

@@ -56,11 +56,7 @@ def _base_model(path: Path, summary: Metadata) -> Metadata:
 
 def _corpus(path: Path, summary: Metadata) -> Metadata:
     samples = [
-        code(
-            "\n\n".join(
-                [f"row {row['row_id']}", *(f"[{m['role']}]\n{m['content']}" for m in row["messages"])]
-            )
-        )
+        code("\n\n".join([f"row {row['row_id']}", *(f"[{m['role']}]\n{m['content']}" for m in row["messages"])]))
         for row in islice(read_side(path, "train"), 3)
     ]
     splits = [(split, counts["rows"], counts["prompts"]) for split, counts in summary["splits"].items()]
@@ -82,9 +78,7 @@ def _shards(path: Path, summary: Metadata) -> Metadata:
 
 
 def _plan(path: Path, summary: Metadata) -> Metadata:
-    timings = [
-        (timing.label, timing.median_ms, timing.iterations) for timing in read_plan(path).probe_timings
-    ]
+    timings = [(timing.label, timing.median_ms, timing.iterations) for timing in read_plan(path).probe_timings]
     return {"probe": table(["candidate", "median ms", "runs"], timings)} if timings else {}
 
 
@@ -96,9 +90,7 @@ def _checkpoint(path: Path, summary: Metadata) -> Metadata:
 def _evaluation(path: Path, summary: Metadata) -> Metadata:
     header, *rows = report.table(summary)
     fields = read_json(path / report.REPORT)["fields"]
-    by_field = [
-        [name, *(figure(fields[who].get(name)) for who in report.CONTENDERS)] for name in fields["new"]
-    ]
+    by_field = [[name, *(figure(fields[who].get(name)) for who in report.CONTENDERS)] for name in fields["new"]]
     answers = [
         code(
             "\n\n".join(
@@ -153,9 +145,7 @@ _DETAILS: dict[str, Callable[[Path, Metadata], Metadata]] = {
 def describe(run: RunFolder, made: Materialized) -> Metadata:
     record, asset = made.record, made.record.cause.asset
     shown = _DETAILS[asset](run.of(asset), record.summary) if asset in _DETAILS else {}
-    shown |= {
-        key.replace("_", " "): v for key, v in record.summary.items() if isinstance(v, str | int | float)
-    }
+    shown |= {key.replace("_", " "): v for key, v in record.summary.items() if isinstance(v, str | int | float)}
     if record.notes:
         shown["notes"] = MetadataValue.md(code("\n".join(record.notes), most=5000))
     if record.cause.inputs:

@@ -30,9 +30,7 @@ def for_checkpoint(recipe: Recipe) -> dict[str, str]:
     if not (folder := recipe.train.import_checkpoint):
         return {}
     if not any(Path(folder, name).is_file() for name in ("adapter_config.json", "config.json")):
-        raise InputError(
-            f"{folder} holds neither adapter_config.json nor config.json. Give a checkpoint folder."
-        )
+        raise InputError(f"{folder} holds neither adapter_config.json nor config.json. Give a checkpoint folder.")
     return {"the imported checkpoint": digest_directory(Path(folder))}
 
 

@@ -35,9 +35,7 @@ class RecipeChoice(Config):
         description=f"A recipe file, or one of: {', '.join(built_in_names())}. "
         "Empty keeps the generation's recipe, or gives a new generation the default one.",
     )
-    data: str = Field(
-        default="", description="mindX's data/memory folder, or JSONL files. Empty keeps the recipe's."
-    )
+    data: str = Field(default="", description="mindX's data/memory folder, or JSONL files. Empty keeps the recipe's.")
     overrides: list[str] = Field(default=[], description="Changes to the recipe, each as dotted.key=value.")
     recipe_yaml: str = Field(default="", description="A whole recipe as text, in place of `recipe`.")
 
@@ -47,16 +45,14 @@ class RecipeChoice(Config):
         if self.recipe_yaml:
             return parse_recipe(self.recipe_yaml, "recipe_yaml", changes)
         own = run.of("recipe") if run.of("recipe").exists() else None
-        return load_recipe(
-            self.recipe or own or os.environ.get("MINDXTRAIN_RECIPE") or DEFAULT_RECIPE, changes
-        )
+        return load_recipe(self.recipe or own or os.environ.get("MINDXTRAIN_RECIPE") or DEFAULT_RECIPE, changes)
 
 
 @asset(partitions_def=generations, group_name="inputs", kinds={"yaml"})
 def recipe(
     context: AssetExecutionContext, config: RecipeChoice, store: StoreResource, executor: ExecutorResource
 ) -> MaterializeResult:
-    """The resolved recipe, with every default written out. Choose one in the Launchpad."""
+    """The resolved recipe, with every default written out. Choose one in this asset's config."""
     with step(context, store, "recipe") as current:
         run = current.run
         chosen = config.resolve(run)
@@ -96,9 +92,7 @@ def dream_snapshot(
     with step(context, store, "dream_snapshot") as current:
         chosen = current.run.recipe()
         with current.run.workspace() as work:
-            root: Path = (
-                write_sample_corpus(work) if chosen.data.source == "synthetic" else data_root(chosen.data)
-            )
+            root: Path = write_sample_corpus(work) if chosen.data.source == "synthetic" else data_root(chosen.data)
             files = store.ingest(find_files(chosen.data, root), work)
         outside = {"the source files": digest_json(files)}
         given = {"files": files, "blobs": str(store.blobs)}

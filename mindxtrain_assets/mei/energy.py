@@ -12,9 +12,7 @@ class EnergyMeter:
         self.microjoules = 0
         try:
             # A package's counter includes those of its sub-zones, and `psys` includes the packages.
-            zones = [
-                zone for zone in powercap.glob("intel-rapl:*") if _text(zone, "name").startswith("package")
-            ]
+            zones = [zone for zone in powercap.glob("intel-rapl:*") if _text(zone, "name").startswith("package")]
             self.ranges = {zone: int(_text(zone, "max_energy_range_uj")) for zone in zones}
             self.last = self._read()
         except (OSError, ValueError):

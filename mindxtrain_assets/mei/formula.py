@@ -27,9 +27,7 @@ SEALED: Bands = {
     "knowledge_code": (0.20, {"mmlu_pro": (0.10, 0.75), "bigcodebench_hard_pass1": (0, 0.45)}),
 }
 PROVISIONAL: Bands = {
-    name: (weight + SEALED["agentic"][0] / 3, pool)
-    for name, (weight, pool) in SEALED.items()
-    if name != "agentic"
+    name: (weight + SEALED["agentic"][0] / 3, pool) for name, (weight, pool) in SEALED.items() if name != "agentic"
 }
 LOCAL: Bands = {
     "form": (0.5, {"valid_json": (0, 1), "clean_stop": (0, 1)}),
@@ -101,9 +99,7 @@ def score(record: Record) -> Score:
     }
     notes = []
     if bands is LOCAL:
-        notes.append(
-            "Profile local: quality comes from the hold-out tasks. Not comparable with standard scores."
-        )
+        notes.append("Profile local: quality comes from the hold-out tasks. Not comparable with standard scores.")
     elif bands is PROVISIONAL:
         notes.append("Provisional: the agentic band is left out and its weight is shared among the others.")
     if joules is None:
@@ -124,18 +120,12 @@ def score(record: Record) -> Score:
 def basis(record: Record) -> Basis:
     missing = ["energy"] if record.energy_j_per_useful_token is None else []
     if isinstance(record, LocalRecord):
-        tiers = ",".join(
-            str(size) for size in sorted(tier.context_tokens for tier in record.tier_measurements)
-        )
+        tiers = ",".join(str(size) for size in sorted(tier.context_tokens for tier in record.tier_measurements))
         like = f"local; tiers {tiers}; {','.join(sorted(record.quality_raw))}; {'no ' * bool(missing)}energy"
         missing += [f"context tier {size}" for size in record.tiers_left_out]
         return Basis(profile="local", like=like, not_measured=tuple(missing))
-    missing += [
-        f"context tier {tier.context_tokens}" for tier in record.tier_measurements if not tier.ttg_tok_s
-    ]
-    missing += [
-        name for _, pool in _bands_for(record).values() for name in pool if name not in record.quality_raw
-    ]
+    missing += [f"context tier {tier.context_tokens}" for tier in record.tier_measurements if not tier.ttg_tok_s]
+    missing += [name for _, pool in _bands_for(record).values() for name in pool if name not in record.quality_raw]
     return Basis(not_measured=tuple(missing))
 
 

@@ -60,13 +60,9 @@ class History:
 def refusals(score: Score, champion: Entry | None) -> list[str]:
     """Every condition of the gate that fails."""
     reasons = [f"composite {score.composite:.3f} is below 0.55"] if score.composite < 0.55 else []
-    reasons += [
-        f"{name} {value:.3f} is below 0.30" for name in WEIGHTS if (value := getattr(score, name)) < 0.30
-    ]
+    reasons += [f"{name} {value:.3f} is below 0.30" for name in WEIGHTS if (value := getattr(score, name)) < 0.30]
     if not score.mab_provisional and (agentic := score.quality_bands.get("agentic", 0.0)) < 0.50:
         reasons.append(f"the agentic band {agentic:.3f} is below 0.50")
     if champion and score.composite <= champion.score.composite:
-        reasons.append(
-            f"composite {score.composite:.3f} is not above the champion's {champion.score.composite:.3f}"
-        )
+        reasons.append(f"composite {score.composite:.3f} is not above the champion's {champion.score.composite:.3f}")
     return reasons

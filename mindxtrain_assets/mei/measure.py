@@ -64,9 +64,7 @@ class Bench:
     def request(self, context: int, rows: int = 1) -> tuple[list[float], list[int]]:
         """When each token came, and the first row's tokens."""
         length = min(context, (self.task["context"] or sys.maxsize) - self.task["new_tokens"])
-        prompt = torch.tensor(
-            [list(islice(self.text, length)) for _ in range(rows)], device=self.model.device
-        )
+        prompt = torch.tensor([list(islice(self.text, length)) for _ in range(rows)], device=self.model.device)
         watch = _Stopwatch()
         output = self.model.generate(
             prompt,
@@ -104,9 +102,7 @@ class Bench:
 
     def point(self, rows: int) -> Point:
         runs = [self.request(CONCURRENCY_PROMPT, rows)[0] for _ in range(self.task["requests"])]
-        good = [
-            t[0] <= GOOD_TTFT_SECONDS and (t[-1] - t[0]) / (len(t) - 1) <= GOOD_TPOT_SECONDS for t in runs
-        ]
+        good = [t[0] <= GOOD_TTFT_SECONDS and (t[-1] - t[0]) / (len(t) - 1) <= GOOD_TPOT_SECONDS for t in runs]
         return Point(
             concurrency=rows,
             aggregate_throughput_tok_s=rows * sum(map(len, runs)) / sum(times[-1] for times in runs),
@@ -122,9 +118,7 @@ def measure(task: dict[str, Any]) -> dict[str, Any]:
     joules = bench.meter.joules if on_cpu else None
     return {
         "tier_measurements": tiers,
-        "peak_memory_gb": (
-            peak_memory_bytes() if on_cpu else torch.cuda.max_memory_allocated(bench.model.device)
-        )
+        "peak_memory_gb": (peak_memory_bytes() if on_cpu else torch.cuda.max_memory_allocated(bench.model.device))
         / 1e9,
         "kv_cache_gb": bench.cache_bytes / 1e9,
         "energy_j_per_useful_token": joules and joules / bench.metered_tokens,

@@ -40,9 +40,7 @@ def tiers_to_measure(settings: Mei, context: int | None) -> list[int]:
 
 def quality_raw(settings: Mei, scores: Mapping[str, float]) -> dict[str, float]:
     if settings.profile == "standard":
-        measured = {
-            name: scores[key] for name, keys in _FROM_HARNESS.items() for key in keys[::-1] if key in scores
-        }
+        measured = {name: scores[key] for name, keys in _FROM_HARNESS.items() for key in keys[::-1] if key in scores}
         return {str(name): value for name, value in settings.quality_raw.items()} | measured
     raw = {}
     for metric in ("valid_json", "clean_stop", "field_accuracy", "text_similarity"):

@@ -21,9 +21,7 @@ class Latency(Frozen):
 
     @model_validator(mode="after")
     def _is_ordered(self) -> Self:
-        if not (
-            self.p50_ms <= self.p95_ms <= self.p99_ms and self.ci_low_p95 <= self.p95_ms <= self.ci_high_p95
-        ):
+        if not (self.p50_ms <= self.p95_ms <= self.p99_ms and self.ci_low_p95 <= self.p95_ms <= self.ci_high_p95):
             raise ValueError("needs p50_ms <= p95_ms <= p99_ms and ci_low_p95 <= p95_ms <= ci_high_p95")
         return self
 
@@ -117,8 +115,4 @@ def read_record(path: Path) -> Record:
         is_local = json.loads(path.read_bytes())["profile"] == "local"
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         is_local = False  # Reading it as a standard record names what is wrong.
-    return (
-        read_model(LocalRecord, path, "MEI record")
-        if is_local
-        else read_model(StandardRecord, path, "MEI record")
-    )
+    return read_model(LocalRecord, path, "MEI record") if is_local else read_model(StandardRecord, path, "MEI record")

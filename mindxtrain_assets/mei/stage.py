@@ -58,9 +58,7 @@ def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict
         "hardware": {
             "cpu_sku": machine.cpu,
             "simd_class": " ".join(machine.simd),
-            "gpu_sku": ""
-            if execution.device == "cpu"
-            else machine.gpus[int(execution.device.partition(":")[2])],
+            "gpu_sku": "" if execution.device == "cpu" else machine.gpus[int(execution.device.partition(":")[2])],
             "os_kernel": machine.os,
         },
         "engine": {
@@ -78,9 +76,7 @@ def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict
         return StandardRecord(
             **fields, concurrency=concurrency, kv_cache_gb_at_32k=cache_gb, mab_provisional=provisional
         )
-    left_out = set(settings.context_tiers) - {
-        tier["context_tokens"] for tier in measured["tier_measurements"]
-    }
+    left_out = set(settings.context_tiers) - {tier["context_tokens"] for tier in measured["tier_measurements"]}
     return LocalRecord(**fields, tiers_left_out=tuple(sorted(left_out)))
 
 

@@ -35,9 +35,7 @@ class ChatEncoder:
         try:
             self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
         except (OSError, ValueError, TypeError) as error:
-            raise InputError(
-                f"model.name: cannot load the tokenizer in {folder}: {first_line(error)}"
-            ) from None
+            raise InputError(f"model.name: cannot load the tokenizer in {folder}: {first_line(error)}") from None
         self.uses_chatml = not self.tokenizer.chat_template
         if self.uses_chatml:
             self.tokenizer.chat_template = CHATML
@@ -111,7 +109,5 @@ def _called(message: Message) -> Iterator[str]:
 
 
 def _offered(conversation: Conversation) -> Iterator[str]:
-    functions = (
-        tool.get("function", tool) for tool in conversation.get("tools", ()) if isinstance(tool, dict)
-    )
+    functions = (tool.get("function", tool) for tool in conversation.get("tools", ()) if isinstance(tool, dict))
     return (str(function.get("name", "")) for function in functions if isinstance(function, dict))

@@ -43,7 +43,5 @@ def fit(rows: Iterable[Row], encoder: ChatEncoder, limit: int) -> Fitted:
                 fitted.rows.append((row, sequences))
                 continue
             cause, reason = TOO_LONG, f"{length} tokens, and the limit is {limit}"
-        fitted.set_aside.append(
-            {"row_id": row["row_id"], **row["sources"][0], "cause": cause, "reason": reason}
-        )
+        fitted.set_aside.append({"row_id": row["row_id"], **row["sources"][0], "cause": cause, "reason": reason})
     return fitted

@@ -48,9 +48,7 @@ def run(job: Job) -> Outcome:
         trees = list(pack(sequences, sum(len(tree.tokens) for tree in trees) // wanted))
     job.output.mkdir()
     paths = write_shards(trees, job.output, wanted)
-    shards = [
-        {"path": path.relative_to(job.staging).as_posix(), "blake3": digest_file(path)} for path in paths
-    ]
+    shards = [{"path": path.relative_to(job.staging).as_posix(), "blake3": digest_file(path)} for path in paths]
     write_json(job.staging / "dataset_manifest.json", {"schema_version": "2", "shards": shards})
 
     summary = {

@@ -50,9 +50,7 @@ def _fill(waiting: list[list[Row]], rows_per_step: int) -> list[Sequence]:
     return list(chain.from_iterable(step))
 
 
-def plan_steps(
-    sequences: Iterable[Sequence], rows_per_step: int, epochs: int, seed: int
-) -> list[list[Sequence]]:
+def plan_steps(sequences: Iterable[Sequence], rows_per_step: int, epochs: int, seed: int) -> list[list[Sequence]]:
     """Every row once an epoch. Each step has `rows_per_step` rows, but for an epoch's last."""
     subtrees = _subtrees(_rows(sequences), max(rows_per_step // 2, min(rows_per_step, 4)))
     rng = random.Random(seed)

@@ -52,9 +52,7 @@ def common_length(one: tuple[int, ...] | str, other: tuple[int, ...] | str) -> i
 
 
 def in_tree_order(sequences: Iterable[Sequence]) -> list[Sequence]:
-    return sorted(
-        sequences, key=lambda sequence: (sequence.tokens[:-1], sequence.tokens[-1], sequence.row_id)
-    )
+    return sorted(sequences, key=lambda sequence: (sequence.tokens[:-1], sequence.tokens[-1], sequence.row_id))
 
 
 def build_tree(sequences: Iterable[Sequence]) -> Tree:
@@ -75,7 +73,8 @@ def pack(sequences: Iterable[Sequence], max_tokens: int) -> Iterator[Tree]:
     # cost[end]: tokens repeated by the best cutting of ordered[:end]; each cut also costs one.
     cost, cut = [0], [0]
     for end in range(1, len(ordered) + 1):
-        options, size = [], 0
+        options: list[tuple[int, int]] = []
+        size = 0
         for start in reversed(range(end)):
             size += added[start]
             if options and size + shared[start] > max_tokens:

@@ -32,9 +32,7 @@ def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, 
         "base_model": pin.name,
         "rocm_version": machine.rocm_version,
         "gfx_arch": machine.gpu_arch,
-        "blake3": Digests(
-            **{key: digest_of_path(path, files) for key, path in HASHED_PATHS.items()}
-        ).model_dump(),
+        "blake3": Digests(**{key: digest_of_path(path, files) for key, path in HASHED_PATHS.items()}).model_dump(),
         "eval_summary": read_json(run / STAGES["eval_report"].paths[0] / "report.json")["scores"]["new"],
     }
     lineage = {

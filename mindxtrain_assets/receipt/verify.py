@@ -36,9 +36,7 @@ def _field_breaks(run: Path, manifest: Manifest, records: Mapping[str, Record]) 
     top, lineage = derived_fields(run, records)
     yield from (f"{key}: differs from the run's files" for key in top if top[key] != stated[key])
     yield from (
-        f"lineage.{key}: differs from the run's files"
-        for key in lineage
-        if lineage[key] != stated["lineage"][key]
+        f"lineage.{key}: differs from the run's files" for key in lineage if lineage[key] != stated["lineage"][key]
     )
     recipe = load_recipe(run / HASHED_PATHS["config_yaml"]).flat()
     for name, record in records.items():
@@ -70,9 +68,8 @@ def verify_manifest(path: Path, manifest: Manifest, config: Path | None = None) 
     findings.files_checked = len(actual)
     for key, name in HASHED_PATHS.items():
         findings.checks[key] = digest_of_path(name, actual) == getattr(manifest.blake3, key)
-    findings.checks["dataset"] &= not any(
-        n.startswith("shards/") for names in differences.values() for n in names
-    )  # type: ignore[operator]
+    if any(name.startswith("shards/") for names in differences.values() for name in names):
+        findings.checks["dataset"] = False
     findings.broken += _chain_breaks(records)
     findings.broken += [f"{name}: is not in the manifest" for name in STAGES if name not in records]
     if not findings.problems():
@@ -81,13 +78,9 @@ def verify_manifest(path: Path, manifest: Manifest, config: Path | None = None) 
         except (InputError, OSError, KeyError, TypeError, ValueError):
             findings.broken.append("the files that the manifest lists do not make up a generation")
     if config and findings.checks["config_yaml"]:
-        keys = differing_keys(
-            load_recipe(config).flat(), load_recipe(run / HASHED_PATHS["config_yaml"]).flat()
-        )
+        keys = differing_keys(load_recipe(config).flat(), load_recipe(run / HASHED_PATHS["config_yaml"]).flat())
         if keys:
-            findings.notes.append(
-                f"The run's own snapshot was verified. {config} differs in {', '.join(keys)}."
-            )
+            findings.notes.append(f"The run's own snapshot was verified. {config} differs in {', '.join(keys)}.")
     return findings
 
 

@@ -23,9 +23,7 @@ def _recipe_file(run: Path, manifest: Manifest, given: Path | None) -> Path | No
         return snapshot
     if given or (run.parent.name, run.parent.parent.name) != ("runs", "out"):
         return given
-    nearby = sorted(
-        path for ending in ("yaml", "yml") for path in run.parents[2].glob(f"*.{ending}") if path.is_file()
-    )
+    nearby = sorted(path for ending in ("yaml", "yml") for path in run.parents[2].glob(f"*.{ending}") if path.is_file())
     same = (path for path in nearby if digest_file(path) == manifest.blake3.config_yaml)
     return next(same, None) or next((path for path in nearby if _names_run(path, manifest.run_id)), None)
 
@@ -61,9 +59,7 @@ def verify_v1(run: Path, manifest: Manifest, config: Path | None) -> Findings:
         expected, path = getattr(manifest.blake3, key), recipe if key == "config_yaml" else run / name
         if path is None:
             findings.checks[key] = None
-            findings.notes.append(
-                "The recipe was not checked: the run has no snapshot. Pass --config RECIPE."
-            )
+            findings.notes.append("The recipe was not checked: the run has no snapshot. Pass --config RECIPE.")
         elif not expected:
             findings.checks[key] = True
         elif not path.exists():
@@ -77,9 +73,7 @@ def verify_v1(run: Path, manifest: Manifest, config: Path | None) -> Findings:
             findings.checks[key] = (digest_listing(files) if path.is_dir() else digest_file(path)) == expected
             if not findings.checks[key]:
                 whole = "/ (1.x hashed the folder as a whole, so the file cannot be named)" * path.is_dir()
-                findings.changed.append(
-                    f"{path.relative_to(run) if path.is_relative_to(run) else path}{whole}"
-                )
+                findings.changed.append(f"{path.relative_to(run) if path.is_relative_to(run) else path}{whole}")
     if manifest.blake3.dataset and findings.checks["dataset"]:
         findings.checks["dataset"] = _check_shards(run, findings)
     if manifest.blake3.attempt_diff:

@@ -12,9 +12,7 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
     data, quantize = recipe.data, recipe.quantize
     idle = {
         ("hardware.name", "hardware.gfx_arch", "hardware.expected_hbm_gb"): "the hardware is detected",
-        (
-            "autotune.plan_path",
-        ): "the plan is stored with the generation; autotune.use_plan names one to obey",
+        ("autotune.plan_path",): "the plan is stored with the generation; autotune.use_plan names one to obey",
         ("data.dedupe",): "only exact duplicates are removed",
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
         ("train.fsdp",): "training runs on one device",
@@ -68,9 +66,7 @@ def idle_keys(recipe: Recipe) -> list[str]:
         if (keys := [key for key in changed if is_under(key, *sections)])
     ]
     if not recipe.train.backend.startswith("trl_"):
-        notes.append(
-            f"train.backend: {recipe.train.backend} is not launched; mindxtrain's TRL engine trains."
-        )
+        notes.append(f"train.backend: {recipe.train.backend} is not launched; mindxtrain's TRL engine trains.")
     return notes
 
 

@@ -55,9 +55,7 @@ def _assign(tree: dict[str, Any], dotted: str, value: Any) -> None:
 def parse_recipe(text: str, name: str, overrides: Mapping[str, Any] | None = None) -> Recipe:
     document = YamlTree(text, name)
     if not isinstance(document.value, dict):
-        raise InputError(
-            f"{name}: a recipe is a YAML mapping with meta, model and data. See `mindxtrain init`."
-        )
+        raise InputError(f"{name}: a recipe is a YAML mapping with meta, model and data. See `mindxtrain init`.")
     for key, value in (overrides or {}).items():
         _assign(document.value, key, value)
 

@@ -24,9 +24,9 @@ class Meta(Frozen):
 
 class Hardware(Frozen):
     name: Literal["mi300x", "mi325x", "mi350x", "mi355x", "consumer_gpu", "local"] = "mi300x"
-    gfx_arch: Literal[
-        "gfx900", "gfx90c", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1103"
-    ] = "gfx942"
+    gfx_arch: Literal["gfx900", "gfx90c", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1103"] = (
+        "gfx942"
+    )
     gpus: Literal[0, 1, 8] = 1
     gpu_index: int = Field(0, ge=0)
     expected_hbm_gb: int = Field(192, ge=8)

@@ -35,9 +35,7 @@ class _Adapter(Frozen):
 
 class Lora(_Adapter):
     kind: Literal["lora"]
-    target_modules: tuple[Text, ...] = Field(
-        (*ATTENTION_MODULES, "gate_proj", "up_proj", "down_proj"), min_length=1
-    )
+    target_modules: tuple[Text, ...] = Field((*ATTENTION_MODULES, "gate_proj", "up_proj", "down_proj"), min_length=1)
 
 
 class QLora(_Adapter):

@@ -28,9 +28,7 @@ class YamlTree:
                 f"{name}:{line}: not valid YAML: {error.problem}. Check indentation (spaces only) and quotes."
             ) from None
         except (yaml.YAMLError, RecursionError):
-            raise InputError(
-                f"{name}: not YAML text. Give a recipe such as `mindxtrain init` writes."
-            ) from None
+            raise InputError(f"{name}: not YAML text. Give a recipe such as `mindxtrain init` writes.") from None
         self.value = None if node is None else self._read(node, (), 0)
 
     def _read(self, node: yaml.Node, at: Location, depth: int) -> Any:

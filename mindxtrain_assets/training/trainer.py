@@ -50,7 +50,7 @@ def _arguments(recipe: Recipe, execution: Execution, steps: int, scratch: Path) 
         warmup_steps=warmup,
         # The model is already in the plan's dtype, with checkpointing as the plan says.
         bf16=False,
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
         logging_steps=recipe.train.logging_steps,
         logging_nan_inf_filter=False,
         save_strategy="no",

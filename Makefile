@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install run ui test test-slow lint lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+run: $(INSTALLED)
+	$(BIN)/mindxtrain run $(ARGS)
+
+ui: $(INSTALLED)
+	$(BIN)/mindxtrain ui $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -m "not slow" $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -m slow $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock:
+	sed -n 1p requirements.txt > requirements.new
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' >> requirements.new
+	mv requirements.new requirements.txt

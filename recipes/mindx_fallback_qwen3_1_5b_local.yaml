@@ -1,0 +1,50 @@
+# Dreams and evolutions on one local GPU, or on the CPU where there is none.
+meta:
+  project: mindx
+  run_name: mindx_fallback_qwen3_1_5b_local
+hardware:
+  name: consumer_gpu
+  gfx_arch: gfx1100
+  gpus: 1
+  expected_hbm_gb: 16
+autotune:
+  enabled: false
+model:
+  name: HuggingFaceTB/SmolLM2-135M
+  attn_implementation: eager
+  torch_dtype: float32
+data:
+  source: mindx_dreams
+  path: data/memory
+  include_evolutions: true
+  max_samples: 512
+  seq_len: 1024
+  eval_split: 0.1
+train:
+  backend: trl_local
+  method:
+    kind: lora
+    target_modules: [q_proj, k_proj, v_proj, o_proj]
+  optimizer:
+    name: adamw_torch
+    lr: 1.0e-4
+  schedule:
+    epochs: 2
+  batch:
+    per_device: 4
+    grad_accum: 2
+  precision: float32
+  gradient_checkpointing: false
+  cpu_throttle:
+    percent: 50
+    nice_level: 10
+  env: {}
+quantize:
+  enabled: false
+  scheme: none
+serve:
+  reasoning_parser: none
+  tool_call_parser: none
+  max_model_len: 2048
+publish:
+  enabled: false

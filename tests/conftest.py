@@ -1,0 +1,74 @@
+import shutil
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, settings
+
+from mindxtrain_assets.corpus.synthetic import write_sample_corpus
+from tests.support import Program, save_model
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model_dir(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def dreams(tmp_path_factory):
+    return write_sample_corpus(tmp_path_factory.mktemp("dreams"))
+
+
+@pytest.fixture(scope="session")
+def recipe_file(tmp_path_factory, model_dir, dreams):
+    path = tmp_path_factory.mktemp("recipe") / "tiny.yaml"
+    recipe = {
+        "meta": {"project": "tests", "run_name": "tiny"},
+        "hardware": {"gpus": 0},
+        "autotune": {"budget_seconds": 10},
+        "model": {"name": str(model_dir)},
+        "data": {"source": "mindx_dreams", "path": str(dreams), "seq_len": 512, "max_samples": 48},
+        "train": {
+            "backend": "trl_cpu",
+            "optimizer": {"lr": 0.01},
+            "schedule": {"epochs": 2},
+            "batch": {"per_device": 4, "grad_accum": 2},
+            "gradient_checkpointing": False,
+        },
+        "eval": {"holdout": {"max_prompts": 6, "max_new_tokens": 12}},
+        "mei": {"context_tiers": [32, 4096], "requests": 2, "new_tokens": 4},
+    }
+    path.write_text(yaml.safe_dump(recipe))
+    return path
+
+
+@pytest.fixture(scope="session")
+def cli(tmp_path_factory):
+    """One home for the session, so that generations reuse each other's artifacts. Its path is awkward."""
+    return Program(tmp_path_factory.mktemp("it's a höme"))
+
+
+@pytest.fixture(scope="session")
+def first(cli, recipe_file):
+    """What `run --json` printed for the finished generation `tiny`. Tests must not change its folder."""
+    return cli("run", recipe_file, "--json").json
+
+
+@pytest.fixture(scope="session")
+def first_folder(cli, first):
+    return cli.run_folder("tiny")
+
+
+@pytest.fixture
+def run_copy(first_folder, tmp_path):
+    copy = shutil.copytree(first_folder, tmp_path / "elsewhere", copy_function=shutil.copyfile)
+    return copy

@@ -1,0 +1,130 @@
+"""Prefix trees give what unpacked rows give."""
+
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mindxtrain_assets.engine.adapter import add_adapter
+from mindxtrain_assets.engine.architectures import TREE_SAFE, Traits, traits_of
+from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.engine.runner import make_runner
+from mindxtrain_assets.packing.tree import Sequence
+from mindxtrain_assets.recipe.train import Lora
+from tests.strategies import forests
+from tests.support import tiny_config, tiny_model
+
+SLIDING = {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}
+MODELS = {
+    "llama": ("llama", {}),
+    "llama with biases": ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": False}),
+    "mistral": ("mistral", {"sliding_window": 5}),
+    "qwen2": ("qwen2", SLIDING),
+    "qwen3": ("qwen3", SLIDING | {"head_dim": 32}),
+}
+TREE_PATHS = ["tree_fused", "tree_segments", "tree_dense"]
+ROWS = [
+    Sequence("a", (5, 6, 7, 8, 9, 10, 2), 4),
+    Sequence("b", (5, 6, 7, 8, 11, 2), 4),
+    Sequence("c", (5, 6, 12, 13, 14, 15, 16, 17, 18, 2), 8),
+]
+
+
+@cache
+def adapted(name, checkpointing=False, **lora):
+    """Every weight is random: a zero B factor, bias or unit norm would hide a wrong term."""
+    model_type, changes = MODELS[name]
+    model = add_adapter(
+        tiny_model(model_type, **changes),
+        Lora(kind="lora", r=4, **lora),
+        Execution(gradient_checkpointing=checkpointing),
+    )
+    with torch.no_grad():
+        for key, parameter in model.named_parameters():
+            if "lora_B" in key or parameter.dim() == 1:
+                parameter.add_(0.05 * torch.randn_like(parameter))
+    return model.train()
+
+
+def gradients(model):
+    found = torch.cat([p.grad.flatten() for p in model.parameters() if p.requires_grad])
+    model.zero_grad()
+    return found
+
+
+def unpacked(model, sequences):
+    """Stock Transformers, a row at a time, with its own label shifting and loss."""
+    model.get_base_model().set_attn_implementation("eager")
+    total, count = 0, sum(sequence.answer_length for sequence in sequences)
+    for sequence in sequences:
+        tokens = torch.tensor([sequence.tokens])
+        labels = tokens.masked_fill(torch.arange(tokens.shape[1]) < sequence.answer_start, -100)
+        loss = model(input_ids=tokens, labels=labels, use_cache=False).loss * sequence.answer_length / count
+        loss.backward()
+        total += loss.item()
+    return total, gradients(model)
+
+
+def assert_same_as_unpacked(model, sequences, execution):
+    loss, expected = unpacked(model, sequences)
+    assert make_runner(model, execution).backward(sequences).item() == pytest.approx(loss, rel=1e-5)
+    assert (gradients(model) - expected).norm() <= 2e-5 * expected.norm()
+
+
+def test_every_architecture_called_safe_is_tested_here():
+    assert set(TREE_SAFE) == {model_type for model_type, _ in MODELS.values()}
+
+
+@pytest.mark.parametrize("path", TREE_PATHS)
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=15)
+@given(sequences=forests(), pack_tokens=st.sampled_from([8, 1024]))
+def test_float32_gradients_equal_those_of_unpacked_rows(name, path, sequences, pack_tokens):
+    assert_same_as_unpacked(adapted(name), sequences, Execution(attention_path=path, pack_tokens=pack_tokens))
+
+
+@pytest.mark.parametrize("path", [*TREE_PATHS, "isolated"])
+def test_checkpointing_changes_no_gradient(path):
+    execution = Execution(attention_path=path, gradient_checkpointing=True)
+    assert_same_as_unpacked(adapted("qwen3", checkpointing=True), ROWS, execution)
+
+
+@pytest.mark.parametrize("path", TREE_PATHS)
+def test_rows_longer_than_a_block_or_chunk(path, monkeypatch):
+    monkeypatch.setattr("mindxtrain_assets.engine.loss.CHUNK_VALUES", 1)
+    tokens = torch.randint(3, 600, (900,), generator=torch.Generator().manual_seed(0)).tolist()
+    rows = [Sequence("a", tuple(tokens[:600]), 10), Sequence("b", (*tokens[:300], *tokens[600:]), 290)]
+    assert_same_as_unpacked(adapted("qwen2"), rows, Execution(attention_path=path))
+
+
+@pytest.mark.parametrize("path", TREE_PATHS)
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=4)
+@given(sequences=forests())
+def test_scores_and_answers_equal_those_of_stock_generation(name, path, sequences):
+    model, stop = adapted(name).eval(), range(0, 640, 5)
+    model.get_base_model().set_attn_implementation("eager")
+    expected = make_runner(model, Execution(attention_path="isolated")).score_and_answer(sequences, stop, 8)
+    found = make_runner(model, Execution(attention_path=path, pack_tokens=16)).score_and_answer(sequences, stop, 8)
+    model.train()
+    assert found.answers == expected.answers
+    assert found.losses == pytest.approx(expected.losses, rel=1e-4)
+
+
+@pytest.mark.parametrize("path", TREE_PATHS)
+def test_changing_one_row_of_a_pack_leaves_the_others_alone(path):
+    runner = make_runner(adapted("llama"), Execution(attention_path=path))
+    changed = Sequence("a", (5, 6, 7, 8, 3, 4, 2), 4)
+    before, after = runner.score(ROWS), runner.score([changed, *ROWS[1:]])
+    assert [after[row] for row in ROWS[1:]] == pytest.approx([before[row] for row in ROWS[1:]], rel=1e-6)
+    assert after[changed] != pytest.approx(before[ROWS[0]])
+
+
+def test_architectures_that_could_mix_rows_are_named():
+    assert traits_of(tiny_config("qwen3")) == Traits(can_fuse=True)
+    assert traits_of(tiny_config(hidden_act="gelu")) == Traits(can_fuse=False)
+    assert "qwen3_next" in traits_of(tiny_config("qwen3_next")).unsafe_for_trees
+    dynamic = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
+    assert "rotary" in traits_of(tiny_config(rope_parameters=dynamic)).unsafe_for_trees

@@ -1,0 +1,111 @@
+"""The operator's path through the real Dagster UI, in headless Chromium."""
+
+import contextlib
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import PROGRAM, REPOSITORY, Program
+
+pytestmark = pytest.mark.slow
+QUIET_BROWSER = [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync",
+]  # fmt: skip
+
+
+@contextlib.contextmanager
+def serving(command, environment, stop):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    address = f"http://127.0.0.1:{port}"
+    server = subprocess.Popen(
+        [*command, "--port", str(port)],
+        env=environment,
+        cwd=REPOSITORY,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        for _ in range(180):
+            assert server.poll() is None
+            with contextlib.suppress(OSError):
+                urllib.request.urlopen(f"{address}/server_info", timeout=5).close()
+                break
+            time.sleep(1)
+        yield address
+    finally:
+        server.send_signal(stop)
+        server.wait(120)
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+        tab = browser.new_page(viewport={"width": 1600, "height": 1000})
+        tab.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+        tab.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        yield tab
+
+
+def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path, recipe_file):
+    cli = Program(tmp_path)
+    with serving([*PROGRAM, "ui"], cli.environment, signal.SIGTERM) as address:
+        page.goto(f"{address}/locations/mindxtrain/jobs/generation")
+        page.get_by_role("button", name="Materialize all").click()
+        page.get_by_role("button", name="Add a partition").click()
+        page.get_by_placeholder("name").fill("clicked")
+        page.get_by_role("button", name="Save").click()
+        page.get_by_text("Select a partition or create one").click()
+        page.get_by_text("clicked", exact=True).first.click()
+        page.get_by_text("Launch runs to materialize").click()
+        page.get_by_role("dialog").get_by_text("Config", exact=True).click()
+        page.get_by_role("button", name="Add config").click()
+        page.locator(".cm-s-config-editor").click()
+        page.keyboard.insert_text(f"ops: {{recipe: {{config: {{recipe: '{recipe_file}'}}}}}}")
+        page.wait_for_timeout(3000)  # The editor hands its text on after a pause.
+        page.get_by_role("button", name="Save config").click()
+        page.get_by_role("button", name="Launch 1 run").click()
+
+        deadline = time.monotonic() + 420
+        while not (cli.run_folder("clicked") / "manifest.json").exists():
+            assert time.monotonic() < deadline
+            time.sleep(1)
+        page.goto(f"{address}/runs")
+        expect(page.get_by_text("Success", exact=True).first).to_be_visible()
+        assert cli("receipt", cli.run_folder("clicked")).code == 0
+
+        for asset, text in {
+            "dream_corpus": "48 trained",
+            "eval_report": "lookup",
+            "mei_score": "decode_throughput",
+        }.items():
+            page.goto(f"{address}/assets/{asset}?view=partitions&partition=clicked")
+            expect(page.get_by_text(text).first).to_be_visible()
+        page.goto(f"{address}/assets/checkpoint?view=partitions&partition=clicked")
+        page.get_by_text("[Show Markdown]").first.click()
+        expect(page.get_by_alt_text("training loss")).to_have_js_property("naturalWidth", 610)
+        page.goto(f"{address}/assets/checkpoint?view=lineage&lineageScope=upstream&lineageDepth=2")
+        expect(page.get_by_text("dream_corpus").first).to_be_visible()
+        page.goto(f"{address}/assets/corpus_rows?view=checks")
+        expect(page.get_by_text("no_prompt_is_on_both_sides").first).to_be_visible()
+
+
+def test_dagster_dev_loads_the_workspace_and_shows_command_line_runs(page, cli, first):
+    environment = cli.environment | {"DAGSTER_HOME": str(cli.home / "dagster")}
+    with serving(
+        [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml"], environment, signal.SIGINT
+    ) as address:
+        page.goto(f"{address}/assets/checkpoint?view=partitions&partition=tiny")
+        expect(page.get_by_text(first["digests"]["checkpoint"]).first).to_be_visible()

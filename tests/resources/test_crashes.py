@@ -1,0 +1,106 @@
+import itertools
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from mindxtrain_assets.core.hashing import digest_files
+from mindxtrain_assets.lineage.job import Outcome
+from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.resources.instance import open_instance
+from mindxtrain_assets.resources.run_folder import damage
+from mindxtrain_assets.resources.store import StoreResource
+from tests.support import PROGRAM, Program, sets
+
+
+class Killed(BaseException):
+    pass
+
+
+def assert_whole(run):
+    """Whatever has a record matches it."""
+    for asset in STAGES:
+        if record := run.record(asset):
+            assert damage(run.path, record) == []
+    assert not [name for name in digest_files(run.path) if "partial" in name]
+
+
+def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
+    def materialize(store, text):
+        def build(job):
+            job.output.mkdir()
+            for name in "ab":
+                (job.output / name).write_text(text)
+            return Outcome()
+
+        store.materialize(store.generation("g"), "dream_snapshot", load_recipe("quickstart"), build, print, {"x": text})
+
+    rename = Path.rename
+    for fatal in itertools.count():
+        store, calls = StoreResource(home=str(tmp_path / str(fatal))), itertools.count()
+        run = store.generation("g")
+        materialize(store, "old")
+
+        def dying(self, target, calls=calls, fatal=fatal):
+            if next(calls) == fatal:
+                raise Killed
+            return rename(self, target)
+
+        with monkeypatch.context() as patched:
+            patched.setattr(Path, "rename", dying)
+            try:
+                materialize(store, "new")
+                break
+            except Killed:
+                pass
+        assert_whole(run)
+        assert len(set(digest_files(run.path, "snapshot").values())) <= 1
+        materialize(store, "new")
+        assert (run.of("dream_snapshot") / "a").read_text() == "new"
+        assert any(path.read_text() == "old" for path in (run.home / "superseded").rglob("a"))
+    assert fatal >= 4
+
+
+def start(cli, *arguments):
+    command = [*PROGRAM, *map(str, arguments)]
+    return subprocess.Popen(
+        command,
+        env=cli.environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+@pytest.mark.slow
+def test_the_same_command_finishes_a_killed_run(tmp_path, recipe_file):
+    cli = Program(tmp_path)
+    command = ("run", recipe_file, *sets(train__schedule__epochs=20))
+    run = StoreResource(home=str(tmp_path)).generation("tiny")
+    for moment in ("dream_snapshot: done", "checkpoint: step 3/", "quantizing to", "mei_score: measuring"):
+        with start(cli, *command) as process:
+            assert any(moment in line for line in process.stderr)
+            os.killpg(process.pid, signal.SIGKILL)
+        assert_whole(run)
+        assert not run.is_sealed
+    reused = cli(*command, "--json").json["reused"]
+    assert {name for name in reused if not reused[name]} == {"mei_score", "manifest"}
+    assert cli("receipt", run.path).code == 0
+    assert list((tmp_path / "work").iterdir()) == []
+    with open_instance(tmp_path) as instance:
+        assert [each.status.value for each in instance.get_runs()] == ["SUCCESS", *["FAILURE"] * 4]
+
+
+@pytest.mark.slow
+def test_two_generations_at_once_both_finish(tmp_path, recipe_file):
+    cli = Program(tmp_path)
+    changes = sets(quantize__enabled=False, train__cpu_throttle__percent=1)
+    processes = {name: start(cli, "run", recipe_file, "--name", name, *changes) for name in ("left", "right")}
+    for name, process in processes.items():
+        errors = process.communicate()[1]
+        assert process.returncode == 0, errors
+        assert cli("receipt", cli.run_folder(name)).code == 0

@@ -1,0 +1,64 @@
+import os
+import shutil
+
+from mindxtrain_assets.core.hashing import digest_directory
+from tests.support import chat, sets, write_rows
+
+
+def built(result):
+    return {name for name, reused in result.json["reused"].items() if not reused}
+
+
+def test_running_again_reuses_everything_and_changes_nothing(cli, recipe_file, first_folder):
+    before = digest_directory(first_folder)
+    assert built(cli("run", recipe_file, "--json")) == set()
+    assert digest_directory(first_folder) == before
+    assert [entry["run_id"] for entry in cli("mei", "history", "-n", "0", "--json").json].count("tiny") == 1
+
+
+def test_another_name_reuses_the_artifacts_and_shares_the_sources(cli, recipe_file, first_folder):
+    assert built(cli("run", recipe_file, "--name", "twin", "--json")) == {"recipe", "manifest"}
+    twin = cli.run_folder("twin")
+    assert cli("receipt", twin).code == 0
+    source = next((twin / "snapshot" / "sources").iterdir())
+    assert os.path.samefile(source, first_folder / source.relative_to(twin))  # noqa: PTH121
+    weights = "checkpoint/adapter_model.safetensors"
+    assert not (twin / weights).samefile(first_folder / weights)
+
+
+def test_a_finished_generation_refuses_another_recipe(cli, recipe_file, first_folder):
+    before = digest_directory(first_folder)
+    result = cli("run", recipe_file, *sets(train__optimizer__lr=0.5))
+    assert result.code == 1
+    assert "train.optimizer.lr" in result.err and "--name" in result.err
+    assert digest_directory(first_folder) == before
+
+
+def test_a_finished_generation_refuses_other_data_and_reports_damage(cli, recipe_file, first, dreams, tmp_path):
+    data = shutil.copytree(dreams, tmp_path / "memory")
+    command = ("run", recipe_file, "--name", "sealed", "--data", data)
+    assert cli(*command).code == 0
+    added = write_rows(data / "ltm" / "new" / "20260109_000000_training.jsonl", [chat("q", "a")])
+    result = cli(*command)
+    assert (result.code, "the source files" in result.err) == (1, True)
+    added.unlink()
+    (cli.run_folder("sealed") / "checkpoint" / "adapter_config.json").write_text("{}")
+    result = cli(*command)
+    assert (result.code, "checkpoint/adapter_config.json (changed)" in result.err) == (2, True)
+
+
+def test_a_change_rebuilds_only_what_reads_it_and_keeps_the_old(cli, recipe_file, first):
+    command = ("run", recipe_file, "--name", "draft", "--until", "checkpoint", "--json")
+    assert built(cli(*command)) == {"recipe"}
+    assert built(cli(*command, *sets(train__optimizer__lr=0.02))) == {"recipe", "checkpoint"}
+    (kept,) = (cli.home / "superseded" / "draft").glob("checkpoint-*/checkpoint")
+    assert digest_directory(kept) == first["digests"]["checkpoint"]
+
+
+def test_a_damaged_artifact_is_never_reused(cli, recipe_file, first):
+    command = ("run", recipe_file, "--until", "checkpoint", "--json", *sets(train__optimizer__lr=0.03))
+    digest = cli(*command, "--name", "damaged").json["digests"]["checkpoint"]
+    (cli.run_folder("damaged") / "checkpoint" / "adapter_model.safetensors").write_bytes(b"x")
+    result = cli(*command, "--name", "mended")
+    assert "checkpoint" in built(result)
+    assert digest_directory(cli.run_folder("mended") / "checkpoint") == digest

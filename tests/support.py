@@ -1,0 +1,141 @@
+"""Tiny models, tiny corpora and ways to run the program."""
+
+import contextlib
+import io
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from mindxtrain_assets.cli.app import main
+from mindxtrain_assets.core.files import write_jsonl
+from mindxtrain_assets.corpus.synthetic import write_sample_corpus
+from mindxtrain_assets.packing.chat import CHATML
+
+REPOSITORY = Path(__file__).parent.parent
+PROGRAM = [sys.executable, "-m", "mindxtrain_assets"]
+
+
+def shared(name):
+    path = REPOSITORY.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"shared/{name} is absent")
+    return path
+
+
+def chat(question, answer, system=None):
+    turns = [("system", system)] * bool(system) + [("user", question), ("assistant", answer)]
+    return {"messages": [{"role": role, "content": content} for role, content in turns]}
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_jsonl(path, rows)
+    return path
+
+
+def tiny_config(model_type="llama", **changes):
+    from transformers import AutoConfig
+
+    sizes = {
+        "vocab_size": 640,
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 16,
+        "max_position_embeddings": 1024,
+        "tie_word_embeddings": True,
+        "bos_token_id": None,
+        "eos_token_id": 2,
+        "initializer_range": 0.1,
+    }
+    return AutoConfig.for_model(model_type, **sizes | changes)
+
+
+def tiny_model(model_type="llama", **changes):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(tiny_config(model_type, **changes), dtype=torch.float32)
+
+
+def save_tokenizer(folder, template=CHATML):
+    """A real byte-level BPE tokenizer. Its pad token is its end token, which trips many trainers."""
+    import tempfile
+
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import PreTrainedTokenizerFast
+
+    with tempfile.TemporaryDirectory() as sample:
+        files = sorted(write_sample_corpus(Path(sample)).rglob("*.jsonl"))
+        rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    trained = ByteLevelBPETokenizer()
+    trained.train_from_iterator(
+        (message["content"] for row in rows for message in row["messages"]),
+        vocab_size=640,
+        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        show_progress=False,
+    )
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=trained._tokenizer,
+        eos_token="<|im_end|>",
+        pad_token="<|im_end|>",
+        chat_template=template,
+    )
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_model(folder, model_type="llama", **changes):
+    tiny_model(model_type, **changes).save_pretrained(folder)
+    return save_tokenizer(folder)
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@dataclass
+class Program:
+    """Runs `mindxtrain` in this process, on one home. An exception that escapes fails the test."""
+
+    home: Path
+
+    def __call__(self, *arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            mock.patch.dict(os.environ, MINDXTRAIN_HOME=str(self.home)),
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as exit_info,
+        ):
+            main([str(argument) for argument in arguments])
+        assert "Traceback" not in err.getvalue()
+        return Result(exit_info.value.code, out.getvalue(), err.getvalue())
+
+    @property
+    def environment(self):
+        return os.environ | {"MINDXTRAIN_HOME": str(self.home)}
+
+    def run_folder(self, name):
+        return self.home / "runs" / name
+
+
+def sets(**changes):
+    """sets(data__seq_len=64) is --set data.seq_len=64."""
+    return [word for key, value in changes.items() for word in ("--set", f"{key.replace('__', '.')}={value}")]
