@@ -53,7 +53,7 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
 
     paths: tuple[AttentionPath, ...] = ("tree_segments", "tree_dense")
     if on_cpu and traits.can_fuse and _is_plain_lora(recipe):
-        paths = ("tree_fused", *paths)
+        paths = ("tree_fused", "tree_native", *paths) if traits.head_size % 16 == 0 else ("tree_fused", *paths)
     if traits.unsafe_for_trees or not recipe.data.packing:
         paths = ("isolated",)
         notes.append(
@@ -77,7 +77,7 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
         gradient_checkpointing=checkpointing,
         stock_attention="eager" if recipe.model.attn_implementation == "eager" else "sdpa",
     )
-    packs = (1024,) if paths == ("isolated",) else (512, 1024, 2048, 4096) if on_cpu else (1024, 4096, 16384)
+    packs = (1024,) if paths == ("isolated",) else (512, 768, 1024, 2048) if on_cpu else (1024, 4096, 16384)
     threads = tuple(sorted({most, max(1, most // 2)})) if on_cpu else (most,)
     return Choices(start, dtypes, paths, packs, threads, tuple(notes))
 

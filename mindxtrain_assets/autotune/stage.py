@@ -1,24 +1,18 @@
 """The `autotune_plan` stage: measured before step 1, and frozen from then on."""
 
-import time
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from mindxtrain_assets.autotune.choices import Choices, open_choices, unmeasured_plan
-from mindxtrain_assets.autotune.search import Search
-from mindxtrain_assets.autotune.specimen import Specimen
-from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.autotune.probe import probe
+from mindxtrain_assets.core.errors import InputError, StageError
 from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.machine import Machine, this_machine
 from mindxtrain_assets.engine.architectures import traits_of
 from mindxtrain_assets.engine.loading import load_config
+from mindxtrain_assets.engine.native.build import load_kernels
 from mindxtrain_assets.engine.plan import Plan, read_plan
 from mindxtrain_assets.lineage.job import Job, Outcome
-from mindxtrain_assets.packing.shards import read_shards
-from mindxtrain_assets.packing.steps import plan_steps
-from mindxtrain_assets.recipe.train import Lora
 
 
 def _given_plan(path: str, choices: Choices, machine: Machine) -> Plan:
@@ -40,27 +34,15 @@ def _given_plan(path: str, choices: Choices, machine: Machine) -> Plan:
     return plan.model_copy(update={"execution": obeyed, "notes": ("Given, not probed by this run.", *plan.notes)})
 
 
-def _probe(job: Job, config: Any, choices: Choices, machine: Machine) -> Plan:
-    recipe = job.recipe
-    assert isinstance(recipe.train.method, Lora)
-    deadline = time.monotonic() + recipe.autotune.budget_seconds
-    step = plan_steps(read_shards(job.input("packed_shards")), recipe.train.batch.rows_per_step, 1, seed=0)[0]
-    specimen = Specimen(config, recipe.train.method, step, recipe.model.trust_remote_code)
-    device = choices.start.device
-    memory = machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
-    search = Search(specimen, deadline)
-    best = search.run(choices, (recipe.autotune.max_activation_gb or memory / 4e9) * 1e9)
-    notes = [*choices.notes]
-    if search.undecided:
-        notes.append(f"Not measured within autotune.budget_seconds: {', '.join(search.undecided)}.")
-    return Plan(
-        gpu_arch=machine.gpu_arch,
-        rocm_version=machine.rocm_version,
-        probe_timings=search.timings(),
-        notes=tuple(notes),
-        measured=bool(search.times),
-        execution=best,
-    )
+def _with_kernels(choices: Choices) -> Choices:
+    """Builds the C++ kernels now, ahead of any timing, or takes them off the list."""
+    if "tree_native" in choices.attention_paths:
+        try:
+            load_kernels()
+        except StageError as error:
+            paths = tuple(path for path in choices.attention_paths if path != "tree_native")
+            return replace(choices, attention_paths=paths, notes=(*choices.notes, f"{error}. Training is slower."))
+    return choices
 
 
 def run(job: Job) -> Outcome:
@@ -70,9 +52,9 @@ def run(job: Job) -> Outcome:
     if choices.start.device != "cpu" and recipe.hardware.gpu_index >= len(machine.gpus):
         raise InputError(f"hardware.gpu_index: this machine has GPUs 0 to {len(machine.gpus) - 1}.")
     if recipe.autotune.use_plan:
-        plan = _given_plan(recipe.autotune.use_plan, choices, machine)
+        plan = _given_plan(recipe.autotune.use_plan, _with_kernels(choices), machine)
     elif recipe.autotune.enabled:
-        plan = _probe(job, config, choices, machine)
+        plan = probe(job, config, _with_kernels(choices), machine)
     else:
         plan = unmeasured_plan(choices, machine, "autotune.enabled is off")
     write_atomic(job.output, plan.to_json())

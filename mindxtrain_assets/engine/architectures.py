@@ -13,6 +13,7 @@ class Traits:
     unsafe_for_trees: str | None = None
     """Why rows must stay apart, if they must."""
     can_fuse: bool = False
+    head_size: int = 0
 
 
 def traits_of(config: Any) -> Traits:
@@ -20,4 +21,5 @@ def traits_of(config: Any) -> Traits:
         return Traits(f"{config.model_type} is not known to keep packed rows apart")
     if (config.rope_parameters or {}).get("rope_type") in ("dynamic", "longrope"):
         return Traits("its rotary frequencies depend on the longest row of a pack")
-    return Traits(can_fuse=config.hidden_act == "silu" and not config.attention_dropout)
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return Traits(can_fuse=config.hidden_act == "silu" and not config.attention_dropout, head_size=head_size)

@@ -8,7 +8,7 @@ from pydantic import Field
 from mindxtrain_assets.core.models import Frozen, read_model
 
 Dtype = Literal["float32", "bfloat16"]
-AttentionPath = Literal["tree_fused", "tree_segments", "tree_dense", "isolated"]
+AttentionPath = Literal["tree_native", "tree_fused", "tree_segments", "tree_varlen", "tree_dense", "isolated"]
 
 
 class Execution(Frozen):

@@ -45,14 +45,18 @@ def mean_loss(runner: Runner, sequences: list[Sequence]) -> float:
 
 def make_runner(model: Any, execution: Execution) -> Runner:
     """`model` may be wrapped by PEFT."""
+    from mindxtrain_assets.engine.fused.kernels import Kernels
     from mindxtrain_assets.engine.fused.runner import FusedRunner
     from mindxtrain_assets.engine.isolated import IsolatedRunner
+    from mindxtrain_assets.engine.native.kernels import NativeKernels
     from mindxtrain_assets.engine.trees import TreeRunner
 
     model = model.get_base_model() if hasattr(model, "get_base_model") else model
     keep_freed_memory()
     if execution.attention_path == "isolated":
         return IsolatedRunner(model)
+    kernels = {"tree_native": NativeKernels, "tree_fused": Kernels}.get(execution.attention_path)
     # Quark's layers quantize their inputs, which the fused ones would skip.
-    is_fused = execution.attention_path == "tree_fused" and not hasattr(model.config, "quantization_config")
-    return (FusedRunner if is_fused else TreeRunner)(model, execution)
+    if kernels and not hasattr(model.config, "quantization_config"):
+        return FusedRunner(model, execution, kernels())
+    return TreeRunner(model, execution)

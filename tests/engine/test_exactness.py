@@ -24,7 +24,7 @@ MODELS = {
     "qwen2": ("qwen2", SLIDING),
     "qwen3": ("qwen3", SLIDING | {"head_dim": 32}),
 }
-TREE_PATHS = ["tree_fused", "tree_segments", "tree_dense"]
+TREE_PATHS = ["tree_native", "tree_fused", "tree_segments", "tree_dense"]
 ROWS = [
     Sequence("a", (5, 6, 7, 8, 9, 10, 2), 4),
     Sequence("b", (5, 6, 7, 8, 11, 2), 4),
@@ -123,8 +123,8 @@ def test_changing_one_row_of_a_pack_leaves_the_others_alone(path):
 
 
 def test_architectures_that_could_mix_rows_are_named():
-    assert traits_of(tiny_config("qwen3")) == Traits(can_fuse=True)
-    assert traits_of(tiny_config(hidden_act="gelu")) == Traits(can_fuse=False)
+    assert traits_of(tiny_config("qwen3")) == Traits(can_fuse=True, head_size=16)
+    assert traits_of(tiny_config(hidden_act="gelu")) == Traits(can_fuse=False, head_size=16)
     assert "qwen3_next" in traits_of(tiny_config("qwen3_next")).unsafe_for_trees
     dynamic = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
     assert "rotary" in traits_of(tiny_config(rope_parameters=dynamic)).unsafe_for_trees

@@ -29,9 +29,8 @@ def test_the_graph_is_the_reviewed_one(job):
     lines = []
     for node in nodes:
         assert node.description and node.partitions_def.name == "generation"
-        lines.append(
-            f"{node.key.to_user_string()} <- {' '.join(sorted(key.to_user_string() for key in node.parent_keys))}".strip()
-        )
+        parents = sorted(key.to_user_string() for key in node.parent_keys)
+        lines.append(" ".join([node.key.to_user_string(), "<-", *parents]))
         lines += sorted(f"  check {key.name}" for key in node.check_keys)
     assert lines == SNAPSHOT.read_text().splitlines()
 

@@ -55,7 +55,8 @@ def test_each_turn_is_trained_behind_its_serving_prompt(tmp_path):
 
 
 def test_a_template_without_an_end_token_gets_one(tmp_path):
-    plain = "{% for m in messages %}{{ m.role + ': ' + m.content + '\\n' }}{% endfor %}{{ 'assistant: ' * add_generation_prompt }}"
+    plain = "{% for m in messages %}{{ m.role + ': ' + m.content + '\\n' }}{% endfor %}"
+    plain += "{{ 'assistant: ' * add_generation_prompt }}"
     assert answers(encoder_with(tmp_path, plain), chat("q", "a")) == ["a<|im_end|>"]
 
 

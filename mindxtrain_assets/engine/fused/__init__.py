@@ -1,5 +1,5 @@
 """The CPU path for Llama-style models: decoder layers with their backward pass written out.
 
-Autograd through Transformers and PEFT keeps about 1.9 MB for each token of SmolLM2-135M and spends a third of
-its time outside matmuls. Written out, a layer keeps 0.7 MB and works in place. The parameters are still PEFT's.
+Autograd through Transformers and PEFT keeps every intermediate and allocates at every operation. Written
+out, the layers work in place and keep 0.7 MB a token for SmolLM2-135M in float32. The parameters are still PEFT's.
 """

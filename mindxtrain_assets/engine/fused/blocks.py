@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.engine.batch import Batch
+from mindxtrain_assets.engine.fused.attention import Heads
 
 # A smaller block skips more of the causal triangle, and a larger one makes better matmuls.
 BLOCK = 128
@@ -44,7 +45,7 @@ def _groups(batch: Batch) -> list[list[tuple[list[int], int]]]:
     return groups
 
 
-def _block(group: list[tuple[list[int], int]], depth_T: Tensor, window: int | None, dtype: torch.dtype) -> _Block:
+def _block(group: list[tuple[list[int], int]], depth_T: Tensor, window: int | None) -> _Block:
     paths = [torch.tensor(path[-(queries + window - 1) :] if window else path) for path, queries in group]
     keys_S = torch.cat(paths).unique()
     related = torch.cat([torch.isin(keys_S, path).expand(n, -1) for path, (_, n) in zip(paths, group, strict=True)])
@@ -52,7 +53,7 @@ def _block(group: list[tuple[list[int], int]], depth_T: Tensor, window: int | No
     queries = slice(end - len(related), end)
     distance = depth_T[queries, None] - depth_T[keys_S]
     seen = related & (distance >= 0) & (distance < (window or len(depth_T)))
-    mask = torch.zeros(seen.shape, dtype=dtype).masked_fill_(~seen, -torch.inf)
+    mask = torch.zeros(seen.shape).masked_fill_(~seen, -torch.inf)
     return _Block(queries, slice(first, end) if end - first == len(keys_S) else keys_S, mask)
 
 
@@ -65,29 +66,32 @@ def _take(x: Tensor, keys: slice | Tensor) -> Tensor:
 
 
 class BlockAttention:
-    """`kv` holds the key heads and then the value heads."""
+    def __init__(self, batch: Batch, heads: Heads) -> None:
+        self.heads = heads
+        self.blocks = [_block(group, batch.depth_T, heads.window) for group in _groups(batch)]
 
-    def __init__(self, batch: Batch, window: int | None, dtype: torch.dtype) -> None:
-        self.blocks = [_block(group, batch.depth_T, window, dtype) for group in _groups(batch)]
+    def _split(self, qkv: Tensor) -> tuple[Tensor, ...]:
+        return self.heads.of(qkv).tensor_split([self.heads.queries], dim=1)
 
-    def forward(self, q_THE: Tensor, kv: Tensor, scale: float) -> tuple[Tensor, list[Tensor]]:
-        out_THE, sums = q_THE.new_empty(q_THE.shape), []
+    def forward(self, qkv: Tensor) -> tuple[Tensor, list[Tensor]]:
+        q_THE, kv = self._split(qkv)
+        out_THE, log_sums = q_THE.new_empty(q_THE.shape), []
         for block in self.blocks:
-            k, v = _heads_first(_take(kv, block.keys)).chunk(2, dim=1)
-            out, log_sum = _forward(_heads_first(q_THE[block.queries]), k, v, attn_mask=block.mask, scale=scale)
+            q, (k, v) = _heads_first(q_THE[block.queries]), _heads_first(_take(kv, block.keys)).chunk(2, dim=1)
+            out, log_sum = _forward(q, k, v, attn_mask=block.mask, scale=self.heads.scale)
             out_THE[block.queries] = out[0].transpose(0, 1)
-            sums.append(log_sum)
-        return out_THE, sums
+            log_sums.append(log_sum)
+        return out_THE, log_sums
 
-    def backward(
-        self, dout_THE: Tensor, q_THE: Tensor, kv: Tensor, out_THE: Tensor, sums: list[Tensor], scale: float
-    ) -> None:
-        """Turns `q_THE` and `kv` into their gradients."""
+    def backward_(self, qkv: Tensor, out_THE: Tensor, dout_THE: Tensor, log_sums: list[Tensor]) -> None:
+        q_THE, kv = self._split(qkv)
         dkv = torch.zeros(kv.shape)
-        for block, log_sum in zip(self.blocks, sums, strict=True):
+        for block, log_sum in zip(self.blocks, log_sums, strict=True):
             dout, q, out = (_heads_first(x[block.queries]) for x in (dout_THE, q_THE, out_THE))
             k, v = _heads_first(_take(kv, block.keys)).chunk(2, dim=1)
-            dq, dk, dv = _backward(dout, q, k, v, out, log_sum, 0.0, False, attn_mask=block.mask, scale=scale)
+            dq, dk, dv = _backward(
+                dout, q, k, v, out, log_sum, 0.0, False, attn_mask=block.mask, scale=self.heads.scale
+            )
             q.copy_(dq)
             both = torch.cat([dk[0].transpose(0, 1), dv[0].transpose(0, 1)], dim=1).float()
             if isinstance(block.keys, slice):

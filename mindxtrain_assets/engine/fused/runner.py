@@ -8,18 +8,18 @@ from torch import Tensor
 
 from mindxtrain_assets.engine.attention import Observer
 from mindxtrain_assets.engine.batch import Batch
-from mindxtrain_assets.engine.fused.blocks import BlockAttention
+from mindxtrain_assets.engine.fused.kernels import Kernels, Norm
 from mindxtrain_assets.engine.fused.layer import Backward, Layer, Pass
-from mindxtrain_assets.engine.fused.pointwise import Norm
 from mindxtrain_assets.engine.loss import head_of, loss_and_gradient
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.trees import TreeRunner
 
 
 class FusedRunner(TreeRunner):
-    def __init__(self, model: Any, execution: Execution) -> None:
+    def __init__(self, model: Any, execution: Execution, kernels: Kernels) -> None:
         super().__init__(model, execution)
-        self.layers = [Layer(layer, model.config) for layer in model.model.layers]
+        self.kernels = kernels
+        self.layers = [Layer(layer, model.config, kernels) for layer in model.model.layers]
         self.norm = Norm(model.model.norm)
 
     def kept_bytes_per_token(self, depth: int) -> float:
@@ -39,10 +39,9 @@ class FusedRunner(TreeRunner):
         x_TD = self.model.model.embed_tokens(batch.tokens_T)
         angles = self.model.model.rotary_emb(x_TD, batch.depth_T[None])
         cos_T1E, sin_T1E = (part[0, :, None, : part.shape[-1] // 2].contiguous() for part in angles)
-        shared = Pass(cos_T1E, sin_T1E, cache(partial(BlockAttention, batch, dtype=x_TD.dtype)), observer)
+        shared = Pass(cos_T1E, sin_T1E, cache(partial(self.kernels.attention, batch)), observer)
         recompute = tape is not None and self.execution.gradient_checkpointing
         for layer in self.layers:
-            layer.refresh()
             rows_U = batch.labels.positions_U if layer is self.layers[-1] else None
             x_TD, backward = (layer.forward_keeping_input if recompute else layer.forward)(x_TD, shared, rows_U)
             if tape is not None:
@@ -50,14 +49,14 @@ class FusedRunner(TreeRunner):
         return x_TD
 
     def _hidden(self, batch: Batch, observer: Observer | None = None) -> Tensor:
-        return self.norm.forward(self._stream(batch, observer, None))[0] * self.norm.gain
+        return self.kernels.norm(self.norm, self._stream(batch, observer, None))[0]
 
     @torch.no_grad()
     def _learn(self, batch: Batch, labels_in_step: int) -> Tensor:
         tape: list[Backward] = []
-        unit_UD, factor = self.norm.forward(self._stream(batch, None, tape))
-        loss, gradient = loss_and_gradient(unit_UD * self.norm.gain, head_of(self.model), batch.labels)
-        gradient = self.norm.backward(gradient.div_(labels_in_step), unit_UD, factor)
+        hidden_UD, unit_UD, factor = self.kernels.norm(self.norm, self._stream(batch, None, tape))
+        loss, gradient = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels)
+        gradient = self.kernels.norm_backward(self.norm, gradient.div_(labels_in_step), unit_UD, factor, None)
         while tape:
             gradient = tape.pop()(gradient)
         return loss

@@ -1,0 +1,33 @@
+// The entry points that kernels.py calls: each kernel once for float32 and once for bfloat16.
+#include "attention.h"
+#include "pointwise.h"
+
+#define TREE_PARAMETERS \
+  const i64 *end, const i64 *depth, i64 tokens, i64 window, i64 heads, i64 key_heads, i64 size, float scale
+#define TREE Tree{end, depth, tokens, window, heads, key_heads, size, scale}
+
+#define EXPORT(T, dtype)                                                                                          \
+  extern "C" {                                                                                                    \
+  void attend_##dtype(i64 threads, TREE_PARAMETERS, T* qkv, T* out, float* log_sums) {                            \
+    attend(threads, TREE, qkv, out, log_sums);                                                                    \
+  }                                                                                                               \
+  void attend_backward_##dtype(i64 threads, TREE_PARAMETERS, T* qkv, T* out, T* dout, float* log_sums) {          \
+    attend_backward(threads, TREE, qkv, out, dout, log_sums);                                                     \
+  }                                                                                                               \
+  void norm_##dtype(i64 threads, i64 rows, i64 D, float epsilon, T* x, T* gain, T* y, T* unit, float* factor) {   \
+    norm(threads, rows, D, epsilon, x, gain, y, unit, factor);                                                    \
+  }                                                                                                               \
+  void norm_backward_##dtype(i64 threads, i64 rows, i64 D, T* dy, T* gain, T* unit, float* factor, T* onto) {     \
+    norm_backward(threads, rows, D, dy, gain, unit, factor, onto);                                                \
+  }                                                                                                               \
+  void rotate_##dtype(i64 threads, i64 rows, i64 width, i64 heads, i64 half, float way, T* x, T* cos, T* sin) {   \
+    rotate(threads, rows, width, heads, half, way, x, cos, sin);                                                  \
+  }                                                                                                               \
+  void swiglu_##dtype(i64 threads, i64 rows, i64 F, T* gate_up, T* y) { swiglu(threads, rows, F, gate_up, y); }   \
+  void swiglu_backward_##dtype(i64 threads, i64 rows, i64 F, T* gate_up, T* dy) {                                 \
+    swiglu_backward(threads, rows, F, gate_up, dy);                                                               \
+  }                                                                                                               \
+  }
+
+EXPORT(float, float32)
+EXPORT(bfloat16, bfloat16)
