@@ -1,11 +1,12 @@
 """What the recipe, the model and the machine leave open for the probe to decide."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mindxtrain_assets.core.machine import Machine
 from mindxtrain_assets.engine.architectures import FUSED_MODULES, Traits
-from mindxtrain_assets.engine.plan import AttentionPath, Dtype, Execution, Plan
+from mindxtrain_assets.engine.plan import AttentionPath, Dtype, Execution, Plan, RocmAttention, RocmGemm, Timing
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.recipe.train import Lora
 
@@ -18,6 +19,8 @@ class Choices:
     attention_paths: tuple[AttentionPath, ...]
     pack_tokens: tuple[int, ...]
     threads: tuple[int, ...]
+    rocm_attention: tuple[RocmAttention | None, ...]
+    rocm_gemm: tuple[RocmGemm | None, ...]
     notes: tuple[str, ...]
 
 
@@ -54,6 +57,8 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
     paths: tuple[AttentionPath, ...] = ("tree_segments", "tree_dense")
     if on_cpu and traits.can_fuse and _is_plain_lora(recipe):
         paths = ("tree_fused", "tree_native", *paths) if traits.head_size % 16 == 0 else ("tree_fused", *paths)
+    if not on_cpu and dtypes == ("bfloat16",):
+        paths = ("tree_segments", "tree_varlen")
     if traits.unsafe_for_trees or not recipe.data.packing:
         paths = ("isolated",)
         notes.append(
@@ -79,13 +84,28 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
     )
     packs = (1024,) if paths == ("isolated",) else (512, 768, 1024, 2048) if on_cpu else (1024, 4096, 16384)
     threads = tuple(sorted({most, max(1, most // 2)})) if on_cpu else (most,)
-    return Choices(start, dtypes, paths, packs, threads, tuple(notes))
+    if on_cpu or not machine.rocm_version:
+        return Choices(start, dtypes, paths, packs, threads, (None,), (None,), tuple(notes))
+    is_tuned = os.environ.get("PYTORCH_TUNABLEOP_ENABLED", "") not in ("", "0", "false", "False")
+    gemms: tuple[RocmGemm, ...] = ("hipblaslt_tuned",) if is_tuned else ("hipblaslt_default", "rocblas_fallback")
+    return Choices(start, dtypes, paths, packs, threads, ("triton", "ck"), gemms, tuple(notes))
+
+
+def to_plan(execution: Execution, machine: Machine, notes: Iterable[str], timings: tuple[Timing, ...] = ()) -> Plan:
+    """Fills the 1.x keys from the execution. One device trains, so RCCL and sharding keep their defaults."""
+    libraries = {"attention_backend": execution.rocm_attention, "gemm_heuristic": execution.rocm_gemm}
+    plan = Plan(
+        gpu_arch=machine.gpu_arch,
+        rocm_version=machine.rocm_version,
+        probe_timings=timings,
+        notes=tuple(notes),
+        measured=bool(timings),
+        execution=execution,
+    )
+    return plan.model_copy(update={key: name for key, name in libraries.items() if name})
 
 
 def unmeasured_plan(choices: Choices, machine: Machine, why: str) -> Plan:
-    return Plan(
-        gpu_arch=machine.gpu_arch,
-        rocm_version=machine.rocm_version,
-        notes=(f"Not measured: {why}. These are safe settings, not the fastest.", *choices.notes),
-        execution=choices.start,
+    return to_plan(
+        choices.start, machine, [f"Not measured: {why}. These are safe settings, not the fastest.", *choices.notes]
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from mindxtrain_assets.autotune.choices import Choices
+from mindxtrain_assets.autotune.choices import Choices, to_plan
 from mindxtrain_assets.autotune.search import Search
 from mindxtrain_assets.autotune.specimen import Specimen
 from mindxtrain_assets.core.files import write_atomic
@@ -41,15 +41,7 @@ def _measure(job: Job, config: Any, choices: Choices, machine: Machine, step: li
     notes = [*choices.notes]
     if search.undecided:
         notes.append(f"Not measured within autotune.budget_seconds: {', '.join(search.undecided)}.")
-    plan = Plan(
-        gpu_arch=machine.gpu_arch,
-        rocm_version=machine.rocm_version,
-        probe_timings=search.timings(),
-        notes=tuple(notes),
-        measured=bool(search.times),
-        execution=best,
-    )
-    return plan, not search.undecided
+    return to_plan(best, machine, notes, tuple(search.timings)), not search.undecided
 
 
 def probe(job: Job, config: Any, choices: Choices, machine: Machine) -> Plan:

@@ -1,16 +1,15 @@
 """The `autotune_plan` stage: measured before step 1, and frozen from then on."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from mindxtrain_assets.autotune.choices import Choices, open_choices, unmeasured_plan
 from mindxtrain_assets.autotune.probe import probe
-from mindxtrain_assets.core.errors import InputError, StageError
+from mindxtrain_assets.autotune.usable import usable
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.machine import Machine, this_machine
 from mindxtrain_assets.engine.architectures import traits_of
 from mindxtrain_assets.engine.loading import load_config
-from mindxtrain_assets.engine.native.build import load_kernels
 from mindxtrain_assets.engine.plan import Plan, read_plan
 from mindxtrain_assets.lineage.job import Job, Outcome
 
@@ -34,27 +33,17 @@ def _given_plan(path: str, choices: Choices, machine: Machine) -> Plan:
     return plan.model_copy(update={"execution": obeyed, "notes": ("Given, not probed by this run.", *plan.notes)})
 
 
-def _with_kernels(choices: Choices) -> Choices:
-    """Builds the C++ kernels now, ahead of any timing, or takes them off the list."""
-    if "tree_native" in choices.attention_paths:
-        try:
-            load_kernels()
-        except StageError as error:
-            paths = tuple(path for path in choices.attention_paths if path != "tree_native")
-            return replace(choices, attention_paths=paths, notes=(*choices.notes, f"{error}. Training is slower."))
-    return choices
-
-
 def run(job: Job) -> Outcome:
     recipe, machine = job.recipe, this_machine()
     config = load_config(job.model_dir, recipe.model.trust_remote_code)
-    choices = open_choices(recipe, machine, traits_of(config))
+    traits = traits_of(config)
+    choices = open_choices(recipe, machine, traits)
     if choices.start.device != "cpu" and recipe.hardware.gpu_index >= len(machine.gpus):
         raise InputError(f"hardware.gpu_index: this machine has GPUs 0 to {len(machine.gpus) - 1}.")
     if recipe.autotune.use_plan:
-        plan = _given_plan(recipe.autotune.use_plan, _with_kernels(choices), machine)
+        plan = _given_plan(recipe.autotune.use_plan, usable(choices, traits), machine)
     elif recipe.autotune.enabled:
-        plan = probe(job, config, _with_kernels(choices), machine)
+        plan = probe(job, config, usable(choices, traits), machine)
     else:
         plan = unmeasured_plan(choices, machine, "autotune.enabled is off")
     write_atomic(job.output, plan.to_json())

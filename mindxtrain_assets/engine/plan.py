@@ -11,6 +11,10 @@ Dtype = Literal["float32", "bfloat16"]
 AttentionPath = Literal["tree_native", "tree_fused", "tree_segments", "tree_varlen", "tree_dense", "isolated"]
 
 
+RocmAttention = Literal["ck", "triton"]
+RocmGemm = Literal["hipblaslt_default", "hipblaslt_tuned", "rocblas_fallback"]
+
+
 class Execution(Frozen):
     device: str = Field("cpu", pattern=r"^(cpu|cuda:\d+)$")
     dtype: Dtype = "float32"
@@ -20,10 +24,13 @@ class Execution(Frozen):
     gradient_checkpointing: bool = False
     stock_attention: Literal["sdpa", "eager"] = "sdpa"
     """The kernel of the isolated path."""
+    rocm_attention: RocmAttention | None = None
+    rocm_gemm: RocmGemm | None = None
 
     def __str__(self) -> str:
         packs = "" if self.attention_path == "isolated" else f", packs of {self.pack_tokens}"
-        return f"{self.device}, {self.dtype}, {self.attention_path}{packs}, {self.threads} threads"
+        libraries = "".join(f", {name}" for name in (self.rocm_attention, self.rocm_gemm) if name)
+        return f"{self.device}, {self.dtype}, {self.attention_path}{packs}, {self.threads} threads{libraries}"
 
 
 class Timing(Frozen):
@@ -37,8 +44,8 @@ class Plan(Frozen):
     schema_version: Literal["1", "2"] = "2"
     gpu_arch: str = ""
     rocm_version: str = ""
-    attention_backend: Literal["ck", "triton"] = "ck"
-    gemm_heuristic: Literal["hipblaslt_default", "hipblaslt_tuned", "rocblas_fallback"] = "hipblaslt_default"
+    attention_backend: RocmAttention = "ck"
+    gemm_heuristic: RocmGemm = "hipblaslt_default"
     rccl_config: Literal["1gpu_noop", "8gpu_xgmi", "unsupported_2_4_gpu"] = "1gpu_noop"
     fsdp_shard_width: Literal[1, 8] = 1
     suggested_lora_rank: int = Field(16, ge=1, le=512)

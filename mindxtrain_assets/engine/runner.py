@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mindxtrain_assets.engine.allocator import keep_freed_memory
 from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.engine.rocm import select_libraries
 from mindxtrain_assets.packing.tree import Sequence
 
 Prompt = tuple[int, ...]
@@ -53,6 +54,7 @@ def make_runner(model: Any, execution: Execution) -> Runner:
 
     model = model.get_base_model() if hasattr(model, "get_base_model") else model
     keep_freed_memory()
+    select_libraries(execution)
     if execution.attention_path == "isolated":
         return IsolatedRunner(model)
     kernels = {"tree_native": NativeKernels, "tree_fused": Kernels}.get(execution.attention_path)

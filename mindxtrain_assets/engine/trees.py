@@ -1,7 +1,7 @@
 """Runs a Transformers model over prefix trees."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,10 @@ from mindxtrain_assets.engine.decoding import KeyCache
 from mindxtrain_assets.engine.loss import head_of, label_losses, loss_and_gradient
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.runner import Prompt, Reading, answer_tokens, prompt_of
+from mindxtrain_assets.engine.varlen import Varlen
 from mindxtrain_assets.packing.tree import Sequence, pack
 
+_LAYOUTS: dict[str, Callable[[Batch, Observer | None], Layout]] = {"tree_dense": Dense, "tree_varlen": Varlen}
 KEY_CACHE_BYTES = {"cpu": 1_200_000_000, "cuda": 8_000_000_000}
 
 
@@ -35,7 +37,7 @@ class TreeRunner:
         return hidden_BTD
 
     def _hidden(self, batch: Batch, observer: Observer | None = None) -> Tensor:
-        layout = (Dense if self.execution.attention_path == "tree_dense" else Segments)(batch, observer)
+        layout = _LAYOUTS.get(self.execution.attention_path, Segments)(batch, observer)
         return self._trunk(batch.tokens_T[None], batch.depth_T[None], layout)[0, batch.labels.positions_U]
 
     def _learn(self, batch: Batch, labels_in_step: int) -> Tensor:

@@ -11,7 +11,7 @@ from mindxtrain_assets.core.text import printable
 class _StageMessages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         meta = getattr(record, "dagster_meta", {})
-        if meta.get("step_key") and not meta.get("dagster_event"):
+        if not meta.get("dagster_event") and meta.get("orig_message", "").startswith(f"{meta.get('step_key')}: "):
             note = "note: " if record.levelno >= logging.WARNING else ""
             print(printable(f"{note}{meta['orig_message']}"), file=sys.stderr, flush=True)
 

@@ -1,8 +1,11 @@
-from mindxtrain_assets.autotune.choices import open_choices
+from mindxtrain_assets.autotune.choices import open_choices, to_plan
 from mindxtrain_assets.autotune.search import Search
+from mindxtrain_assets.autotune.usable import usable
 from mindxtrain_assets.core.machine import Machine
 from mindxtrain_assets.engine.architectures import Traits
+from mindxtrain_assets.engine.native.build import load_kernels
 from mindxtrain_assets.recipe.load import load_recipe
+from tests.support import sets
 
 MACHINE = Machine(cpu="any", cores=8, simd=(), memory_gb=16, os="Linux")
 
@@ -16,6 +19,7 @@ class Imagined:
         taken = 1 + 512 / execution.pack_tokens
         taken *= {"float32": 2, "bfloat16": 1}[execution.dtype] * {8: 1.2, 4: 1}[execution.threads]
         taken *= 1.3 if execution.attention_path == "tree_dense" else 1
+        taken *= 0.5 if execution.rocm_attention == "ck" else 1
         self.now += taken
         return taken
 
@@ -27,7 +31,7 @@ def choices(machine=MACHINE, unsafe=None, **changes):
     return open_choices(
         load_recipe("quickstart", {k.replace("__", "."): v for k, v in changes.items()}),
         machine,
-        Traits(unsafe, can_fuse=True),
+        Traits(unsafe, can_fuse=True, head_size=64),
     )
 
 
@@ -71,3 +75,28 @@ def test_a_gpu_is_used_only_when_present_and_wanted(monkeypatch):
     assert "no GPU" in choices(hardware__gpus=1).notes[0]
     monkeypatch.setenv("MINDXTRAIN_FORCE_CPU", "1")
     assert choices(with_gpu, hardware__gpus=1).start.device == "cpu"
+
+
+def test_on_rocm_the_1x_choices_are_raced_and_recorded():
+    mi300x = MACHINE.model_copy(update={"gpus": ("MI300X",), "gpu_arch": "gfx942", "rocm_version": "7.2.0"})
+    searching = Search(Imagined(), 1000, clock=lambda: 0)
+    plan = to_plan(searching.run(choices(mi300x, hardware__gpus=1), 1e9), mi300x, [], tuple(searching.timings))
+    assert (plan.gpu_arch, plan.rocm_version, plan.attention_backend) == ("gfx942", "7.2.0", "ck")
+    assert (plan.gemm_heuristic, plan.rccl_config) == ("hipblaslt_default", "1gpu_noop")
+    labels = " ".join(timing.label for timing in plan.probe_timings)
+    assert all(name in labels for name in ("tree_varlen", "triton", "rocblas_fallback"))
+
+
+def test_without_a_compiler_the_probe_goes_on_and_says_so(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setattr("mindxtrain_assets.autotune.usable.load_kernels", load_kernels.__wrapped__)
+    left = usable(choices(), Traits())
+    assert left.attention_paths == ("tree_fused", "tree_segments", "tree_dense")
+    assert "g++" in left.notes[0]
+
+
+def test_other_rows_of_the_same_shape_are_not_probed_again(cli, recipe_file, first):
+    command = ("run", recipe_file, "--name", "reprobed", "--until", "autotune_plan", "--json")
+    result = cli(*command, *sets(data__shard__num_shards=2))
+    assert result.json["digests"]["packed_shards"] != first["digests"]["packed_shards"]
+    assert result.json["digests"]["autotune_plan"] == first["digests"]["autotune_plan"]

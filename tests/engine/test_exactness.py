@@ -1,6 +1,8 @@
 """Prefix trees give what unpacked rows give."""
 
-from functools import cache
+import copy
+import platform
+from functools import cache, partial
 
 import pytest
 import torch
@@ -9,10 +11,13 @@ from hypothesis import strategies as st
 
 from mindxtrain_assets.engine.adapter import add_adapter
 from mindxtrain_assets.engine.architectures import TREE_SAFE, Traits, traits_of
+from mindxtrain_assets.engine.native.build import load_kernels
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.runner import make_runner
+from mindxtrain_assets.engine.varlen import why_varlen_fails
 from mindxtrain_assets.packing.tree import Sequence
 from mindxtrain_assets.recipe.train import Lora
+from tests.engine.varlen_stand_in import varlen_attn
 from tests.strategies import forests
 from tests.support import tiny_config, tiny_model
 
@@ -24,12 +29,17 @@ MODELS = {
     "qwen2": ("qwen2", SLIDING),
     "qwen3": ("qwen3", SLIDING | {"head_dim": 32}),
 }
-TREE_PATHS = ["tree_native", "tree_fused", "tree_segments", "tree_dense"]
+TREE_PATHS = ["tree_native", "tree_fused", "tree_segments", "tree_dense", "tree_varlen"]
 ROWS = [
     Sequence("a", (5, 6, 7, 8, 9, 10, 2), 4),
     Sequence("b", (5, 6, 7, 8, 11, 2), 4),
     Sequence("c", (5, 6, 12, 13, 14, 15, 16, 17, 18, 2), 8),
 ]
+
+
+@pytest.fixture(autouse=True)
+def gpu_kernel_on_the_cpu(monkeypatch):
+    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", varlen_attn)
 
 
 @cache
@@ -120,6 +130,39 @@ def test_changing_one_row_of_a_pack_leaves_the_others_alone(path):
     before, after = runner.score(ROWS), runner.score([changed, *ROWS[1:]])
     assert [after[row] for row in ROWS[1:]] == pytest.approx([before[row] for row in ROWS[1:]], rel=1e-6)
     assert after[changed] != pytest.approx(before[ROWS[0]])
+
+
+@pytest.mark.parametrize("path", ["tree_native", "tree_fused"])
+@pytest.mark.parametrize("name", MODELS)
+def test_bfloat16_gradients_are_near_float32_ones(name, path):
+    _, expected = unpacked(adapted(name), ROWS)
+    rough = copy.deepcopy(adapted(name))
+    for parameter in rough.parameters():
+        parameter.data = parameter.data.to(torch.float32 if parameter.requires_grad else torch.bfloat16)
+    make_runner(rough, Execution(attention_path=path, dtype="bfloat16")).backward(ROWS)
+    assert (gradients(rough) - expected).norm() < 0.06 * expected.norm()
+
+
+@pytest.mark.parametrize("path", ["tree_native", "tree_fused"])
+def test_adapters_on_only_some_layers(path):
+    model = adapted("llama", target_modules=("q_proj", "v_proj", "layers.1.mlp.up_proj"))
+    assert_same_as_unpacked(model, ROWS, Execution(attention_path=path))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the targets are x86 ones")
+@pytest.mark.parametrize("target", ["-march=x86-64", "-march=x86-64-v3"])
+def test_the_kernels_of_narrower_cpus(target, monkeypatch):
+    monkeypatch.setattr("mindxtrain_assets.engine.native.kernels.load_kernels", partial(load_kernels, target))
+    rows = [Sequence(str(n), (*range(3, 90), *range(100 * n, 100 * n + 33)), 80) for n in (1, 2, 3)]
+    for name in ("llama", "qwen3"):
+        assert_same_as_unpacked(adapted(name), rows, Execution(attention_path="tree_native"))
+
+
+def test_a_gpu_kernel_that_masks_otherwise_is_found_out(monkeypatch):
+    assert why_varlen_fails("cpu", 16) is None
+    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", partial(varlen_attn, from_the_start=True))
+    assert "differ" in why_varlen_fails("cpu", 16)
 
 
 def test_architectures_that_could_mix_rows_are_named():

@@ -1,0 +1,126 @@
+"""Runs the trials one after another and prints the report. Finished trials are kept, so it can be resumed."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchmarks import report
+from benchmarks.generation import Generation
+from mindxtrain_assets.core.files import read_json, write_jsonl
+from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.machine import library_versions, this_machine
+
+SETTINGS = ("batch1", "batch4", "packing")
+ROWS_PER_STEP = 16
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.work: Path = options.work.absolute()
+
+    def generation(self, name: str, data: Path, *changes: str) -> Path:
+        changes = (f"train.batch={{per_device: {ROWS_PER_STEP}, grad_accum: 1}}", "train.schedule.epochs=1", *changes)
+        name = f"{name}-{digest_json([self.options.recipe, str(data), changes])[:8]}"
+        command = [sys.executable, "-m", "mindxtrain_assets", "run", self.options.recipe, "--data", str(data)]
+        command += ["--name", name, "--until", "autotune_plan", *(f"--set={change}" for change in changes)]
+        if subprocess.run(command, env=os.environ | {"MINDXTRAIN_HOME": str(self.work)}, stdout=sys.stderr).returncode:
+            sys.exit(1)
+        return self.work / "runs" / name
+
+    def trial(self, kind: str, generation: Path, seed: int = 0, **options: Any) -> dict[str, Any]:
+        folder = self.work / "trials" / generation.name / f"{kind}-{seed}-{digest_json(options)[:8]}"
+        if not (folder / "result.json").exists():
+            print(f"{generation.name}: {kind}, seed {seed}, {options}", file=sys.stderr)
+            folder.mkdir(parents=True, exist_ok=True)
+            command = [sys.executable, "-m", "benchmarks.trial", kind, str(generation), str(seed), str(folder)]
+            with (folder / "log.txt").open("w") as log:
+                if subprocess.run([*command, json.dumps(options)], stdout=log, stderr=log).returncode:
+                    sys.exit(f"The trial failed; see {log.name}.")
+        return dict(read_json(folder / "result.json")) | {"checkpoint": str(folder / "checkpoint")}
+
+    def screen(self, generation: Path, dtype: str) -> dict[str, dict[str, Any]]:
+        rows = self.options.screen_rows
+        return {name: self.trial("trl", generation, setting=name, dtype=dtype, rows=rows) for name in SETTINGS}
+
+    def compare(self, generation: Path, fastest: dict[str, str], with_loss: bool) -> str:
+        """The trainers take turns, with the same seed in each round."""
+        trainers: dict[str, report.Runs] = {}
+        for seed in range(self.options.runs):
+            turn = {"mindxtrain": self.trial("ours", generation, seed)}
+            for dtype in self.options.trl_dtypes:
+                run = self.trial("trl", generation, seed, setting=fastest[dtype], dtype=dtype, rows=None)
+                turn[f"TRL, {dtype}, {fastest[dtype]}"] = run
+            for name, run in turn.items():
+                if with_loss:
+                    scored = self.trial(
+                        "holdout", generation, checkpoint=run["checkpoint"], prompts=self.options.prompts
+                    )
+                    run["loss"] = scored["loss"]
+                trainers.setdefault(name, []).append(run)
+        bound = self.trial("bound", generation)
+        rates = ", ".join(f"{dtype} {rate:.0f}" for dtype, rate in bound["gflops"].items())
+        return (
+            f"{report.comparison(trainers, bound['rows_per_second'])}\nPlan: {Generation(generation).execution}. "
+            f"GEMM bound: {bound['rows_per_second']:.2f} rows/s, from {rates} GFLOP/s and "
+            f"{bound['tree_tokens_per_row']:.0f} tree tokens a row.\n"
+        )
+
+    def unshared(self, real: Path) -> Path:
+        """Real rows that each begin with their own id, so that only the template's first tokens are shared."""
+        rows = sorted(Generation(real).trained_rows(), key=lambda row: row["row_id"])[: self.options.unshared_rows]
+        for row in rows:
+            row["messages"][0]["content"] = f"{row['row_id'][:-7:-1]} {row['messages'][0]['content']}"
+        path = self.work / f"unshared-{len(rows)}.jsonl"
+        write_jsonl(path, ({"messages": row["messages"]} for row in rows))
+        return self.generation("unshared", path, "data.holdout.share=0", "data.eval_split=null")
+
+    def probe_check(self, generation: Path) -> str:
+        """Every candidate that the probe timed on a step, and the other dtype."""
+        chosen = Generation(generation).execution
+        timed = " ".join(timing["label"] for timing in read_json(generation / "autotune_plan.json")["probe_timings"])
+        options: dict[str, list[Any]] = {
+            "attention_path": [
+                p for p in ("tree_native", "tree_fused", "tree_varlen", "tree_segments", "tree_dense") if p in timed
+            ],
+            "pack_tokens": [size for size in (512, 768, 1024, 2048, 4096, 16384) if f"of {size}," in timed],
+            "threads": [count for count in range(1, this_machine().cores + 1) if f" {count} threads" in timed],
+            "dtype": [dtype for dtype in ("float32", "bfloat16") if dtype in timed],
+        }
+        changes = [{key: value} for key, values in options.items() for value in values if value != getattr(chosen, key)]
+        return report.probe_check(self.trial("candidates", generation, changes=changes, laps=self.options.runs))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="mindX's data/memory folder")
+    parser.add_argument("--recipe", default="quickstart")
+    parser.add_argument("--rows", type=int, default=512)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--trl-dtypes", nargs="+", choices=["bfloat16", "float32"], default=["bfloat16", "float32"])
+    parser.add_argument("--screen-rows", type=int, default=16, help="rows on which TRL's settings are compared")
+    parser.add_argument("--unshared-rows", type=int, default=64)
+    parser.add_argument("--prompts", type=int, default=64, help="held-out prompts to score")
+    parser.add_argument("--work", type=Path, default=Path("out/benchmark"), help="delete it to measure afresh")
+    bench = Bench(parser.parse_args())
+
+    real = bench.generation("real", bench.options.data, f"data.max_samples={bench.options.rows}")
+    screened = {dtype: bench.screen(real, dtype) for dtype in ("bfloat16", "float32")}
+    fastest = {dtype: min(SETTINGS, key=lambda name: runs[name]["seconds"]) for dtype, runs in screened.items()}
+    settings = [
+        (dtype, name, report.spread(report.rates([run])), f"{run['peak_gb']:.2f}")
+        for dtype, runs in screened.items()
+        for name, run in runs.items()
+    ]
+    print(f"{this_machine()}\n{library_versions()}\n")
+    print(f"## TRL's settings\n\n{report.table(['Weights', 'Setting', 'Rows/s', 'Peak GB'], settings)}", flush=True)
+    print(f"## The probe's choice\n\n{bench.probe_check(real)}", flush=True)
+    print(f"## No shared prefixes\n\n{bench.compare(bench.unshared(real), fastest, with_loss=False)}", flush=True)
+    print(f"## Real dreams\n\n{bench.compare(real, fastest, with_loss=True)}")
+
+
+main()

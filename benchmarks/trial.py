@@ -1,0 +1,105 @@
+"""One measurement in a process of its own: `python -m benchmarks.trial KIND GENERATION SEED OUT OPTIONS`."""
+
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks import stock_trl
+from benchmarks.generation import Generation
+from mindxtrain_assets.core.files import write_json
+from mindxtrain_assets.core.machine import peak_memory_bytes
+from mindxtrain_assets.corpus.rows import draw_prompts, read_side
+from mindxtrain_assets.engine.adapter import add_adapter
+from mindxtrain_assets.engine.batch import to_batch
+from mindxtrain_assets.engine.loading import load_config, load_model, load_trained
+from mindxtrain_assets.engine.runner import make_runner, mean_loss
+from mindxtrain_assets.lineage.job import Job
+from mindxtrain_assets.lineage.record import Cause
+from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.packing.fitting import fit
+from mindxtrain_assets.packing.tree import build_tree
+from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.training import stage
+
+
+def ours(generation: Generation, out: Path) -> dict[str, Any]:
+    """The graph's own checkpoint stage."""
+    inputs = dict.fromkeys(STAGES["checkpoint"].inputs, "")
+    cause = Cause(asset="checkpoint", stage_version=0, settings={}, inputs=inputs, outside={})
+    job = Job(generation.recipe, cause, generation.path, out, out, out, print, {"model_dir": generation.model_dir})
+    return {"rows": len(generation.trained_rows()), "seconds": stage.run(job).summary["training_seconds"]}
+
+
+def holdout(generation: Generation, out: Path, checkpoint: str, prompts: int) -> dict[str, Any]:
+    rows = draw_prompts(read_side(generation.path / "corpus", "holdout"), prompts)
+    sequences = fit(rows, ChatEncoder(generation.model_dir), generation.recipe.data.seq_len).sequences
+    execution = generation.execution.model_copy(update={"dtype": "float32"})
+    if execution.attention_path == "tree_varlen":
+        execution = execution.model_copy(update={"attention_path": "tree_segments"})
+    model = load_trained(generation.model_dir, Path(checkpoint), execution)
+    return {"loss": mean_loss(make_runner(model, execution), sequences), "rows": len(rows)}
+
+
+def bound(generation: Generation, out: Path) -> dict[str, Any]:
+    """Rows a second if the frozen weights' matmuls, once forward and once backward, were all the work."""
+    config, device = load_config(generation.model_dir), generation.execution.device
+    rates = {}
+    for dtype in ("float32", "bfloat16"):
+        x = torch.randn(1024, config.hidden_size).to(device, getattr(torch, dtype))
+        weight = torch.randn(2 * config.intermediate_size, config.hidden_size).to(x)
+        times = []
+        for _ in range(20):
+            start = time.perf_counter()
+            (x @ weight.T)[0, 0].item()
+            times.append(time.perf_counter() - start)
+        rates[dtype] = 2 * len(x) * weight.numel() / statistics.median(times[5:]) / 1e9
+    model = load_model(generation.model_dir, generation.execution)
+    trunk = sum(p.numel() for p in model.model.layers.parameters() if p.dim() == 2)
+    batches = [to_batch(build_tree(step), torch.device("cpu")) for step in generation.steps()]
+    tokens, labelled = sum(len(b.tokens_T) for b in batches), sum(len(b.labels.positions_U) for b in batches)
+    rows = len(generation.trained_rows())
+    work = 4 * (tokens * trunk + labelled * model.get_output_embeddings().weight.numel()) / 1e9 / rows
+    return {"gflops": rates, "tree_tokens_per_row": tokens / rows, "rows_per_second": max(rates.values()) / work}
+
+
+def candidates(generation: Generation, out: Path, changes: list[dict[str, Any]], laps: int) -> dict[str, Any]:
+    """The whole model on one typical step, under the probe's choice and under each change to it, in turns."""
+    steps = sorted(generation.steps(), key=lambda step: len(build_tree(step).tokens))
+    method, chosen = generation.recipe.train.method, generation.execution
+    assert isinstance(method, Lora)
+    field = list(dict.fromkeys(chosen.model_copy(update=change) for change in [{}, *changes]))
+    models: dict[str, Any] = {}
+    times: dict[str, list[float]] = {str(execution): [] for execution in field}
+    for lap in range(laps):
+        for execution in field:
+            if lap and times[str(execution)][0] > 1.5 * times[str(chosen)][0]:
+                continue
+            if execution.dtype not in models:
+                models[execution.dtype] = add_adapter(load_model(generation.model_dir, execution), method, execution)
+                make_runner(models[execution.dtype], execution).backward(steps[0][:1])
+            torch.set_num_threads(execution.threads)
+            runner = make_runner(models[execution.dtype].train(), execution)
+            start = time.perf_counter()
+            runner.backward(steps[len(steps) // 2]).item()
+            times[str(execution)].append(time.perf_counter() - start)
+    return {"chosen": str(chosen), "times": times}
+
+
+if __name__ == "__main__":
+    kind, path, seed, folder, options = sys.argv[1:]
+    trials: dict[str, Any] = {
+        "ours": ours,
+        "trl": stock_trl.train,
+        "holdout": holdout,
+        "bound": bound,
+        "candidates": candidates,
+    }
+    result = trials[kind](Generation(Path(path), int(seed)), Path(folder), **json.loads(options))
+    peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else peak_memory_bytes()
+    write_json(Path(folder, "result.json"), result | {"peak_gb": peak / 1e9})

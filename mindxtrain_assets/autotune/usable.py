@@ -1,0 +1,32 @@
+"""Tries the optional kernels ahead of any timing, and takes those that fail off the list."""
+
+from dataclasses import replace
+
+from mindxtrain_assets.autotune.choices import Choices
+from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.engine.architectures import Traits
+from mindxtrain_assets.engine.native.build import load_kernels
+from mindxtrain_assets.engine.rocm import has_ck_attention, select_libraries
+from mindxtrain_assets.engine.varlen import why_varlen_fails
+
+
+def _without(choices: Choices, path: str, why: str) -> Choices:
+    paths = tuple(other for other in choices.attention_paths if other != path)
+    return replace(choices, attention_paths=paths, notes=(*choices.notes, f"{path} is not used: {why}"))
+
+
+def usable(choices: Choices, traits: Traits) -> Choices:
+    if "tree_native" in choices.attention_paths:
+        try:
+            load_kernels()
+        except StageError as error:
+            choices = _without(choices, "tree_native", str(error))
+    if "ck" in choices.rocm_attention and not has_ck_attention():
+        note = "This PyTorch build has no CK attention, so only triton is used."
+        choices = replace(choices, rocm_attention=("triton",), notes=(*choices.notes, note))
+    if "tree_varlen" in choices.attention_paths:
+        for library in choices.rocm_attention:
+            select_libraries(choices.start.model_copy(update={"rocm_attention": library}))
+            if why := why_varlen_fails(choices.start.device, traits.head_size):
+                return _without(choices, "tree_varlen", why)
+    return choices
