@@ -118,9 +118,9 @@ def main() -> None:
     ]
     print(f"{this_machine()}\n{library_versions()}\n")
     print(f"## TRL's settings\n\n{report.table(['Weights', 'Setting', 'Rows/s', 'Peak GB'], settings)}", flush=True)
+    print(f"## Real dreams\n\n{bench.compare(real, fastest, with_loss=True)}", flush=True)
     print(f"## The probe's choice\n\n{bench.probe_check(real)}", flush=True)
     print(f"## No shared prefixes\n\n{bench.compare(bench.unshared(real), fastest, with_loss=False)}", flush=True)
-    print(f"## Real dreams\n\n{bench.compare(real, fastest, with_loss=True)}")
 
 
 main()

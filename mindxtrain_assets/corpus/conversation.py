@@ -1,6 +1,7 @@
 """One canonical form for a conversation, whatever shape it was written in, and the ids derived from it."""
 
 import json
+import unicodedata
 from typing import Any, NotRequired, TypedDict
 
 from mindxtrain_assets.core.hashing import digest_json
@@ -67,7 +68,9 @@ def _message(raw: Any, number: int) -> Message:
         raise BadRow(f"{where} has no role; use system, user, assistant or tool")
     if (role := _ROLES.get(written.strip().lower())) is None:
         raise BadRow(f"{where} has the unknown role {redact(written)[:20]!a}.{suggest(written[:20], _ROLES)}")
-    message: Message = {"role": role, "content": _text(raw.get("content", raw.get("value")), where)}
+    # Composed and decomposed accents are the same text, and must not make two rows or two prompts.
+    content = unicodedata.normalize("NFC", _text(raw.get("content", raw.get("value")), where))
+    message: Message = {"role": role, "content": content}
     if calls := raw.get("tool_calls"):
         message["tool_calls"] = [_tool_call(c, where) for c in (calls if isinstance(calls, list) else [calls])]
     for key in ("name", "tool_call_id", "reasoning_content"):

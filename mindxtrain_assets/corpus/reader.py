@@ -30,6 +30,8 @@ class Read:
     conversation: Conversation | None = None
     row_id: str | None = None
     reason: str | None = None
+    ends_file: bool = False
+    """Rows may follow that cannot be found, let alone counted."""
 
 
 def _parse(line: int, text: str) -> Read:
@@ -70,12 +72,12 @@ def _document(text: str) -> Iterator[Read]:
             end = decoder.raw_decode(text, at)[1]
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else "nested too deeply"
-            yield Read(line, reason=f"not valid JSON: {cause}; the rest of this file cannot be read")
+            yield Read(line, reason=f"not valid JSON: {cause}; the rest of this file cannot be read", ends_file=True)
             return
         yield _parse(line, text[at:end])
         at = end
     if depth:
-        yield Read(line, reason="the JSON array is not closed; the file is cut short")
+        yield Read(line, reason="the JSON array is not closed; the file is cut short", ends_file=True)
 
 
 def _is_document(head: str) -> bool:

@@ -31,6 +31,8 @@ def run(job: Job) -> Outcome:
         for file in files:
             when = written_at(file["file"])
             for read in read_rows(job.output / "sources" / file["blake3"]):
+                if read.ends_file:
+                    raise InputError(f"{file['file']}:{read.line}: {read.reason}. Mend the file, or move it away.")
                 count += 1
                 row = {
                     "file": file["file"],

@@ -9,6 +9,7 @@ from dagster import MetadataValue
 from mindxtrain_assets.core.secrets import redact
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+_INSIDE_AN_ADDRESS = re.compile(r"(?=://)|(?<=www)(?=\.)|(?<=@)", re.IGNORECASE)
 
 
 def code(text: str, most: int = 1500) -> str:
@@ -20,8 +21,8 @@ def code(text: str, most: int = 1500) -> str:
 
 def _cell(value: object) -> str:
     text = " ".join(redact(str(value)).split())[:300]
-    # Escaping does not stop an address from becoming a link; a word joiner does.
-    return _PUNCTUATION.sub(r"\\\g<0>", re.sub(r"(?i)(://|www\.|@)", lambda m: "\u2060".join(m[0]) + "\u2060", text))
+    # Escaping does not stop an address from becoming a link; an invisible word joiner in it does.
+    return _PUNCTUATION.sub(r"\\\g<0>", _INSIDE_AN_ADDRESS.sub("\u2060", text))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> MetadataValue:

@@ -1,5 +1,6 @@
 """Each mistake is named, with its fix, before any training."""
 
+import json
 import re
 
 import pytest
@@ -43,6 +44,8 @@ def test_an_empty_or_unreadable_corpus(cli, recipe_file, tmp_path):
     assert "its files are empty" in refused(cli, recipe_file, "--data", tmp_path)
     (tmp_path / "rows.jsonl").write_text("hello\n")
     assert "rows.jsonl:1: not valid JSON" in refused(cli, recipe_file, "--data", tmp_path)
+    (tmp_path / "rows.jsonl").write_text(f"[\n{json.dumps(chat('q', 'a'))},\n{{oops}},\n{{}}]")
+    assert "rows.jsonl:3: not valid JSON" in refused(cli, recipe_file, "--data", tmp_path)
     write_rows(tmp_path / "rows.jsonl", [chat("q", "a"), {}, {}])
     assert "2 of 3 rows are unreadable" in refused(cli, recipe_file, "--data", tmp_path)
 

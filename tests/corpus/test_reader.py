@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -35,6 +36,7 @@ def test_ids_never_change():
         "\n".join(LINES).encode("utf-16"),
         "\n".join(LINES).encode("utf-16-le"),
         "\n\n".join(f"\ufeff{line}" for line in LINES),
+        unicodedata.normalize("NFD", "\n".join(LINES)),
         json.dumps(ROWS),
         json.dumps(ROWS, indent=2),
         "\n".join(json.dumps(row, indent=2) for row in ROWS),

@@ -94,7 +94,6 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
             page.goto(f"{address}/assets/{asset}?view=partitions&partition=clicked")
             expect(page.get_by_text(text).first).to_be_visible()
         page.goto(f"{address}/assets/checkpoint?view=partitions&partition=clicked")
-        page.get_by_text("[Show Markdown]").first.click()
         expect(page.get_by_alt_text("training loss")).to_have_js_property("naturalWidth", 610)
         page.goto(f"{address}/assets/checkpoint?view=lineage&lineageScope=upstream&lineageDepth=2")
         expect(page.get_by_text("dream_corpus").first).to_be_visible()
