@@ -47,12 +47,12 @@ class Bench:
         rows = self.options.screen_rows
         return {name: self.trial("trl", generation, setting=name, dtype=dtype, rows=rows) for name in SETTINGS}
 
-    def compare(self, generation: Path, fastest: dict[str, str], with_loss: bool) -> str:
+    def compare(self, generation: Path, fastest: dict[str, str], with_loss: bool, trl_runs: int) -> str:
         """The trainers take turns, with the same seed in each round."""
         trainers: dict[str, report.Runs] = {}
         for seed in range(self.options.runs):
             turn = {"mindxtrain": self.trial("ours", generation, seed)}
-            for dtype in self.options.trl_dtypes:
+            for dtype in self.options.trl_dtypes if seed < trl_runs else ():
                 run = self.trial("trl", generation, seed, setting=fastest[dtype], dtype=dtype, rows=None)
                 turn[f"TRL, {dtype}, {fastest[dtype]}"] = run
             for name, run in turn.items():
@@ -101,6 +101,7 @@ def main() -> None:
     parser.add_argument("--recipe", default="quickstart")
     parser.add_argument("--rows", type=int, default=512)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--trl-runs", type=int, help="fewer runs of TRL on the real dreams, where each takes long")
     parser.add_argument("--trl-dtypes", nargs="+", choices=["bfloat16", "float32"], default=["bfloat16", "float32"])
     parser.add_argument("--screen-rows", type=int, default=16, help="rows on which TRL's settings are compared")
     parser.add_argument("--unshared-rows", type=int, default=64)
@@ -118,9 +119,10 @@ def main() -> None:
     ]
     print(f"{this_machine()}\n{library_versions()}\n")
     print(f"## TRL's settings\n\n{report.table(['Weights', 'Setting', 'Rows/s', 'Peak GB'], settings)}", flush=True)
-    print(f"## Real dreams\n\n{bench.compare(real, fastest, with_loss=True)}", flush=True)
+    runs, trl_runs = bench.options.runs, bench.options.trl_runs or bench.options.runs
+    print(f"## Real dreams\n\n{bench.compare(real, fastest, with_loss=True, trl_runs=trl_runs)}", flush=True)
     print(f"## The probe's choice\n\n{bench.probe_check(real)}", flush=True)
-    print(f"## No shared prefixes\n\n{bench.compare(bench.unshared(real), fastest, with_loss=False)}", flush=True)
+    print(f"## No shared prefixes\n\n{bench.compare(bench.unshared(real), fastest, with_loss=False, trl_runs=runs)}")
 
 
 main()

@@ -17,7 +17,8 @@ from mindxtrain_assets.corpus.rows import draw_prompts, read_side
 from mindxtrain_assets.engine.adapter import add_adapter
 from mindxtrain_assets.engine.batch import to_batch
 from mindxtrain_assets.engine.loading import load_config, load_model, load_trained
-from mindxtrain_assets.engine.runner import make_runner, mean_loss
+from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.engine.runner import Runner, make_runner, mean_loss
 from mindxtrain_assets.lineage.job import Job
 from mindxtrain_assets.lineage.record import Cause
 from mindxtrain_assets.lineage.stages import STAGES
@@ -75,6 +76,7 @@ def candidates(generation: Generation, out: Path, changes: list[dict[str, Any]],
     assert isinstance(method, Lora)
     field = list(dict.fromkeys(chosen.model_copy(update=change) for change in [{}, *changes]))
     models: dict[str, Any] = {}
+    runners: dict[Execution, Runner] = {}
     times: dict[str, list[float]] = {str(execution): [] for execution in field}
     for lap in range(laps):
         for execution in field:
@@ -82,9 +84,11 @@ def candidates(generation: Generation, out: Path, changes: list[dict[str, Any]],
                 continue
             if execution.dtype not in models:
                 models[execution.dtype] = add_adapter(load_model(generation.model_dir, execution), method, execution)
-                make_runner(models[execution.dtype], execution).backward(steps[0][:1])
             torch.set_num_threads(execution.threads)
-            runner = make_runner(models[execution.dtype].train(), execution)
+            if not lap:
+                runners[execution] = make_runner(models[execution.dtype].train(), execution)
+                runners[execution].backward(steps[0][:1])
+            runner = runners[execution]
             start = time.perf_counter()
             runner.backward(steps[len(steps) // 2]).item()
             times[str(execution)].append(time.perf_counter() - start)

@@ -15,7 +15,8 @@ from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.engine.adapter import add_adapter
 from mindxtrain_assets.engine.fused.runner import FusedRunner
 from mindxtrain_assets.engine.plan import Execution
-from mindxtrain_assets.engine.runner import make_runner
+from mindxtrain_assets.engine.rocm import select_libraries
+from mindxtrain_assets.engine.runner import Runner, make_runner
 from mindxtrain_assets.packing.tree import Sequence
 from mindxtrain_assets.recipe.train import Lora
 
@@ -42,6 +43,7 @@ class Specimen:
             Sequence(s.row_id, tuple(token % text.vocab_size for token in s.tokens), s.answer_start) for s in step
         ]
         self._models: dict[str, Any] = {}
+        self._runners: dict[Execution, Runner] = {}
 
     def model(self, execution: Execution) -> Any:
         if execution.dtype not in self._models:
@@ -60,7 +62,10 @@ class Specimen:
     def seconds(self, execution: Execution, rows: int | None = None) -> float:
         """Forward and backward over the step, or over its first `rows` sequences."""
         torch.set_num_threads(execution.threads)
-        runner = make_runner(self.model(execution), execution)
+        select_libraries(execution)
+        if execution not in self._runners:
+            self._runners[execution] = make_runner(self.model(execution), execution)
+        runner = self._runners[execution]
         start = time.perf_counter()
         runner.backward(self.step[:rows]).item()
         return time.perf_counter() - start

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from mindxtrain_assets.engine.allocator import keep_freed_memory
+from mindxtrain_assets.engine.allocator import keep_freed_memory, return_freed_memory
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.rocm import select_libraries
 from mindxtrain_assets.packing.tree import Sequence
@@ -60,5 +60,7 @@ def make_runner(model: Any, execution: Execution) -> Runner:
     kernels = {"tree_native": NativeKernels, "tree_fused": Kernels}.get(execution.attention_path)
     # Quark's layers quantize their inputs, which the fused ones would skip.
     if kernels and not hasattr(model.config, "quantization_config"):
-        return FusedRunner(model, execution, kernels())
+        runner = FusedRunner(model, execution, kernels())
+        return_freed_memory()  # The weights were joined, and their old places are holes.
+        return runner
     return TreeRunner(model, execution)

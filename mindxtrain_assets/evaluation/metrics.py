@@ -6,6 +6,11 @@ from difflib import SequenceMatcher
 from typing import Any
 
 
+def without_reasoning(text: str) -> str:
+    """Qwen3's template opens every answer with a <think> block, which a server would take off."""
+    return text.partition("</think>")[2].lstrip() if text.lstrip().startswith("<think>") else text
+
+
 def _refuse(constant: str) -> None:
     raise ValueError(constant)
 

@@ -7,6 +7,7 @@ from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.corpus.conversation import ID_LENGTH, Message, answer_turns, before_turn
 from mindxtrain_assets.corpus.rows import Row
 from mindxtrain_assets.engine.runner import Prompt, prompt_of
+from mindxtrain_assets.evaluation.metrics import without_reasoning
 from mindxtrain_assets.packing.fitting import Fitted
 from mindxtrain_assets.packing.tree import Sequence
 
@@ -29,7 +30,7 @@ def prompt_text(messages: list[Message]) -> str:
 
 def answer_text(message: Message) -> str:
     calls = [json.dumps(call["function"], ensure_ascii=False) for call in message.get("tool_calls", ())]
-    return "\n".join(filter(None, [message["content"], *calls]))
+    return "\n".join(filter(None, [without_reasoning(message["content"]), *calls]))
 
 
 def exchanges(row: Row) -> list[tuple[list[Message], str]]:

@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.engine.runner import Runner, answer_tokens
+from mindxtrain_assets.evaluation.metrics import without_reasoning
 from mindxtrain_assets.evaluation.questions import Question
 from mindxtrain_assets.packing.chat import ChatEncoder
 
@@ -26,7 +27,7 @@ def ask(runner: Runner, encoder: ChatEncoder, questions: list[Question], new_tok
         raise StageError("The model's hold-out loss is NaN or infinite. Lower train.optimizer.lr.")
     return [
         Reply(
-            text=encoder.decode(reading.answers[question.prompt]),
+            text=without_reasoning(encoder.decode(reading.answers[question.prompt])),
             stopped=reading.answers[question.prompt][-1] in encoder.stop_tokens,
             loss=sum(reading.losses[sequence] for sequence in question.sequences),
             tokens=answer_tokens(question.sequences),

@@ -8,6 +8,7 @@ from typing import Any
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.machine import all_package_versions
 from mindxtrain_assets.corpus.snapshot import FILES
+from mindxtrain_assets.evaluation.report import REPORT
 from mindxtrain_assets.lineage.record import Record
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
@@ -33,7 +34,7 @@ def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, 
         "rocm_version": machine.rocm_version,
         "gfx_arch": machine.gpu_arch,
         "blake3": Digests(**{key: digest_of_path(path, files) for key, path in HASHED_PATHS.items()}).model_dump(),
-        "eval_summary": read_json(run / STAGES["eval_report"].paths[0] / "report.json")["scores"]["new"],
+        "eval_summary": read_json(run / STAGES["eval_report"].paths[0] / REPORT)["scores"]["new"],
     }
     lineage = {
         "synthetic": snapshot["synthetic"],

@@ -1,11 +1,21 @@
 """The `serve`, `publish` and `receipt` sections. Their addresses are 1.x defaults; a run contacts none."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.recipe.types import Count, PathText, Text
+
+
+def _holds_no_secret(text: str) -> str:
+    if redact(text) != text:
+        raise ValueError("holds a credential, and the recipe is stored in the receipt. Remove it here.")
+    return text
+
+
+Public = Annotated[str, AfterValidator(_holds_no_secret)]
 
 
 class Serve(Frozen):
@@ -23,17 +33,17 @@ class HubRepo(Frozen):
 
 
 class Lighthouse(Frozen):
-    api_key_env: str = "LIGHTHOUSE_API_KEY"
+    api_key_env: Public = "LIGHTHOUSE_API_KEY"
 
 
 class MindX(Frozen):
-    api_url: str = "https://mindx.pythai.net/v1/agents"
+    api_url: Public = "https://mindx.pythai.net/v1/agents"
     register_as_capability: bool = True
 
 
 class AgenticPlace(Frozen):
-    api_url: str = "https://agenticplace.pythai.net/v1/listings"
-    chain_map_url: str = "https://agenticplace.pythai.net/allchain.html"
+    api_url: Public = "https://agenticplace.pythai.net/v1/listings"
+    chain_map_url: Public = "https://agenticplace.pythai.net/allchain.html"
 
 
 class Bankon(Frozen):

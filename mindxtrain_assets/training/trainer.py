@@ -5,6 +5,7 @@ step is a varying number of prefix trees whose labels are (position, target) pai
 """
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,9 @@ def _arguments(recipe: Recipe, execution: Execution, steps: int, scratch: Path) 
     optimizer, schedule = recipe.train.optimizer, recipe.train.schedule
     warmup = int(schedule.warmup_ratio * steps)
     decay = min(math.ceil(WSD_DECAY_SHARE * steps), steps - warmup)
-    return SFTConfig(
+    if execution.device != "cpu":
+        os.environ["ACCELERATE_TORCH_DEVICE"] = execution.device
+    arguments = SFTConfig(
         output_dir=str(scratch),
         use_cpu=execution.device == "cpu",
         seed=recipe.meta.seed % 2**32,
@@ -60,6 +63,8 @@ def _arguments(recipe: Recipe, execution: Execution, steps: int, scratch: Path) 
         remove_unused_columns=False,
         dataset_kwargs={"skip_prepare_dataset": True},
     )
+    arguments._n_gpu = min(1, arguments.n_gpu)  # Trainer would spread over every GPU that it sees.
+    return arguments
 
 
 class TreeTrainer(SFTTrainer):
@@ -96,4 +101,4 @@ class TreeTrainer(SFTTrainer):
                 f"The loss is {loss.item()} at step {inputs['step'] + 1}. "
                 "Lower train.optimizer.lr, or set train.precision=float32."
             )
-        return loss
+        return loss.to(self.args.device)

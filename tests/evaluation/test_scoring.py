@@ -4,7 +4,7 @@ from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.evaluation.harness import summarize
 from mindxtrain_assets.evaluation.holdout_tasks import run_holdout_tasks
 from mindxtrain_assets.evaluation.lookup import nearest_answers
-from mindxtrain_assets.evaluation.metrics import score_answer
+from mindxtrain_assets.evaluation.metrics import score_answer, without_reasoning
 from mindxtrain_assets.evaluation.questions import Question
 from tests.support import chat, sets, write_rows
 
@@ -31,6 +31,12 @@ def test_json_answers(answer, valid, accuracy):
 
 def test_text_answers_are_compared_with_their_nearest_reference():
     assert score_answer("the disk was full", ["no idea", "the disk was empty"]) == {"text_similarity": 0.75}
+
+
+def test_a_leading_reasoning_block_is_not_part_of_the_answer():
+    assert without_reasoning("<think>\n\n</think>\n\n{}") == "{}"
+    assert without_reasoning("<think>never closed") == ""
+    assert without_reasoning("close it with </think>") == "close it with </think>"
 
 
 def question(text="q", references=(), agent="a"):

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
+from mindxtrain_assets.engine.fused.arena import Allocate
+
 
 @dataclass(frozen=True)
 class Heads:
@@ -20,7 +22,7 @@ class Heads:
 
 
 class Attention(Protocol):
-    def forward(self, qkv: Tensor) -> tuple[Tensor, Any]:
+    def forward(self, qkv: Tensor, keep: Allocate) -> tuple[Tensor, Any]:
         """The output as THE, and what the backward pass needs beside it."""
 
     def backward_(self, qkv: Tensor, out_THE: Tensor, dout_THE: Tensor, log_sums: Any) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.engine.batch import Batch
+from mindxtrain_assets.engine.fused.arena import Allocate
 from mindxtrain_assets.engine.fused.attention import Heads
 
 # A smaller block skips more of the causal triangle, and a larger one makes better matmuls.
@@ -73,9 +74,9 @@ class BlockAttention:
     def _split(self, qkv: Tensor) -> tuple[Tensor, ...]:
         return self.heads.of(qkv).tensor_split([self.heads.queries], dim=1)
 
-    def forward(self, qkv: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, qkv: Tensor, keep: Allocate) -> tuple[Tensor, list[Tensor]]:
         q_THE, kv = self._split(qkv)
-        out_THE, log_sums = q_THE.new_empty(q_THE.shape), []
+        out_THE, log_sums = keep(qkv, *q_THE.shape), []
         for block in self.blocks:
             q, (k, v) = _heads_first(q_THE[block.queries]), _heads_first(_take(kv, block.keys)).chunk(2, dim=1)
             out, log_sum = _forward(q, k, v, attn_mask=block.mask, scale=self.heads.scale)

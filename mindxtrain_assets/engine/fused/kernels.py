@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from mindxtrain_assets.engine.batch import Batch
+from mindxtrain_assets.engine.fused.arena import Allocate, fresh
 from mindxtrain_assets.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.engine.fused.blocks import BlockAttention
 
@@ -21,11 +22,11 @@ class Kernels:
     def attention(self, batch: Batch, heads: Heads) -> Attention:
         return BlockAttention(batch, heads)
 
-    def norm(self, norm: Norm, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def norm(self, norm: Norm, x: Tensor, keep: Allocate = fresh) -> tuple[Tensor, Tensor, Tensor]:
         """The output; `x` at unit RMS, before the gain; and the factor that took it there."""
         length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
         factor = length.square_().div_(x.shape[-1]).add_(norm.epsilon).rsqrt_().to(x.dtype)
-        unit = x * factor
+        unit = torch.mul(x, factor, out=keep(x, *x.shape))
         return unit * norm.gain, unit, factor
 
     def norm_backward(self, norm: Norm, dy: Tensor, unit: Tensor, factor: Tensor, onto: Tensor | None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from mindxtrain_assets.engine.attention import Observer
+from mindxtrain_assets.engine.fused.arena import Allocate
 from mindxtrain_assets.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.engine.fused.kernels import Kernels, Norm
 from mindxtrain_assets.engine.fused.projection import Projection
@@ -23,6 +24,8 @@ class Pass:
     sin_T1E: Tensor
     attention: Callable[[Heads], Attention]
     observer: Observer | None
+    keep: Allocate
+    """Memory for what the backward pass needs."""
 
 
 class Layer:
@@ -44,21 +47,21 @@ class Layer:
     def attend(self, x_TD: Tensor, shared: Pass, rows_U: Tensor | None) -> tuple[Tensor, Backward]:
         """With `rows_U`, only those positions go on; the others still serve as keys."""
         kernels, heads = self.kernels, self.heads
-        normed_TD, unit_TD, factor = kernels.norm(self.attention_norm, x_TD)
-        qkv, narrow_qkv = self.qkv.forward(normed_TD)
+        normed_TD, unit_TD, factor = kernels.norm(self.attention_norm, x_TD, shared.keep)
+        qkv, narrow_qkv = self.qkv.forward(normed_TD, shared.keep)
         q, k, v = heads.of(qkv).split([heads.queries, heads.keys, heads.keys], dim=1)
         head_norms = []
         for norm, part in zip(self.head_norms, (q, k), strict=False):
-            normed, unit, part_factor = kernels.norm(norm, part)
+            normed, unit, part_factor = kernels.norm(norm, part, shared.keep)
             part.copy_(normed)
             head_norms.append((norm, part, unit, part_factor))
         kernels.rotate_(qkv, heads, shared.cos_T1E, shared.sin_T1E, 1)
         if shared.observer:
             shared.observer(self.index, k.transpose(0, 1)[None], v.transpose(0, 1)[None])
         attention = shared.attention(heads)
-        mixed_THE, log_sums = attention.forward(qkv)
+        mixed_THE, log_sums = attention.forward(qkv, shared.keep)
         mixed = mixed_THE.flatten(1) if rows_U is None else mixed_THE.flatten(1)[rows_U]
-        stream, narrow_out = self.out.forward(mixed, onto_TO=x_TD if rows_U is None else x_TD[rows_U])
+        stream, narrow_out = self.out.forward(mixed, shared.keep, onto_TO=x_TD if rows_U is None else x_TD[rows_U])
 
         def spread(gradient: Tensor) -> Tensor:
             if rows_U is None:
@@ -83,11 +86,11 @@ class Layer:
 
         return stream, backward
 
-    def feed_forward(self, x_TD: Tensor) -> tuple[Tensor, Backward]:
+    def feed_forward(self, x_TD: Tensor, keep: Allocate) -> tuple[Tensor, Backward]:
         kernels = self.kernels
-        normed_TD, unit_TD, factor = kernels.norm(self.mlp_norm, x_TD)
-        gate_up, narrow_in = self.gate_up.forward(normed_TD)
-        stream, narrow_out = self.down.forward(kernels.swiglu(gate_up), onto_TO=x_TD)
+        normed_TD, unit_TD, factor = kernels.norm(self.mlp_norm, x_TD, keep)
+        gate_up, narrow_in = self.gate_up.forward(normed_TD, keep)
+        stream, narrow_out = self.down.forward(kernels.swiglu(gate_up), keep, onto_TO=x_TD)
 
         def backward(dstream: Tensor) -> Tensor:
             dnarrow = self.down.learn_up(dstream, narrow_out)
@@ -103,7 +106,7 @@ class Layer:
         for projection in (self.qkv, self.out, self.gate_up, self.down):
             projection.refresh()
         x_TD, through_attention = self.attend(x_TD, shared, rows_U)
-        x_TD, through_mlp = self.feed_forward(x_TD)
+        x_TD, through_mlp = self.feed_forward(x_TD, shared.keep)
         return x_TD, lambda gradient: through_attention(through_mlp(gradient))
 
     def forward_keeping_input(self, x_TD: Tensor, shared: Pass, rows_U: Tensor | None) -> tuple[Tensor, Backward]:

@@ -3,12 +3,15 @@
 Shape suffixes: I input width, O output width, R the adapters' ranks side by side.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from mindxtrain_assets.engine.fused.arena import Allocate
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,14 @@ def _joined(parameters: list[Tensor]) -> Tensor:
     """One tensor, of which the parameters become views, so that nothing is held twice."""
     if len(parameters) == 1:
         return parameters[0].data
+    first, spans = parameters[0].data, _spans([len(parameter) for parameter in parameters])
+    shape = (spans[-1].stop, *first.shape[1:])
+    if first.untyped_storage().nbytes() == math.prod(shape) * first.element_size():
+        earlier = first.as_strided(shape, first.stride(), 0)
+        if all(p.data_ptr() == earlier[span].data_ptr() for p, span in zip(parameters, spans, strict=True)):
+            return earlier
     joined = torch.cat([parameter.data for parameter in parameters])
-    for parameter, span in zip(parameters, _spans([len(p) for p in parameters]), strict=True):
+    for parameter, span in zip(parameters, spans, strict=True):
         parameter.data = joined[span]
     return joined
 
@@ -65,14 +74,17 @@ class Projection:
             self.down_RI = torch.cat([adapter.down for adapter in self.adapters]).to(dtype)
             self.ups_OR = [(adapter.up * adapter.scale).to(dtype) for adapter in self.adapters]
 
-    def forward(self, x_TI: Tensor, onto_TO: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+    def forward(self, x_TI: Tensor, keep: Allocate, onto_TO: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """The output, added to `onto_TO` in place if given, and the adapters' narrow activations."""
-        y_TO = x_TI @ self.weight_OI.T if onto_TO is None else onto_TO.addmm_(x_TI, self.weight_OI.T)
+        if onto_TO is None:
+            y_TO = torch.mm(x_TI, self.weight_OI.T, out=keep(x_TI, len(x_TI), len(self.weight_OI)))
+        else:
+            y_TO = onto_TO.addmm_(x_TI, self.weight_OI.T)
         if self.bias_O is not None:
             y_TO += self.bias_O
         if not self.adapters:
             return y_TO, None
-        narrow_TR = x_TI @ self.down_RI.T
+        narrow_TR = torch.mm(x_TI, self.down_RI.T, out=keep(x_TI, len(x_TI), len(self.down_RI)))
         for adapter, up_OR in zip(self.adapters, self.ups_OR, strict=True):
             y_TO[:, adapter.outputs].addmm_(narrow_TR[:, adapter.ranks], up_OR.T)
         return y_TO, narrow_TR

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mindxtrain_assets.engine.attention import Observer
 from mindxtrain_assets.engine.batch import Batch
+from mindxtrain_assets.engine.fused.arena import Allocate, Arena, fresh
 from mindxtrain_assets.engine.fused.kernels import Kernels, Norm
 from mindxtrain_assets.engine.fused.layer import Backward, Layer, Pass
 from mindxtrain_assets.engine.loss import head_of, loss_and_gradient
@@ -19,6 +20,7 @@ class FusedRunner(TreeRunner):
     def __init__(self, model: Any, execution: Execution, kernels: Kernels) -> None:
         super().__init__(model, execution)
         self.kernels = kernels
+        self.arena = Arena()
         self.layers = [Layer(layer, model.config, kernels) for layer in model.model.layers]
         self.norm = Norm(model.model.norm)
 
@@ -39,8 +41,14 @@ class FusedRunner(TreeRunner):
         x_TD = self.model.model.embed_tokens(batch.tokens_T)
         angles = self.model.model.rotary_emb(x_TD, batch.depth_T[None])
         cos_T1E, sin_T1E = (part[0, :, None, : part.shape[-1] // 2].contiguous() for part in angles)
-        shared = Pass(cos_T1E, sin_T1E, cache(partial(self.kernels.attention, batch)), observer)
         recompute = tape is not None and self.execution.gradient_checkpointing
+        keep: Allocate = fresh
+        if tape is not None and not recompute:
+            # A tenth more, for the adapters' narrow activations.
+            tokens = max(len(x_TD), self.execution.pack_tokens)
+            self.arena.reset(int(1.1 * tokens * self.kept_bytes_per_token(len(self.layers))))
+            keep = self.arena
+        shared = Pass(cos_T1E, sin_T1E, cache(partial(self.kernels.attention, batch)), observer, keep)
         for layer in self.layers:
             rows_U = batch.labels.positions_U if layer is self.layers[-1] else None
             x_TD, backward = (layer.forward_keeping_input if recompute else layer.forward)(x_TD, shared, rows_U)

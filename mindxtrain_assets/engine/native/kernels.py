@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.engine.batch import Batch
+from mindxtrain_assets.engine.fused.arena import Allocate, fresh
 from mindxtrain_assets.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.engine.fused.kernels import Kernels, Norm
 from mindxtrain_assets.engine.native.build import load_kernels
@@ -36,8 +37,8 @@ class NativeAttention:
         window = min(heads.window or tokens, tokens)
         self.tree = (end_T, batch.depth_T, tokens, window, heads.queries, heads.keys, heads.size, float(heads.scale))
 
-    def forward(self, qkv: Tensor) -> tuple[Tensor, Tensor]:
-        out_THE = qkv.new_empty(len(qkv), self.heads.queries, self.heads.size)
+    def forward(self, qkv: Tensor, keep: Allocate) -> tuple[Tensor, Tensor]:
+        out_THE = keep(qkv, len(qkv), self.heads.queries, self.heads.size)
         log_sums_TH = torch.empty(out_THE.shape[:2], dtype=torch.float32)
         _call("attend", qkv, *self.tree, qkv, out_THE, log_sums_TH)
         return out_THE, log_sums_TH
@@ -50,9 +51,9 @@ class NativeKernels(Kernels):
     def attention(self, batch: Batch, heads: Heads) -> Attention:
         return NativeAttention(batch, heads)
 
-    def norm(self, norm: Norm, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def norm(self, norm: Norm, x: Tensor, keep: Allocate = fresh) -> tuple[Tensor, Tensor, Tensor]:
         x = x.contiguous()
-        y, unit = torch.empty_like(x), torch.empty_like(x)
+        y, unit = torch.empty_like(x), keep(x, *x.shape)
         factor = torch.empty(x.shape[:-1], dtype=torch.float32)
         _call("norm", x, factor.numel(), x.shape[-1], float(norm.epsilon), x, norm.gain, y, unit, factor)
         return y, unit, factor
