@@ -110,7 +110,7 @@ def main() -> None:
     bench = Bench(parser.parse_args())
 
     real = bench.generation("real", bench.options.data, f"data.max_samples={bench.options.rows}")
-    screened = {dtype: bench.screen(real, dtype) for dtype in ("bfloat16", "float32")}
+    screened = {dtype: bench.screen(real, dtype) for dtype in bench.options.trl_dtypes}
     fastest = {dtype: min(SETTINGS, key=lambda name: runs[name]["seconds"]) for dtype, runs in screened.items()}
     settings = [
         (dtype, name, report.spread(report.rates([run])), f"{run['peak_gb']:.2f}")

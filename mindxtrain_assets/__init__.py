@@ -15,5 +15,9 @@ for _name, _value in {
     "TQDM_DISABLE": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    # oneDNN, which does bfloat16 matmuls on a CPU, keeps about 1 MB for each of the last 1,024 shapes. Packs differ
+    # in length, so only the shapes of the current one come again.
+    "LRU_CACHE_CAPACITY": "96",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "96",
 }.items():
     os.environ.setdefault(_name, _value)
