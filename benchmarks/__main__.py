@@ -80,13 +80,17 @@ class Bench:
         return self.generation("unshared", path, "data.holdout.share=0", "data.eval_split=null")
 
     def probe_check(self, generation: Path) -> str:
-        """Every candidate that the probe timed on a step, and the other dtype."""
+        """Every candidate that the probe timed, but for a dtype that it found three times as slow."""
         chosen = Generation(generation).execution
-        timed = " ".join(timing["label"] for timing in read_json(generation / "autotune_plan.json")["probe_timings"])
+        timings = read_json(generation / "autotune_plan.json")["probe_timings"]
+        dtypes = [timing for timing in timings if timing["label"].startswith("dtype")]
+        hopeless = [each for each in dtypes if each["median_ms"] > 3 * min(other["median_ms"] for other in dtypes)]
+        timed = " ".join(timing["label"] for timing in timings if timing not in hopeless)
         options: dict[str, list[Any]] = {
             "attention_path": [
                 p for p in ("tree_native", "tree_fused", "tree_varlen", "tree_segments", "tree_dense") if p in timed
             ],
+            "native_matmul": [False, True] if "native matmul" in timed else [],
             "pack_tokens": [size for size in (512, 768, 1024, 2048, 4096, 16384) if f"of {size}," in timed],
             "threads": [count for count in range(1, this_machine().cores + 1) if f" {count} threads" in timed],
             "dtype": [dtype for dtype in ("float32", "bfloat16") if dtype in timed],

@@ -7,8 +7,8 @@ meta:
 hardware:
   gpus: 0
 autotune:
-  budget_seconds: 30
-  max_activation_gb: 0.6
+  budget_seconds: 50
+  max_activation_gb: 0.75
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
 data:

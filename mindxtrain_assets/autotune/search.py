@@ -66,6 +66,7 @@ class Search:
         # An emulated dtype can be ten times slower, so dtypes race on a single row.
         best = self._race(best, "dtype", choices.dtypes, rows=1)
         best = self._race(best, "attention_path", choices.attention_paths)
+        best = self._race(best, "native_matmul", (False, True) if best.allows_native_matmul else (False,))
         most = activation_bytes / max(1.0, self.specimen.activation_bytes_per_token(best))
         packs = [size for size in choices.pack_tokens if size <= most] or [min(choices.pack_tokens)]
         best = best.model_copy(update={"pack_tokens": min(best.pack_tokens, max(packs))})

@@ -19,6 +19,8 @@ class Execution(Frozen):
     device: str = Field("cpu", pattern=r"^(cpu|cuda:\d+)$")
     dtype: Dtype = "float32"
     attention_path: AttentionPath = "tree_segments"
+    native_matmul: bool = False
+    """Our matmul in place of the BLAS library's, on `tree_native` in float32."""
     pack_tokens: int = Field(1024, ge=1)
     threads: int = Field(1, ge=1)
     gradient_checkpointing: bool = False
@@ -27,9 +29,14 @@ class Execution(Frozen):
     rocm_attention: RocmAttention | None = None
     rocm_gemm: RocmGemm | None = None
 
+    @property
+    def allows_native_matmul(self) -> bool:
+        return (self.attention_path, self.dtype) == ("tree_native", "float32")
+
     def __str__(self) -> str:
         packs = "" if self.attention_path == "isolated" else f", packs of {self.pack_tokens}"
         libraries = "".join(f", {name}" for name in (self.rocm_attention, self.rocm_gemm) if name)
+        libraries += ", native matmul" * self.native_matmul
         return f"{self.device}, {self.dtype}, {self.attention_path}{packs}, {self.threads} threads{libraries}"
 
 

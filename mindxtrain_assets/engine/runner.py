@@ -4,9 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor
 
 from mindxtrain_assets.engine.allocator import keep_freed_memory, return_freed_memory
+from mindxtrain_assets.engine.matmul import library_matmul
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.rocm import select_libraries
 from mindxtrain_assets.packing.tree import Sequence
@@ -49,7 +51,7 @@ def make_runner(model: Any, execution: Execution) -> Runner:
     from mindxtrain_assets.engine.fused.kernels import Kernels
     from mindxtrain_assets.engine.fused.runner import FusedRunner
     from mindxtrain_assets.engine.isolated import IsolatedRunner
-    from mindxtrain_assets.engine.native.kernels import NativeKernels
+    from mindxtrain_assets.engine.native.kernels import NativeKernels, native_matmul
     from mindxtrain_assets.engine.trees import TreeRunner
 
     model = model.get_base_model() if hasattr(model, "get_base_model") else model
@@ -60,7 +62,8 @@ def make_runner(model: Any, execution: Execution) -> Runner:
     kernels = {"tree_native": NativeKernels, "tree_fused": Kernels}.get(execution.attention_path)
     # Quark's layers quantize their inputs, which the fused ones would skip.
     if kernels and not hasattr(model.config, "quantization_config"):
-        runner = FusedRunner(model, execution, kernels())
+        is_native = execution.native_matmul and execution.allows_native_matmul and model.dtype == torch.float32
+        runner = FusedRunner(model, execution, kernels(native_matmul if is_native else library_matmul))
         return_freed_memory()  # The weights were joined, and their old places are holes.
         return runner
     return TreeRunner(model, execution)

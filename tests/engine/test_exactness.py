@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mindxtrain_assets.engine.adapter import add_adapter
 from mindxtrain_assets.engine.architectures import TREE_SAFE, Traits, traits_of
 from mindxtrain_assets.engine.native.build import load_kernels
+from mindxtrain_assets.engine.native.kernels import native_matmul
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.runner import make_runner
 from mindxtrain_assets.engine.varlen import why_varlen_fails
@@ -95,6 +96,21 @@ def test_float32_gradients_equal_those_of_unpacked_rows(name, path, sequences, p
     assert_same_as_unpacked(adapted(name), sequences, Execution(attention_path=path, pack_tokens=pack_tokens))
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_the_native_matmul_changes_no_gradient(name):
+    assert_same_as_unpacked(adapted(name), ROWS, Execution(attention_path="tree_native", native_matmul=True))
+
+
+@given(st.integers(1, 40), st.integers(1, 700), st.integers(1, 450), st.booleans(), st.booleans())
+def test_the_native_matmul_on_any_shape_stays_inside_its_slice(rows, depth, columns, transposed, add):
+    left, whole = torch.randn(rows, depth + 3)[:, 3:], torch.randn(rows + 1, columns + 2)
+    right = torch.randn(columns, depth).T if transposed else torch.randn(depth, columns)
+    expected = whole.clone()
+    expected[:-1, 1:-1] = left @ right + add * whole[:-1, 1:-1]
+    native_matmul(left, right, whole[:-1, 1:-1], add)
+    assert torch.allclose(whole, expected, atol=1e-3)
+
+
 @pytest.mark.parametrize("path", [*TREE_PATHS, "isolated"])
 def test_checkpointing_changes_no_gradient(path):
     execution = Execution(attention_path=path, gradient_checkpointing=True)
@@ -156,7 +172,7 @@ def test_the_kernels_of_narrower_cpus(target, monkeypatch):
     monkeypatch.setattr("mindxtrain_assets.engine.native.kernels.load_kernels", partial(load_kernels, target))
     rows = [Sequence(str(n), (*range(3, 90), *range(100 * n, 100 * n + 33)), 80) for n in (1, 2, 3)]
     for name in ("llama", "qwen3"):
-        assert_same_as_unpacked(adapted(name), rows, Execution(attention_path="tree_native"))
+        assert_same_as_unpacked(adapted(name), rows, Execution(attention_path="tree_native", native_matmul=True))
 
 
 def test_a_gpu_kernel_that_masks_otherwise_is_found_out(monkeypatch):

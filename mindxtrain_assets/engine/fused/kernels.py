@@ -10,6 +10,7 @@ from mindxtrain_assets.engine.batch import Batch
 from mindxtrain_assets.engine.fused.arena import Allocate, fresh
 from mindxtrain_assets.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.engine.fused.blocks import BlockAttention
+from mindxtrain_assets.engine.matmul import Matmul, library_matmul
 
 
 class Norm:
@@ -19,6 +20,9 @@ class Norm:
 
 
 class Kernels:
+    def __init__(self, matmul: Matmul = library_matmul) -> None:
+        self.matmul = matmul
+
     def attention(self, batch: Batch, heads: Heads) -> Attention:
         return BlockAttention(batch, heads)
 

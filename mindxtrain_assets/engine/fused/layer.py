@@ -39,10 +39,10 @@ class Layer:
         )
         self.attention_norm, self.mlp_norm = Norm(module.input_layernorm), Norm(module.post_attention_layernorm)
         self.head_norms = [Norm(getattr(attention, name)) for name in ("q_norm", "k_norm") if hasattr(attention, name)]
-        self.qkv = Projection(attention.q_proj, attention.k_proj, attention.v_proj)
-        self.out = Projection(attention.o_proj)
-        self.gate_up = Projection(mlp.gate_proj, mlp.up_proj)
-        self.down = Projection(mlp.down_proj)
+        self.qkv = Projection(kernels.matmul, attention.q_proj, attention.k_proj, attention.v_proj)
+        self.out = Projection(kernels.matmul, attention.o_proj)
+        self.gate_up = Projection(kernels.matmul, mlp.gate_proj, mlp.up_proj)
+        self.down = Projection(kernels.matmul, mlp.down_proj)
 
     def attend(self, x_TD: Tensor, shared: Pass, rows_U: Tensor | None) -> tuple[Tensor, Backward]:
         """With `rows_U`, only those positions go on; the others still serve as keys."""

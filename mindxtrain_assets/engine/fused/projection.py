@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.engine.fused.arena import Allocate
+from mindxtrain_assets.engine.matmul import Matmul
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def _accumulate(parameter: Tensor, left: Tensor, right: Tensor, scale: float = 1
 
 
 class Projection:
-    def __init__(self, *layers: Any) -> None:
+    def __init__(self, matmul: Matmul, *layers: Any) -> None:
+        self.matmul = matmul
         bases = [getattr(layer, "base_layer", layer) for layer in layers]
         self.weight_OI = _joined([base.weight for base in bases])
         self.bias_O = None if bases[0].bias is None else _joined([base.bias for base in bases])
@@ -77,16 +79,16 @@ class Projection:
     def forward(self, x_TI: Tensor, keep: Allocate, onto_TO: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """The output, added to `onto_TO` in place if given, and the adapters' narrow activations."""
         if onto_TO is None:
-            y_TO = torch.mm(x_TI, self.weight_OI.T, out=keep(x_TI, len(x_TI), len(self.weight_OI)))
+            y_TO = self.matmul(x_TI, self.weight_OI.T, keep(x_TI, len(x_TI), len(self.weight_OI)))
         else:
-            y_TO = onto_TO.addmm_(x_TI, self.weight_OI.T)
+            y_TO = self.matmul(x_TI, self.weight_OI.T, onto_TO, add=True)
         if self.bias_O is not None:
             y_TO += self.bias_O
         if not self.adapters:
             return y_TO, None
-        narrow_TR = torch.mm(x_TI, self.down_RI.T, out=keep(x_TI, len(x_TI), len(self.down_RI)))
+        narrow_TR = self.matmul(x_TI, self.down_RI.T, keep(x_TI, len(x_TI), len(self.down_RI)))
         for adapter, up_OR in zip(self.adapters, self.ups_OR, strict=True):
-            y_TO[:, adapter.outputs].addmm_(narrow_TR[:, adapter.ranks], up_OR.T)
+            self.matmul(narrow_TR[:, adapter.ranks], up_OR.T, y_TO[:, adapter.outputs], add=True)
         return y_TO, narrow_TR
 
     def learn_up(self, dy_TO: Tensor, narrow_TR: Tensor | None) -> Tensor | None:
@@ -95,7 +97,8 @@ class Projection:
             return None
         for adapter in self.adapters:
             _accumulate(adapter.up, dy_TO[:, adapter.outputs].T, narrow_TR[:, adapter.ranks], adapter.scale)
-        return torch.cat([dy_TO[:, a.outputs] @ up for a, up in zip(self.adapters, self.ups_OR, strict=True)], dim=1)
+        ups = zip(self.adapters, self.ups_OR, strict=True)
+        return torch.cat([self.matmul(dy_TO[:, adapter.outputs], up_OR) for adapter, up_OR in ups], dim=1)
 
     def learn_down(self, dnarrow_TR: Tensor | None, x_TI: Tensor, gain_I: Tensor | None = None) -> None:
         """Adds to the gradients of the A factors. The input was `x_TI * gain_I`, which need not be rebuilt."""
@@ -110,5 +113,5 @@ class Projection:
             adapter.down.grad += gradient_RI[adapter.ranks]
 
     def backward(self, dy_TO: Tensor, dnarrow_TR: Tensor | None) -> Tensor:
-        dx_TI = dy_TO @ self.weight_OI
-        return dx_TI if dnarrow_TR is None else dx_TI.addmm_(dnarrow_TR, self.down_RI)
+        dx_TI = self.matmul(dy_TO, self.weight_OI)
+        return dx_TI if dnarrow_TR is None else self.matmul(dnarrow_TR, self.down_RI, dx_TI, add=True)

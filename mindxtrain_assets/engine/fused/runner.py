@@ -63,7 +63,7 @@ class FusedRunner(TreeRunner):
     def _learn(self, batch: Batch, labels_in_step: int) -> Tensor:
         tape: list[Backward] = []
         hidden_UD, unit_UD, factor = self.kernels.norm(self.norm, self._stream(batch, None, tape))
-        loss, gradient = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels)
+        loss, gradient = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels, self.kernels.matmul)
         gradient = self.kernels.norm_backward(self.norm, gradient.div_(labels_in_step), unit_UD, factor, None)
         while tape:
             gradient = tape.pop()(gradient)

@@ -1,5 +1,6 @@
-// The entry points that kernels.py calls: each kernel once for float32 and once for bfloat16.
+// The entry points that kernels.py calls: each kernel once for float32 and, but for matmul, once for bfloat16.
 #include "attention.h"
+#include "matmul.h"
 #include "pointwise.h"
 
 #define TREE_PARAMETERS \
@@ -31,3 +32,8 @@
 
 EXPORT(float, float32)
 EXPORT(bfloat16, bfloat16)
+
+extern "C" void matmul_float32(i64 threads, i64 rows, i64 columns, i64 depth, i64 a_row, i64 b_row, i64 b_column,
+                               i64 c_row, i64 add, float* a, float* b, float* c) {
+  matmul(threads, rows, columns, depth, {a, a_row, 1}, {b, b_row, b_column}, c, c_row, add);
+}

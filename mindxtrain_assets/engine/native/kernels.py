@@ -25,6 +25,18 @@ def _call(name: str, like: Tensor, *arguments: Tensor | int | float) -> None:
     kernel(*map(_argument, (torch.get_num_threads(), *arguments)))
 
 
+def native_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+    """For float32. Any matrix may be a slice of a wider one, and `right` may be transposed."""
+    out = left.new_empty(len(left), right.shape[1]) if out is None else out
+    assert left.dtype == right.dtype == out.dtype == torch.float32
+    assert (*left.shape, right.shape[1]) == (len(out), len(right), out.shape[1])
+    assert all(each.stride(1) == 1 or each.shape[1] == 1 for each in (left, out))
+    sizes = (torch.get_num_threads(), *out.shape, len(right), left.stride(0), *right.stride(), out.stride(0), add)
+    pointers = (ctypes.c_void_p(each.data_ptr()) for each in (left, right, out))
+    load_kernels().matmul_float32(*map(ctypes.c_int64, sizes), *pointers)
+    return out
+
+
 class NativeAttention:
     def __init__(self, batch: Batch, heads: Heads) -> None:
         tokens = len(batch.tokens_T)

@@ -53,6 +53,7 @@ inline void tile(int depth, Strided a, const float* b, i64 b_row, float* c, i64 
   for (int m = 0; m < M; m++)
 #pragma GCC unroll 4
     for (int n = 0; n < N; n++) sum[m][n] = add ? *(Vector*)(c + m * c_row + n * LANES) : Vector{};
+#pragma GCC unroll 4
   for (int k = 0; k < depth; k++)
 #pragma GCC unroll 6
     for (int m = 0; m < M; m++)

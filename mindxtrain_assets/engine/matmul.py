@@ -1,0 +1,15 @@
+"""The large matmuls of the fused layers and the head go through here, so that a plan can choose their kernel."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+class Matmul(Protocol):
+    def __call__(self, left: Tensor, right: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor: ...
+
+
+def library_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+    """`left @ right`, written to `out` or added to it."""
+    return out.addmm_(left, right) if add and out is not None else torch.mm(left, right, out=out)
