@@ -12,6 +12,8 @@ vars:
   cycle_gap_minutes: 10
   max_samples: 0 # no cap
   seed: 2048
+  replay_ratio: 0.5
+  max_replay_rows: 256
 
 models:
   dbt_corpus:

@@ -30,6 +30,12 @@ train:
     per_device: 8
     grad_accum: 1
   gradient_checkpointing: false
+eval:
+  regression:
+    # Two answers in 48.
+    holdout_tasks_pct: -5
+gate:
+  max_prompts: 48
 quantize:
   scheme: quark_fp8
 publish:

@@ -58,9 +58,9 @@ class CorpusDbt(DbtCliResource):
     def build(self, job: Job) -> Outcome:
         """The `corpus_tables` stage: every model and data test, then each model as Parquet."""
         database, target = job.scratch / "corpus.duckdb", job.scratch / "target"
-        warehouse.load_snapshot(job.input("dream_snapshot"), database)
+        warehouse.load_sources(job.input, database)
         variables = json.dumps({"database": str(database), **warehouse.dbt_variables(job.recipe)}, ensure_ascii=False)
-        self.invoke(["build", "--exclude-resource-type", "unit_test", "--vars", variables], target)
+        self.invoke(["build", "--no-use-colors", "--exclude-resource-type", "unit_test", "--vars", variables], target)
         results = {result["unique_id"]: result for result in read_json(target / "run_results.json")["results"]}
         models = sorted(name.split(".")[2] for name in results if name.startswith("model."))
         job.output.mkdir()

@@ -31,7 +31,10 @@ class ExecutorResource(ConfigurableResource):
     """Calls each stage in this process. Those that use the model see the recipe's `train.env`."""
 
     def run(self, job: Job) -> Outcome:
-        module, _, function = STAGES[job.cause.asset].entry.partition(":")
+        return self.call(STAGES[job.cause.asset].entry, job)
+
+    def call(self, entry: str, job: Job) -> Outcome:
+        module, _, function = entry.partition(":")
         with _environment(job.recipe.train.env if "base_model" in job.cause.inputs else {}):
             outcome: Outcome = getattr(import_module(f"mindxtrain_assets.{module}"), function)(job)
         gc.collect()  # A model is held in reference cycles; the next stage needs its memory.

@@ -12,10 +12,12 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-# Training takes every core, so runs started in the UI wait their turn.
+# Training takes every core, so generations wait their turn. `status` and `rollback` do not.
 concurrency:
   runs:
-    max_concurrent_runs: 1
+    tag_concurrency_limits:
+      - key: dagster/partition
+        limit: 1
 """
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +11,36 @@ from filelock import FileLock, Timeout
 
 from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.files import sync, sync_tree, write_atomic
-from mindxtrain_assets.core.hashing import compare_files, digest_files
+from mindxtrain_assets.core.hashing import compare_files, digest_file, digest_files
 from mindxtrain_assets.core.home import shown
-from mindxtrain_assets.core.text import some
+from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.core.text import some, suggest
+from mindxtrain_assets.lineage.ancestry import Learned
 from mindxtrain_assets.lineage.record import Record, read_record, record_path
-from mindxtrain_assets.lineage.stages import MANIFEST, RECORDS, STAGES
+from mindxtrain_assets.lineage.stages import LEARNED, MANIFEST, RECORDS, STAGES
+from mindxtrain_assets.receipt.manifest import Manifest
+from mindxtrain_assets.receipt.signature import (
+    AMENDMENTS,
+    Amendment,
+    amend,
+    amendment_files,
+    read_amendments,
+    sign_amendment,
+    sign_manifest,
+)
+from mindxtrain_assets.receipt.verify import verify
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.recipe.types import check_generation_name
+from mindxtrain_assets.signing.envelope import BadSignature
+from mindxtrain_assets.signing.keys import signer, trusted_keys
+from mindxtrain_assets.signing.ledger import SIGNATURE
 
 
-def damage(folder: Path, record: Record) -> list[str]:
-    differences = compare_files(record.files, digest_files(folder, *record.paths))
+def damage(folder: Path, record: Record, amendments: Sequence[Amendment] = (), only: str | None = None) -> list[str]:
+    recorded = {name: digest for name, digest in record.files.items() if only in (None, name)}
+    actual = digest_files(folder, *([only] if only else record.paths))
+    differences = compare_files(amend(recorded, actual, amendments)[0], actual)
     return [f"{name} ({kind})" for kind, names in differences.items() for name in names]
 
 
@@ -42,6 +60,10 @@ class RunFolder:
     def is_sealed(self) -> bool:
         return (self.path / MANIFEST).exists()
 
+    @property
+    def manifest_digest(self) -> str:
+        return digest_file(self.path / MANIFEST)
+
     def of(self, asset: str) -> Path:
         return self.path / STAGES[asset].paths[0]
 
@@ -52,15 +74,43 @@ class RunFolder:
         self.require("recipe")
         return load_recipe(self.of("recipe"))
 
-    def require(self, asset: str) -> Record:
-        """The asset's record, once its files are known to match it."""
+    def amendments(self) -> list[Amendment]:
+        try:
+            return read_amendments(self.path / MANIFEST, trusted_keys()) if amendment_files(self.path) else []
+        except BadSignature as error:
+            raise MismatchError(f"{self.name} does not verify: {error}.") from None
+
+    def require(self, asset: str, only: str | None = None) -> Record:
+        """The asset's record, once its files, or the `only` one, are known to match it."""
         record = self.record(asset)
         if record is None:
             raise InputError(f"Generation {self.name} has no {asset} yet. Materialize {asset} first.")
-        if damaged := damage(self.path, record):
+        if damaged := damage(self.path, record, self.amendments(), only):
             fix = "Restore the files, or run under another name" if self.is_sealed else f"Materialize {asset} again"
             raise MismatchError(f"{asset} of {self.name} differs from its record: {some(damaged)}. {fix}.")
         return record
+
+    def checked(self, asset: str, name: str) -> Path:
+        self.require(asset, only=name)
+        return self.path / name
+
+    def learned(self) -> Learned:
+        """Nothing, until there is a checkpoint."""
+        if not self.is_sealed and self.record("checkpoint") is None:
+            return Learned()
+        return read_model(Learned, self.checked("checkpoint", LEARNED), "list of learned rows")
+
+    @property
+    def has_weights(self) -> bool:
+        return any(self.of("checkpoint").glob("*.safetensors"))
+
+    def verified(self) -> Manifest:
+        if not self.is_sealed:
+            raise InputError(f"Generation {self.name} has no manifest. Finish it with `mindxtrain run`.")
+        manifest, findings = verify(self.path / MANIFEST)
+        if problems := findings.problems():
+            raise MismatchError(f"{self.name} does not verify: {some(problems)}. Restore its files.")
+        return manifest
 
     def current(self, asset: str, recipe: Recipe) -> Record:
         """As `require`, and the asset was made from today's recipe and upstream artifacts at every depth."""
@@ -81,11 +131,14 @@ class RunFolder:
                 )
         return record
 
-    @contextmanager
-    def locked(self, log: Callable[[str], None]) -> Iterator[None]:
+    def lock(self) -> FileLock:
         """One writer at a time. The system frees the lock of a process that dies."""
         (self.home / "locks").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.home / "locks" / f"{self.name}.lock", is_singleton=True)
+        return FileLock(self.home / "locks" / f"{self.name}.lock", is_singleton=True)
+
+    @contextmanager
+    def locked(self, log: Callable[[str], None]) -> Iterator[None]:
+        lock = self.lock()
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -133,13 +186,39 @@ class RunFolder:
         sync(self.path / RECORDS)
 
     def seal(self, manifest: str) -> None:
+        files = {SIGNATURE: sign_manifest(manifest, self.name, signer(self.home)), MANIFEST: manifest}
         with self.workspace() as work:
-            write_atomic(work / MANIFEST, manifest)
-            (work / MANIFEST).rename(self.path / MANIFEST)
-        sync(self.path)
+            for name, text in files.items():
+                write_atomic(work / name, text)
+                (work / name).rename(self.path / name)
+                sync(self.path)
+
+    def add_amendment(self, amendment: Amendment, work: Path) -> None:
+        """Signs a change to a finished generation, before it is made."""
+        write_atomic(work / "amendment", sign_amendment(self.path, amendment, signer(self.home)))
+        (self.path / AMENDMENTS).mkdir(exist_ok=True)
+        (work / "amendment").rename(self.path / AMENDMENTS / f"{len(amendment_files(self.path)) + 1:06}.dsse.json")
+        sync(self.path / AMENDMENTS)
 
     def refusal(self, what: str) -> InputError:
         return InputError(
             f"Generation {self.name} is finished and cannot change, and this run differs in {what}. "
             f"Choose another name with --name; {shown(self.path)} stays as it is."
         )
+
+
+def generations_in(home: Path) -> list[RunFolder]:
+    """Oldest first. Runs of 1.x have no records and are left out."""
+    records = home.glob(f"runs/[!.]*/{RECORDS}/recipe.json")
+    runs = [RunFolder(home, path.parent.parent.name) for path in sorted(records)]
+    return sorted(runs, key=lambda run: getattr(run.record("recipe"), "created_at", ""))
+
+
+def find_generation(home: Path, name: str) -> RunFolder:
+    run = RunFolder(home, name)
+    if run.record("recipe") is None:
+        if run.path.is_dir():
+            raise InputError(f"{shown(run.path)} has no lineage records; a run of 1.x can only be verified.")
+        names = [known.name for known in generations_in(home)]
+        raise InputError(f"{shown(home)} has no generation {name}.{suggest(name, names)} See `mindxtrain status`.")
+    return run

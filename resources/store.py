@@ -2,13 +2,14 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from dagster import ConfigurableResource
+from dagster import ConfigurableResource, InitResourceContext
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import link_or_copy, sync, write_atomic
@@ -21,6 +22,7 @@ from mindxtrain_assets.lineage.job import Job, Log, Outcome
 from mindxtrain_assets.lineage.record import Cause, Record, read_record
 from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.liveness import alive
 from mindxtrain_assets.resources.run_folder import RunFolder, damage
 
 
@@ -34,6 +36,11 @@ class StoreResource(ConfigurableResource):
     """Keeps generations under `home`."""
 
     home: str
+
+    @contextmanager
+    def yield_for_execution(self, context: InitResourceContext) -> Iterator[Self]:
+        with alive(Path(self.home), context.run.run_id) if context.run else nullcontext():
+            yield self
 
     def generation(self, name: str) -> RunFolder:
         return RunFolder(Path(self.home), name)
@@ -60,6 +67,12 @@ class StoreResource(ConfigurableResource):
             listing.append({"file": file.name, "agent": file.agent, "blake3": digest, "bytes": size})
         sync(self.blobs)
         return listing
+
+    def drop_unlinked(self, files: Iterable[dict[str, Any]]) -> None:
+        """Those of the ingested files that no snapshot took, as happens to one that holds a purged row."""
+        for path in {self.blobs / file["blake3"] for file in files}:
+            if path.exists() and path.stat().st_nlink == 1:
+                path.unlink()
 
     def materialize(
         self,
@@ -90,27 +103,23 @@ class StoreResource(ConfigurableResource):
             return Materialized(existing, reused=True)
 
         with run.workspace() as work:
-            job = Job(
-                recipe,
-                cause,
-                run.path,
-                work / "staging",
-                work / "scratch",
-                Path(self.home, "cache"),
-                log,
-                given or {},
-            )
-            job.staging.mkdir()
-            job.scratch.mkdir()
+            job = self.job(recipe, cause, run.path, work, log, given)
             found = self._copy_equal(cause, job.staging)
-            record = found or _build(job, build)
+            record = found or build_record(job, build)
             if folder := run.set_aside(asset):
                 log(f"the earlier {asset} is now in {shown(folder)}")
                 if existing:
                     self._remember(existing.key, folder)
             self._remember(record.key, run.path)
             run.publish(job.staging, record)
+            shutil.rmtree(job.resume.parent, ignore_errors=True)
         return Materialized(record, reused=found is not None)
+
+    def job(self, recipe: Recipe, cause: Cause, run: Path, work: Path, log: Log, given: dict[str, Any] | None) -> Job:
+        job = Job(recipe, cause, run, work / "staging", work / "scratch", Path(self.home, "cache"), log, given or {})
+        job.staging.mkdir(parents=True)
+        job.scratch.mkdir()
+        return job
 
     def _index(self, key: str) -> Path:
         return Path(self.home, "cache", "artifacts", key)
@@ -149,7 +158,7 @@ def _copy_artifact(source: Path, target: Path, entries: Iterable[str]) -> None:
             shutil.copyfile(source / entry, target / entry)
 
 
-def _build(job: Job, build: Callable[[Job], Outcome]) -> Record:
+def build_record(job: Job, build: Callable[[Job], Outcome]) -> Record:
     start = time.perf_counter()
     outcome = build(job)
     paths = STAGES[job.cause.asset].paths
@@ -163,7 +172,7 @@ def _build(job: Job, build: Callable[[Job], Outcome]) -> Record:
         files=files,
         summary=outcome.summary,
         notes=tuple(outcome.notes),
-        created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
         seconds=round(time.perf_counter() - start, 2),
         machine=this_machine(),
         libraries=library_versions(),

@@ -1,15 +1,19 @@
-"""Runs Dagster's webserver and daemon on our instance."""
+"""Runs Dagster's daemon on our instance, with or without its webserver."""
 
 import os
 import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.resources.instance import open_instance
+from mindxtrain_assets.resources.liveness import close_killed_runs
 
 _WORKSPACE = """\
 load_from:
@@ -28,33 +32,31 @@ def _check_port(host: str, port: int) -> None:
         ) from None
 
 
-def serve_ui(home: Path, host: str, port: int, recipe: str) -> int:
-    """Blocks until the UI is stopped, and returns its exit code."""
-    _check_port(host, port)
-    open_instance(home).dispose()
+def _serve(home: Path, arguments: list[str], settings: Mapping[str, str]) -> int:
+    """Blocks until Dagster is stopped, and returns its exit code."""
+    with open_instance(home) as instance:
+        close_killed_runs(instance, home)
+    try:
+        only_daemon = FileLock(home / "dagster" / "daemon.lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"`mindxtrain ui` or `watch` already runs on {home}. Stop that one first.") from None
     workspace = home / "dagster" / "workspace.yaml"
     write_atomic(workspace, _WORKSPACE)
-    command = [
-        sys.executable,
-        "-m",
-        "dagster",
-        "dev",
-        "-w",
-        str(workspace),
-        "--host",
-        host,
-        "--port",
-        str(port),
-    ]
-    settings = {
-        "DAGSTER_HOME": str(home / "dagster"),
-        "MINDXTRAIN_HOME": str(home),
-        "MINDXTRAIN_RECIPE": recipe,
-    }
+    environment = {**os.environ, **settings, "DAGSTER_HOME": str(home / "dagster"), "MINDXTRAIN_HOME": str(home)}
     started: list[subprocess.Popen[bytes]] = []
     # `dagster dev` stops only on SIGINT, which a shell's background job ignores. A handler here undoes that
     # for the child too.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: started[0].send_signal(signal.SIGINT) if started else sys.exit(0))
-    started.append(subprocess.Popen(command, env=os.environ | settings))
-    return started[0].wait()
+    with only_daemon:
+        started.append(subprocess.Popen([sys.executable, "-m", *arguments, "-w", str(workspace)], env=environment))
+        return started[0].wait()
+
+
+def serve_ui(home: Path, host: str, port: int, settings: Mapping[str, str]) -> int:
+    _check_port(host, port)
+    return _serve(home, ["dagster", "dev", "--host", host, "--port", str(port)], settings)
+
+
+def serve_daemon(home: Path, settings: Mapping[str, str]) -> int:
+    return _serve(home, ["dagster._daemon", "run"], settings)

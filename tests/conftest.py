@@ -1,10 +1,14 @@
+import json
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
+from tests.fleet import build_fleet
 from tests.support import Program, save_model
 
 settings.register_profile(
@@ -16,6 +20,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_settings(tmp_path_factory):
+    """Keeps the tests away from the user's key and webhook."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        for name in ("SIGNING_KEY", "WEBHOOK_URL", "WATCH", "RECIPE", "SET"):
+            patch.delenv(f"MINDXTRAIN_{name}", raising=False)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -72,3 +86,34 @@ def first_folder(cli, first):
 def run_copy(first_folder, tmp_path):
     copy = shutil.copytree(first_folder, tmp_path / "elsewhere", copy_function=shutil.copyfile)
     return copy
+
+
+@pytest.fixture(scope="session")
+def history(tmp_path_factory, model_dir):
+    """Three generations and two promotions. Tests must not change it."""
+    return build_fleet(tmp_path_factory.mktemp("fleet"), model_dir)
+
+
+@pytest.fixture
+def fleet(history, tmp_path):
+    return history.copy_to(tmp_path / "fleet")
+
+
+@pytest.fixture
+def webhook():
+    """A loopback server that keeps the bodies it is sent, and answers with `status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.bodies, server.status, server.url = [], 204, f"http://127.0.0.1:{server.server_port}/T0/hush-hush"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()

@@ -42,7 +42,7 @@ def check_inputs(recipe: Recipe) -> None:
         find_files(recipe.data, data_root(recipe.data))
 
 
-def make(recipe: Recipe, until: str = "manifest", only: Sequence[str] = ()) -> dict[str, bool]:
+def make(recipe: Recipe, until: str = "release", only: Sequence[str] = ()) -> dict[str, bool]:
     if not only:
         check_inputs(recipe)
     from mindxtrain_assets.graph.launch import materialize

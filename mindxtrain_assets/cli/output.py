@@ -12,6 +12,8 @@ from mindxtrain_assets.core.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Config = Annotated[str, typer.Argument(metavar="CONFIG", help="A recipe file, or a built-in name.")]
+Generation = Annotated[str, typer.Argument(metavar="GENERATION", help="A name from `mindxtrain status`.")]
+Reason = Annotated[str, typer.Option(help="Why, for the ledger.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key. Repeatable.")
 ]
@@ -21,13 +23,19 @@ def say(message: str) -> None:
     print(printable(redact(message)), file=sys.stderr, flush=True)
 
 
+def show(text: str) -> None:
+    print(printable(text))
+
+
 def print_json(value: Any) -> None:
     print(to_json(value))
 
 
-def columns(rows: Sequence[Sequence[str]]) -> str:
+def columns(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """The first `left` columns are aligned left."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    cells = ([*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])] for row in rows)
+    return "\n".join("  ".join(row).rstrip() for row in cells)
 
 
 def help_without_a_command(context: typer.Context) -> None:

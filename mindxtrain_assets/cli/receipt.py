@@ -1,11 +1,15 @@
-"""`mindxtrain receipt`."""
+"""`mindxtrain receipt`, `key` and `reproduce`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, print_json, say
+from mindxtrain_assets.cli.output import AsJson, Generation, print_json, say, show
+from mindxtrain_assets.core.home import home
+from mindxtrain_assets.core.text import some
 
 app = typer.Typer()
 
@@ -14,12 +18,13 @@ app = typer.Typer()
 def receipt(
     manifest: Annotated[Path, typer.Argument(help="A manifest.json, or its folder.", readable=False)],
     config: Annotated[Path | None, typer.Option(help="The recipe of a 1.x run that has no snapshot.")] = None,
+    trust: Annotated[list[Path] | None, typer.Option(metavar="PUBLIC_KEY", help="Trust only this. Repeatable.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Verify every file beside a manifest, and name each that is changed, missing or added."""
+    """Verify a manifest's signature and files, and name each file that is changed, missing or added."""
     from mindxtrain_assets.receipt.verify import verify
 
-    stated, findings = verify(manifest / "manifest.json" if manifest.is_dir() else manifest, config)
+    stated, findings = verify(manifest / "manifest.json" if manifest.is_dir() else manifest, config, trust or ())
     head = {"run_id": stated.run_id, "blake3": stated.blake3.model_dump()}
     if as_json:
         print_json(head | {"schema_version": stated.schema_version} | findings.to_dict())
@@ -32,4 +37,37 @@ def receipt(
     if problems:
         say(f"{stated.run_id} does NOT verify.")
         raise typer.Exit(2)
-    say(f"{stated.run_id} verified: {findings.files_checked} files match. The receipt is unsigned.")
+    signed = f"signed by the key {findings.signer[:16]}" if findings.signer else "unsigned"
+    say(f"{stated.run_id} verified: {findings.files_checked} files match. The receipt is {signed}.")
+
+
+@app.command()
+def key() -> None:
+    """Print the public key that verifies your receipts. The key pair is made on first use."""
+    from mindxtrain_assets.signing.keys import key_path, private_key, public_pem
+
+    print(public_pem(private_key(home())), end="")
+    say(f"The private key is {key_path()}. Back it up.")
+
+
+@app.command()
+def reproduce(generation: Generation, as_json: AsJson = False) -> None:
+    """Train a generation again from its stored inputs, and compare the digests."""
+    from mindxtrain_assets.resources.run_folder import find_generation
+
+    run = find_generation(home(), generation)
+
+    from mindxtrain_assets.audit.reproduce import reproduce
+
+    with redirect_stdout(sys.stderr):
+        result = reproduce(run, say)
+    if as_json:
+        print_json(result)
+    else:
+        for asset, each in result["assets"].items():
+            files = each["differing_files"]
+            show(f"{asset:<15} {f'differs in {some(files)}' if files else 'identical  ' + each['stored']}")
+    if not result["identical"]:
+        causes = "; ".join(result["environment_changes"]) or "the machine and the libraries are the recorded ones"
+        say(f"{generation} was NOT reproduced bit for bit: {causes}.")
+        raise typer.Exit(2)

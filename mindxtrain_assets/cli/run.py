@@ -14,7 +14,7 @@ def run(
     recipe: Annotated[str, typer.Argument(help="A recipe file, or a built-in name.")] = "quickstart",
     data: Annotated[str | None, typer.Option(metavar="PATH", help="mindX's data/memory, or JSONL files.")] = None,
     name: Annotated[str | None, typer.Option(metavar="GENERATION", help="[default: meta.run_name]")] = None,
-    until: Annotated[str, typer.Option(metavar="ASSET", help="Stop after this asset.")] = "manifest",
+    until: Annotated[str, typer.Option(metavar="ASSET", help="Stop after this asset.")] = "release",
     overrides: Overrides = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the resolved recipe; touch nothing.")] = False,
     as_json: AsJson = False,

@@ -8,11 +8,12 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.home import shown
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.core.text import printable
+from mindxtrain_assets.core.text import one_line, printable
 from mindxtrain_assets.corpus.funnel import Funnel
 from mindxtrain_assets.evaluation import report
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
 from mindxtrain_assets.mei.formula import Basis, Score, describe
+from mindxtrain_assets.promotion.verdicts import last_verdict
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
 
@@ -37,6 +38,7 @@ def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
     records = {name: record for name in reused if name in STAGES and (record := run.record(name))}
     summaries = {name: record.summary for name, record in records.items()}
     counted = summaries.get("packed_shards") or summaries.get("dream_corpus") or {}
+    verdict = last_verdict(run) if "gate" in reused else None
     return {
         "generation": run.name,
         "directory": shown(run.path),
@@ -47,15 +49,13 @@ def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
         "quantized": summaries.get("quantized_model"),
         "mei": summaries.get("mei_score"),
         "sample": _sample(run) if "eval_report" in records else None,
+        "starts_from": summaries.get("parent", {}).get("starts_from"),
+        "gate": verdict and verdict.to_dict(),
+        "promoted": "release" in reused,
         "reused": reused,
         "digests": {name: record.digest for name, record in records.items()},
         "notes": [note for record in records.values() for note in record.notes],
     }
-
-
-def _one_line(text: str, most: int = 240) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
 
 
 def render(facts: dict[str, Any]) -> str:
@@ -64,19 +64,28 @@ def render(facts: dict[str, Any]) -> str:
         "",
         f"Generation {facts['generation']}: {len(facts['reused']) - reused} assets built, {reused} reused",
     ]
+    if facts["starts_from"]:
+        lines.append(f"Starts from: {facts['starts_from']}")
     if facts["rows"]:
         lines.append(f"{'Synthetic rows' if facts['synthetic'] else 'Rows'}: {Funnel(**facts['rows'])}")
     if (evaluated := facts["eval"]) and evaluated["scores"]["new"]:
         asked = f"On {evaluated['prompts']} of {evaluated['prompts_held_out']} held-out prompts:"
         lines += ["", asked, columns(report.table(evaluated))]
     if facts["sample"]:
-        lines += ["", *(f"{key:<10} {_one_line(text)}" for key, text in facts["sample"].items())]
+        lines += ["", *(f"{key:<10} {one_line(text)}" for key, text in facts["sample"].items())]
     lines.append("")
     if (small := facts["quantized"]) and small["scheme"]:
         losses = f"{small['checkpoint_loss']:.3f} before, {small['quantized_loss']:.3f} after"
         lines.append(f"Quantized: {small['scheme']}, answer loss {losses}, on {small['compared_rows']} rows")
     if (mei := facts["mei"]) and mei["score"]:
         lines.append(describe(Score(**mei["score"]), Basis(**mei["basis"])))
+    if gate := facts["gate"]:
+        lines.append(f"Gate: {gate['verdict']} against {gate['champion'] or 'the base model'}")
+        lines += [f"  {reason}" for reason in gate["reasons"]]
+        if facts["promoted"]:
+            lines.append("It is the champion.")
+        elif not gate["reasons"]:
+            lines.append(f"Promote: mindxtrain promote {facts['generation']}")
     lines.append(f"Files: {facts['directory']}")
     if facts["manifest"]:
         lines.append(f"Verify: mindxtrain receipt {facts['manifest']}")

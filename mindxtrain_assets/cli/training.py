@@ -35,7 +35,8 @@ def bench(
     else:
         # A generation of its own, so that probing never disturbs the one that the recipe names.
         name = f"bench-{digest_bytes(recipe.snapshot().encode())[:8]}"
-        recipe = revise(recipe, {"meta.run_name": name, "autotune.enabled": True, "autotune.use_plan": None})
+        probing = {"autotune.enabled": True, "autotune.use_plan": None, "incremental.start": "base"}
+        recipe = revise(recipe, {"meta.run_name": name, **probing})
         make(recipe, "autotune_plan")
         plan = read_plan(folder_of(recipe).of("autotune_plan"))
     write_atomic(out, plan.to_json())

@@ -1,35 +1,75 @@
-"""`mindxtrain ui`."""
+"""`mindxtrain ui` and `mindxtrain watch`."""
 
+import os
 from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import say
-from mindxtrain_assets.core.errors import MindxtrainError
+from mindxtrain_assets.cli.output import Overrides, say
+from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.home import home
 
 app = typer.Typer()
+RecipeOption = Annotated[str, typer.Option(help="The recipe of a new generation that names none.")]
+Webhook = Annotated[str | None, typer.Option(metavar="URL", help="Told of failures and promotions.")]
+
+
+def _settings(path: str | None, recipe: str, overrides: list[str] | None, webhook: str | None) -> dict[str, str]:
+    """The daemon's environment, once everything in it is known to be usable."""
+    from mindxtrain_assets.corpus.sources import data_root
+    from mindxtrain_assets.recipe.applicability import refuse_unsupported
+    from mindxtrain_assets.resources.webhook import VARIABLE, check_address
+    from mindxtrain_assets.signing.keys import signer
+    from mindxtrain_assets.watch.target import Target
+
+    if path == "":
+        raise InputError("The path to watch is empty. Give mindX's data/memory folder.")
+    target = Target(path or "", recipe, tuple(overrides or ()))
+    chosen = target.recipe()
+    if path:
+        data_root(chosen.data)
+        refuse_unsupported(chosen)
+        signer(home())
+    if webhook := webhook or os.environ.get(VARIABLE):
+        check_address(webhook)
+    return target.to_environment() | {VARIABLE: webhook or ""}
 
 
 @app.command()
 def ui(
     host: Annotated[str, typer.Option(help="The UI has no login; keep it on loopback.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 7862,
-    recipe: Annotated[str, typer.Option(help="The recipe of a new generation that names none.")] = "quickstart",
+    watch: Annotated[str | None, typer.Option(metavar="PATH", help="Retrain when dreams arrive here.")] = None,
+    recipe: RecipeOption = "quickstart",
+    overrides: Overrides = None,
+    webhook: Webhook = None,
     share: Annotated[bool, typer.Option(hidden=True)] = False,
     mcp: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Start the Dagster UI and its daemon."""
-    from mindxtrain_assets.core.home import home
-    from mindxtrain_assets.recipe.load import load_recipe
-
     if share:
         raise MindxtrainError("--share: the UI has no login and opens no public link. Use an SSH tunnel.", 2)
     if mcp:
         say("note: --mcp has no effect; the UI has no MCP server.")
-    load_recipe(recipe)
+    settings = _settings(watch, recipe, overrides, webhook)
     if host not in ("127.0.0.1", "localhost", "::1"):
         say(f"note: the UI has no login. Anyone who reaches {host}:{port} can start runs and read dreams.")
 
     from mindxtrain_assets.resources.webserver import serve_ui
 
-    raise typer.Exit(serve_ui(home(), host, port, recipe))
+    raise typer.Exit(serve_ui(home(), host, port, settings))
+
+
+@app.command("watch")
+def watch_only(
+    path: Annotated[str, typer.Argument(help="mindX's data/memory, or a folder of JSONL files.")],
+    recipe: RecipeOption = "quickstart",
+    overrides: Overrides = None,
+    webhook: Webhook = None,
+) -> None:
+    """Retrain when dreams arrive, and promote what is better, without the UI."""
+    settings = _settings(path, recipe, overrides, webhook)
+
+    from mindxtrain_assets.resources.webserver import serve_daemon
+
+    raise typer.Exit(serve_daemon(home(), settings))

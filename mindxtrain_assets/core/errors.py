@@ -26,6 +26,12 @@ class StageError(MindxtrainError):
     """A stage had good input and still failed."""
 
 
+class GateError(MindxtrainError):
+    """A gate refused."""
+
+    exit_code = 4
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in one of our messages."""
     lines = str(error).strip().splitlines()

@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
 from mindxtrain_assets.core.hashing import digest_json
@@ -138,3 +139,7 @@ def row_id(conversation: Conversation) -> str:
 def prompt_id(conversation: Conversation) -> str:
     """The id of the turns before the first answer. Rows with the same one stay on one side of the split."""
     return digest_json(conversation["messages"][: answer_turns(conversation)[0]])[:ID_LENGTH]
+
+
+def corpus_hash(row_ids: Iterable[str]) -> str:
+    return digest_json(sorted(set(row_ids)))

@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.corpus.conversation import Conversation
 
-Side = Literal["train", "holdout"]
+Side = Literal["train", "holdout", "inherited"]
 
 
 class Place(TypedDict):

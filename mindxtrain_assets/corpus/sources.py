@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -35,28 +36,38 @@ def _raise(error: OSError) -> None:
     raise InputError(f"{error.filename}: {error.strerror}. Make the folder readable, or move it out of the data.")
 
 
-def _below(root: Path, *endings: str) -> list[Path]:
-    """Linked folders are entered once each; hidden files and folders are left out."""
-    found, seen = [], set()
+def _below(root: Path, *endings: str) -> Iterator[str]:
+    """Linked folders are entered once each; hidden files and folders are left out.
+
+    Plain strings, because the sensor walks tens of thousands of files on every tick.
+    """
+    seen = set()
     for parent, folders, names in os.walk(root, onerror=_raise, followlinks=True):
         real = os.path.realpath(parent)
         folders[:] = [] if real in seen else sorted(name for name in folders if not name.startswith("."))
         if real not in seen:
-            found += [Path(parent, n) for n in names if n.lower().endswith(endings) and not n.startswith(".")]
+            yield from (f"{parent}/{n}" for n in names if n.lower().endswith(endings) and not n.startswith("."))
         seen.add(real)
-    return sorted(found)
 
 
-def _dream_files(root: Path) -> list[Path]:
-    return _below(root / "ltm" if (root / "ltm").is_dir() else root, TRAINING, EVOLUTIONS)
+def _dream_files(root: Path, *endings: str) -> Iterator[str]:
+    return _below(root / "ltm" if (root / "ltm").is_dir() else root, *endings)
 
 
 def source_kind(path: Path) -> str:
     """What `--data PATH` means: dreams where it holds mindX's folders or dated files, else plain files."""
     if not path.is_dir():
         return "local"
-    is_dreams = (path / "ltm").is_dir() or any(written_at(file.name) for file in _dream_files(path))
+    is_dreams = (path / "ltm").is_dir() or any(map(written_at, _dream_files(path, TRAINING, EVOLUTIONS)))
     return "mindx_dreams" if is_dreams else "local"
+
+
+def source_paths(data: Data, root: Path) -> Iterator[str]:
+    if not root.is_dir():
+        return iter([str(root)])
+    if data.source == "local":
+        return _below(root, ".jsonl", ".ndjson", ".json")
+    return _dream_files(root, TRAINING, *[EVOLUTIONS] * data.include_evolutions)
 
 
 def _readable(text: str) -> str:
@@ -64,19 +75,15 @@ def _readable(text: str) -> str:
 
 
 def find_files(data: Data, root: Path) -> list[SourceFile]:
-    if not root.is_dir():
-        paths, root = [root], root.parent
-    elif data.source == "local":
-        paths = _below(root, ".jsonl", ".ndjson", ".json")
-        if not paths:
-            raise InputError(f"data.path: {root} holds no *.jsonl, *.ndjson or *.json file. Check the path.")
-    else:
-        paths = [p for p in _dream_files(root) if data.include_evolutions or p.name.lower().endswith(TRAINING)]
-        if not paths:
-            raise InputError(
-                f"data.path: {root} holds no ltm/<agent>/*{TRAINING} file. Give mindX's data/memory folder, "
-                "or set data.source=local for other files."
-            )
+    paths = sorted(map(Path, source_paths(data, root)))
+    if not paths and data.source == "local":
+        raise InputError(f"data.path: {root} holds no *.jsonl, *.ndjson or *.json file. Check the path.")
+    if not paths:
+        raise InputError(
+            f"data.path: {root} holds no ltm/<agent>/*{TRAINING} file. Give mindX's data/memory folder, "
+            "or set data.source=local for other files."
+        )
+    root = root if root.is_dir() else root.parent
 
     def agent(path: Path) -> str:
         if data.source != "local" or written_at(path.name):
@@ -104,5 +111,5 @@ def newest_dream(data: Data) -> Path | None:
     root = Path(str(data.path)).expanduser()
     if data.source != "mindx_dreams" or not root.is_dir():
         return None
-    dreams = [path for path in _dream_files(root) if path.name.lower().endswith(TRAINING)]
+    dreams = sorted(map(Path, _dream_files(root, TRAINING)))
     return max(dreams, key=lambda path: written_at(path.name) or datetime.min, default=None)

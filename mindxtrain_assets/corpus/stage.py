@@ -4,13 +4,19 @@ from collections import Counter, defaultdict
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_jsonl, write_json, write_jsonl
-from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.corpus.conversation import corpus_hash
 from mindxtrain_assets.corpus.funnel import Funnel, examples, is_too_many
+from mindxtrain_assets.corpus.rows import Side
 from mindxtrain_assets.corpus.snapshot import CONVERSATIONS
 from mindxtrain_assets.lineage.job import Job, Outcome
 
 INDEX, LEDGER = "index.json", "ledger.jsonl"
-_SIDES = {"train": ("train",), "holdout": ("holdout", "newest")}
+SIDES: dict[Side, tuple[str, ...]] = {
+    "train": ("train",),
+    "holdout": ("holdout", "newest"),
+    "inherited": ("inherited",),
+}
+_COUNTED_APART = ("train", "holdout", "newest", "duplicate")
 
 
 def run(job: Job) -> Outcome:
@@ -25,13 +31,17 @@ def run(job: Job) -> Outcome:
         trained=fates["train"],
         held_out=fates["holdout"] + fates["newest"],
         duplicate=fates["duplicate"],
-        set_aside={cause: fates[cause] for cause in ("unreadable", "unsampled") if fates[cause]},
+        set_aside={cause: count for cause, count in sorted(fates.items()) if cause not in _COUNTED_APART},
     )
     if is_too_many(fates["unreadable"], funnel.read, job.recipe.data.max_set_aside):
         bad = [entry for entry in ledger if entry["fate"] == "unreadable"]
         raise InputError(
             f"{len(bad)} of {funnel.read} rows are unreadable:{examples(bad)}\n"
             f"Mend them, or raise data.max_set_aside (now {job.recipe.data.max_set_aside})."
+        )
+    if not funnel.trained and fates["inherited"]:
+        raise InputError(
+            f"The champion has learned every training row: {funnel}. Add dreams, or set incremental.start=base."
         )
     if not funnel.trained:
         raise InputError(
@@ -46,16 +56,17 @@ def run(job: Job) -> Outcome:
         row.update(first_seen=row["first_seen"] and row["first_seen"].isoformat(), sources=sources[identifier])
     job.output.mkdir()
     write_jsonl(job.output / LEDGER, ledger)
-    for side, splits in _SIDES.items():
+    for side, splits in SIDES.items():
         texts = read_jsonl(job.input("dream_snapshot") / CONVERSATIONS)
-        joined = (rows[text["row_id"]] | text for text in texts)
+        joined = (rows[text["row_id"]] | text for text in texts if text["row_id"] in rows)
         write_jsonl(job.output / f"{side}.jsonl", (row for row in joined if row["split"] in splits))
 
     prompts = Counter(split for split, _ in {(row["split"], row["prompt_id"]) for row in rows.values()})
     agents = Counter(row["agent"] for row in rows.values() if row["split"] == "train")
     summary = {
         "funnel": funnel.model_dump(),
-        "corpus_hash": digest_json(sorted(rows)),
+        "corpus_hash": corpus_hash(filter(None, sources)),
+        "replayed": sum(row["is_learned"] for row in rows.values() if row["split"] == "train"),
         "splits": {split: {"rows": fates[split], "prompts": prompts[split]} for split in sorted(prompts)},
         "trained_by_agent": dict(sorted(agents.items())),
     }

@@ -1,6 +1,6 @@
 """Moves rows into and out of the DuckDB file that dbt builds in. It holds ids and places, never row text."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import duckdb
@@ -9,6 +9,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from mindxtrain_assets.corpus.snapshot import ROWS
+from mindxtrain_assets.lineage.ancestry import read_parent, read_tombstones
 from mindxtrain_assets.recipe.schema import Recipe
 
 _ROW_SCHEMA = pa.schema(
@@ -17,12 +18,12 @@ _ROW_SCHEMA = pa.schema(
 )
 
 
-def _connect(database: Path) -> duckdb.DuckDBPyConnection:
+def connect(database: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     offline: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
     }
-    return duckdb.connect(database, config=offline)
+    return duckdb.connect(database, read_only=read_only, config=offline)
 
 
 def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
@@ -34,20 +35,29 @@ def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
         "cycle_gap_minutes": data.holdout.cycle_gap_minutes,
         "max_samples": data.max_samples or 0,
         "seed": recipe.meta.seed,
+        "replay_ratio": recipe.incremental.replay_ratio,
+        "max_replay_rows": recipe.incremental.max_replay_rows,
     }
 
 
-def load_snapshot(snapshot: Path, database: Path) -> None:
+def load_sources(path_of: Callable[[str], Path], database: Path) -> None:
+    """Fills dbt's source tables from the assets that `path_of` locates."""
     options = pyarrow.json.ParseOptions(explicit_schema=_ROW_SCHEMA)
-    with _connect(database) as connection:
-        connection.register("incoming", pyarrow.json.read_json(snapshot / ROWS, parse_options=options))
-        connection.execute("create table snapshot_rows as select * from incoming")
+    learned = read_parent(path_of("parent")).learned
+    tables = {
+        "snapshot_rows": pyarrow.json.read_json(path_of("dream_snapshot") / ROWS, parse_options=options),
+        "learned_ids": pa.table({"id": pa.array(sorted({*learned.row_ids, *learned.prompt_ids}), pa.string())}),
+        "tombstoned_rows": pa.table({"row_id": pa.array(read_tombstones(path_of("tombstones")).row_ids, pa.string())}),
+    }
+    with connect(database) as connection:
+        for name, table in tables.items():
+            connection.from_arrow(table).create(name)
 
 
 def export_models(database: Path, models: Iterable[str], folder: Path) -> dict[str, int]:
     """Writes each model as sorted Parquet, whose bytes repeat where a DuckDB file's do not."""
     counts = {}
-    with _connect(database) as connection:
+    with connect(database) as connection:
         for model in models:
             table = connection.table(model).order("all").to_arrow_table().combine_chunks()
             pq.write_table(table, folder / f"{model}.parquet")

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from mindxtrain_assets.corpus.rows import Row
-from mindxtrain_assets.evaluation.questions import Question, exchanges, prompt_text
+from mindxtrain_assets.evaluation.exchanges import exchanges, prompt_text
+from mindxtrain_assets.evaluation.questions import Question
 
 
 def nearest_answers(trained: Iterable[Row], questions: list[Question]) -> list[str]:

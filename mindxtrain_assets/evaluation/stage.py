@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
@@ -83,7 +84,9 @@ class Exam:
 
     def sit_lookup(self) -> dict[str, Any]:
         trained = set(read_json(self.job.input("packed_shards") / shards.INDEX)["row_ids"])
-        rows = (row for row in read_side(self.job.input("dream_corpus"), "train") if row["row_id"] in trained)
+        corpus = self.job.input("dream_corpus")
+        own = (row for row in read_side(corpus, "train") if row["row_id"] in trained)
+        rows = chain(own, read_side(corpus, "inherited"))
         answers = nearest_answers(rows, self.questions) if self.questions else []
         return {"replies": [Reply(text=answer) for answer in answers], "harness": {}}
 

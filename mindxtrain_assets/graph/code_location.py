@@ -1,18 +1,23 @@
-"""Puts assets, job and resources together."""
+"""Puts assets, jobs, the sensor and resources together."""
 
 from pathlib import Path
 
 from dagster import AssetSelection, Definitions, colored_console_logger, define_asset_job, in_process_executor
 
+from mindxtrain_assets.graph.ancestry_assets import parent, tombstones
 from mindxtrain_assets.graph.corpus_assets import corpus_models, dream_corpus
+from mindxtrain_assets.graph.gate_asset import gate
 from mindxtrain_assets.graph.logger import progress
 from mindxtrain_assets.graph.manifest_asset import manifest
 from mindxtrain_assets.graph.model_assets import model_assets
+from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, release, rollback_job, status_job
+from mindxtrain_assets.graph.sensor import dreams_sensor
 from mindxtrain_assets.graph.source_assets import base_model, dream_snapshot, recipe
 from mindxtrain_assets.resources.dbt import corpus_dbt
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.watch.target import Target
 
 JOB = "generation"
 _HOW_TO = """\
@@ -28,14 +33,22 @@ ops:
       overrides: [data.max_samples=320]
 ```
 """
+_HOW_TO_PROMOTE = """\
+Compares a finished generation with the champion, and promotes it if it is better. To promote it whatever the
+verdict, add the config `ops: {release: {config: {force: true, reason: why}}}`.
+"""
 
 
 def build_definitions(home: Path) -> Definitions:
     dbt = corpus_dbt()
     models = corpus_models(dbt.parsed(home / "cache"))
+    inputs = [recipe, base_model, tombstones, parent, dream_snapshot]
+    generation = define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)
+    promote = define_asset_job(PROMOTE_JOB, [gate, release], description=_HOW_TO_PROMOTE)
     return Definitions(
-        assets=[recipe, base_model, dream_snapshot, models, dream_corpus, *model_assets, manifest],
-        jobs=[define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)],
+        assets=[*inputs, models, dream_corpus, *model_assets, manifest, gate, release],
+        jobs=[generation, promote, rollback_job, status_job],
+        sensors=[dreams_sensor(home, JOB, Target.from_environment())],
         resources={
             "store": StoreResource(home=str(home)),
             "executor": ExecutorResource(),

@@ -20,7 +20,7 @@ from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
 from mindxtrain_assets.receipt.build import build_manifest
-from mindxtrain_assets.receipt.verify import verify, verify_manifest
+from mindxtrain_assets.receipt.verify import verify, verify_files
 from mindxtrain_assets.resources.git import head_commit
 from mindxtrain_assets.resources.store import StoreResource
 
@@ -42,7 +42,7 @@ _VERIFIES = AssetCheckSpec(
     check_specs=[_VERIFIES],
 )
 def manifest(context: AssetExecutionContext, store: StoreResource) -> MaterializeResult:
-    """The BLAKE3 receipt of every asset upstream. Once it exists, the generation cannot change."""
+    """The signed BLAKE3 receipt of every asset upstream. Once it exists, the generation cannot change."""
     with step(context, store, "manifest") as current:
         run, reused = current.run, current.run.is_sealed
         path = run.path / MANIFEST
@@ -51,7 +51,7 @@ def manifest(context: AssetExecutionContext, store: StoreResource) -> Materializ
         else:
             recipe = run.recipe()
             written = build_manifest(run.path, {name: run.current(name, recipe) for name in STAGES}, head_commit())
-            findings = verify_manifest(path, written)
+            findings = verify_files(path, written)
         if problems := findings.problems():
             raise MismatchError(f"{run.name} does not verify: {some(problems)}. Restore or remove these files.")
         if not reused:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from dagster import MetadataValue
 
+from mindxtrain_assets.core.chart import line_svg
 from mindxtrain_assets.core.secrets import redact
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
@@ -31,15 +32,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> MetadataVa
 
 
 def line_chart(points: Sequence[tuple[float, float]], label: str) -> MetadataValue:
-    """An inline SVG from zero up, since Dagster plots metadata across materializations and not within one."""
-    right, top = max(x for x, _ in points) or 1, max(y for _, y in points) or 1
-    shown = points[:: max(1, len(points) // 400)]
-    line = " ".join(f"{50 + 540 * x / right:.1f},{220 - 200 * y / top:.1f}" for x, y in [*shown, points[-1]])
-    svg = (
-        '<svg xmlns="http://www.w3.org/2000/svg" width="610" height="250" font-family="sans-serif" font-size="12">'
-        '<rect width="610" height="250" fill="white"/><path d="M50 15V220H595" fill="none" stroke="gray"/>'
-        f'<polyline points="{line}" fill="none" stroke="#4f43dd" stroke-width="2" stroke-linecap="round"/>'
-        f'<g text-anchor="end"><text x="44" y="24">{top:.3g}</text><text x="44" y="224">0</text>'
-        f'<text x="595" y="238">step {right:g}</text><text x="595" y="24">last {points[-1][1]:.4f}</text></g></svg>'
-    )
-    return MetadataValue.md(f"![{label}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})")
+    """Inline, since Dagster plots metadata across materializations and not within one."""
+    svg = base64.b64encode(line_svg(points).encode()).decode()
+    return MetadataValue.md(f"![{label}](data:image/svg+xml;base64,{svg})")

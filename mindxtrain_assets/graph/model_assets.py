@@ -1,7 +1,6 @@
 """The assets that work with the model, from tokenizing to scoring."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from dagster import AssetExecutionContext, AssetsDefinition, MaterializeResult, asset
 
@@ -12,7 +11,8 @@ from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES
-from mindxtrain_assets.mei.history import Entry, History
+from mindxtrain_assets.promotion.decisions import add_to_history
+from mindxtrain_assets.promotion.parentage import parent_checkpoint
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.hub import HubResource
@@ -46,6 +46,8 @@ def _model_asset(
     ) -> MaterializeResult:
         def build(job: Job) -> Outcome:
             job.given["model_dir"] = str(hub.locate(job.recipe.model, read_pin(job.input("base_model"))))
+            if "parent" in job.cause.inputs:
+                job.given["parent_checkpoint"] = parent_checkpoint(store.generation(context.partition_key))
             return executor.run(job)
 
         with step(context, store, name) as current:
@@ -55,18 +57,6 @@ def _model_asset(
             return current.result(made)
 
     return definition
-
-
-def _add_to_history(run: RunFolder) -> None:
-    record = run.require("mei_score")
-    if record.summary["score"]:
-        entry = Entry(
-            run_id=run.name,
-            model_id=run.name,
-            model_sha256=record.cause.inputs["checkpoint"],
-            **record.summary,
-        )
-        History(Path(run.home)).append(entry, once=True)
 
 
 model_assets = [
@@ -96,6 +86,6 @@ model_assets = [
     _model_asset(
         "mei_score", "results", "pytorch", ["eval_report"],
         "The mindX Efficiency Index, from quality and from speed and memory measured on this machine.",
-        afterwards=_add_to_history,
+        afterwards=add_to_history,
     ),
 ]  # fmt: skip

@@ -1,11 +1,11 @@
 """Where a generation starts: its recipe, its base model and its source files."""
 
-import os
 from pathlib import Path
 
 from dagster import AssetExecutionContext, Config, MaterializeResult, asset
 from pydantic import Field
 
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.hashing import digest_bytes, digest_json
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files
@@ -13,20 +13,23 @@ from mindxtrain_assets.corpus.synthetic import write_sample_corpus
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.preflight import check_model, check_recipe
 from mindxtrain_assets.graph.step import step
+from mindxtrain_assets.lineage.ancestry import read_tombstones
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.recipe.load import (
-    DEFAULT_RECIPE,
     built_in_names,
     load_recipe,
     parse_overrides,
     parse_recipe,
+    revise,
 )
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.run_folder import RunFolder
 from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.watch.target import Target
 
 
 class RecipeChoice(Config):
@@ -44,8 +47,9 @@ class RecipeChoice(Config):
         changes["meta.run_name"] = run.name
         if self.recipe_yaml:
             return parse_recipe(self.recipe_yaml, "recipe_yaml", changes)
-        own = run.of("recipe") if run.of("recipe").exists() else None
-        return load_recipe(self.recipe or own or os.environ.get("MINDXTRAIN_RECIPE") or DEFAULT_RECIPE, changes)
+        if self.recipe or run.of("recipe").exists():
+            return load_recipe(self.recipe or run.of("recipe"), changes)
+        return revise(Target.from_environment().recipe(), changes)
 
 
 @asset(partitions_def=generations, group_name="inputs", kinds={"yaml"})
@@ -84,16 +88,22 @@ def base_model(
         return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
 
 
-@asset(partitions_def=generations, deps=[recipe], group_name="inputs", kinds={"json"})
+@asset(partitions_def=generations, deps=["tombstones"], group_name="inputs", kinds={"json"})
 def dream_snapshot(
     context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource
 ) -> MaterializeResult:
     """The source files as they were, stored once by content, and every row with its file and line."""
     with step(context, store, "dream_snapshot") as current:
-        chosen = current.run.recipe()
-        with current.run.workspace() as work:
+        run, chosen = current.run, current.run.recipe()
+        purged = Standing(run.home).read().purged
+        if not run.is_sealed and purged - set(read_tombstones(run.checked("tombstones", "tombstones.json")).purged):
+            raise InputError(f"A row was purged after {run.name} began. Materialize tombstones again.")
+        with run.workspace() as work:
             root: Path = write_sample_corpus(work) if chosen.data.source == "synthetic" else data_root(chosen.data)
             files = store.ingest(find_files(chosen.data, root), work)
         outside = {"the source files": digest_json(files)}
         given = {"files": files, "blobs": str(store.blobs)}
-        return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
+        try:
+            return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
+        finally:
+            store.drop_unlinked(files if purged else ())

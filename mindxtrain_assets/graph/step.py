@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dagster import AssetCheckResult, AssetExecutionContext, DataVersion, Failure, MaterializeResult
+from dagster import AssetCheckResult, AssetExecutionContext, DataVersion, MaterializeResult
 
-from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import duration
 from mindxtrain_assets.graph.checks import run_checks
+from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.metadata import describe
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.recipe.schema import Recipe
@@ -40,6 +40,10 @@ class Step:
         self.log("reused" if made.reused else f"done in {duration(made.record.seconds)}")
         return made
 
+    def as_recorded(self) -> Materialized:
+        self.log("reused")
+        return Materialized(self.run.require(self.asset), reused=True)
+
     def result(self, made: Materialized) -> MaterializeResult:
         checks: list[AssetCheckResult] = run_checks(self.context, made.record)
         return MaterializeResult(
@@ -51,12 +55,7 @@ class Step:
 
 @contextmanager
 def step(context: AssetExecutionContext, store: StoreResource, asset: str) -> Iterator[Step]:
-    """Our errors become a Failure with its exit code, so that the UI and the command line say the same."""
-    try:
+    with as_failure(asset):
         current = Step(context, store, store.generation(context.partition_key), asset)
         with current.run.locked(current.log):
             yield current
-    except MindxtrainError as error:
-        raise Failure(redact(str(error)), {"exit_code": error.exit_code}, allow_retries=False) from None
-    except OSError as error:
-        raise Failure(f"{asset}: {describe_os_error(error)}", {"exit_code": 3}) from error

@@ -35,6 +35,11 @@ class Job:
         return self.staging / STAGES[self.cause.asset].paths[0]
 
     @property
+    def resume(self) -> Path:
+        """Outlives a crash, for the next attempt with the same cause. The store clears it afterwards."""
+        return self.cache / "resume" / self.run.name / self.cause.asset / self.cause.key
+
+    @property
     def model_dir(self) -> Path:
         return Path(self.given["model_dir"])
 

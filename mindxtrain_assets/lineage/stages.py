@@ -12,6 +12,7 @@ from mindxtrain_assets.recipe.schema import Recipe, is_under
 
 MANIFEST = "manifest.json"
 RECORDS = "lineage"
+LEARNED = "learned.json"
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,24 @@ def digest_of_path(path: str, files: Mapping[str, str]) -> str:
 STAGES = {stage.name: stage for stage in (
     Stage("recipe", ("config.snapshot.yaml",), "lineage.roots:write_recipe"),
     Stage("base_model", ("base_model.json",), "lineage.roots:write_base_model", reads=("model.name", "model.revision")),
+    Stage("tombstones", ("tombstones.json",), "lineage.ancestry:write_tombstones"),
+    Stage(
+        "parent", ("parent.json",), "lineage.ancestry:write_parent",
+        inputs=("tombstones", "base_model"),
+        reads=("incremental.start", "train.method"),
+    ),
     Stage(
         "dream_snapshot", ("snapshot",), "corpus.snapshot:run",
+        inputs=("tombstones",),
         reads=("data.source", "data.include_evolutions"),
     ),
     Stage(
         "corpus_tables", ("tables",),
-        inputs=("dream_snapshot",),
-        reads=("data.holdout", "data.eval_split", "data.max_samples", "meta.seed"),
+        inputs=("dream_snapshot", "tombstones", "parent"),
+        reads=(
+            "data.holdout", "data.eval_split", "data.max_samples", "meta.seed", "incremental.replay_ratio",
+            "incremental.max_replay_rows",
+        ),
     ),
     Stage(
         "dream_corpus", ("corpus",), "corpus.stage:run",
@@ -72,11 +83,11 @@ STAGES = {stage.name: stage for stage in (
         ),
     ),
     Stage(
-        "checkpoint", ("checkpoint",), "training.stage:run",
-        inputs=("packed_shards", "autotune_plan", "base_model"),
+        "checkpoint", ("checkpoint", LEARNED), "training.stage:run",
+        inputs=("packed_shards", "autotune_plan", "base_model", "parent"),
         reads=(
             "meta.seed", "train.method", "train.optimizer", "train.schedule", "train.batch", "train.env",
-            "train.logging_steps", "train.import_checkpoint",
+            "train.logging_steps", "train.import_checkpoint", "incremental.lr_scale",
         ),
     ),
     Stage(

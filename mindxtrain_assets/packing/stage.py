@@ -60,7 +60,11 @@ def run(job: Job) -> Outcome:
         "longest_row": max(len(sequence.tokens) for sequence in sequences),
         "chat_template": "chatml" if encoder.uses_chatml else "the model's own",
     }
-    rows = {"row_ids": sorted(row["row_id"] for row, _ in fitted.rows), "set_aside": fitted.set_aside}
+    rows = {
+        "row_ids": sorted(row["row_id"] for row, _ in fitted.rows),
+        "prompt_ids": sorted({row["prompt_id"] for row, _ in fitted.rows}),
+        "set_aside": fitted.set_aside,
+    }
     write_json(job.output / INDEX, {"schema_version": "1"} | summary | rows)
 
     notes = ["The model has no chat template, so ChatML is used."] if encoder.uses_chatml else []

@@ -9,6 +9,7 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.machine import all_package_versions
 from mindxtrain_assets.corpus.snapshot import FILES
 from mindxtrain_assets.evaluation.report import REPORT
+from mindxtrain_assets.lineage.ancestry import read_parent
 from mindxtrain_assets.lineage.record import Record
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
@@ -40,6 +41,7 @@ def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, 
         "synthetic": snapshot["synthetic"],
         "sources": snapshot["files"],
         "base_model": pin.model_dump(mode="json"),
+        "parent": read_parent(run / STAGES["parent"].paths[0]).model_dump(mode="json")["origin"],
         "hardware": machine.model_dump(mode="json"),
     }
     return top, lineage

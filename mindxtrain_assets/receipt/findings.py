@@ -15,10 +15,14 @@ class Findings:
     """Where the manifest disagrees with itself or with the files it lists."""
     notes: list[str] = field(default_factory=list)
     files_checked: int = 0
+    signer: str | None = None
+    """The id of the trusted key that signed the manifest."""
+    purged: list[str] = field(default_factory=list)
+    freed: list[str] = field(default_factory=list)
 
     def problems(self) -> list[str]:
         kinds = {"changed": self.changed, "missing": self.missing, "added": self.added, "broken": self.broken}
         return [f"{kind}: {name}" for kind, names in kinds.items() for name in names]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"verified": not self.problems(), "signed": False} | asdict(self)
+        return {"verified": not self.problems(), "signed": self.signer is not None} | asdict(self)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from mindxtrain_assets.core.machine import Machine
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.lineage.ancestry import Origin
 from mindxtrain_assets.lineage.record import Record
 from mindxtrain_assets.lineage.roots import BaseModelPin
 
@@ -70,6 +71,7 @@ class Lineage(Frozen):
     synthetic: bool
     sources: tuple[Source, ...]
     base_model: BaseModelPin
+    parent: Origin | None
     hardware: Machine
     """The machine that trained. Each asset's record names its own."""
     packages: dict[str, str]

@@ -1,10 +1,10 @@
 """Verifies a run folder against its manifest: every file is hashed again and the chain is rebuilt."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.hashing import compare_files, digest_bytes, digest_files
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.lineage.record import Record, record_path
@@ -12,9 +12,13 @@ from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
 from mindxtrain_assets.receipt.build import derived_fields, recorded_files
 from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
+from mindxtrain_assets.receipt.signature import Amendment, amend, amendment_files, read_amendments, signer_of
 from mindxtrain_assets.receipt.verify_v1 import verify_v1
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import differing_keys
+from mindxtrain_assets.signing.envelope import BadSignature
+from mindxtrain_assets.signing.keys import trusted_keys
+from mindxtrain_assets.signing.ledger import SIGNATURE
 
 # What serving leaves in a run folder, as in 1.x.
 UNHASHED = ("serve", "ollama_push")
@@ -51,23 +55,33 @@ def _linked_folders(run: Path) -> Iterator[str]:
         yield from (link.relative_to(run).as_posix() for link in links)
 
 
-def verify_manifest(path: Path, manifest: Manifest, config: Path | None = None) -> Findings:
-    """Verifies a manifest that lies, or is about to lie, at `path`."""
+def verify_files(
+    path: Path, manifest: Manifest, config: Path | None = None, amendments: Sequence[Amendment] = ()
+) -> Findings:
+    """Verifies the files of a manifest that lies, or is about to lie, at `path`."""
     run = path.parent
     if manifest.lineage is None:
         return verify_v1(run, manifest, config)
     records = manifest.lineage.assets
-    expected = recorded_files(records)
+    recorded = recorded_files(records)
     for name, record in records.items():
-        expected[record_path(run, name).relative_to(run).as_posix()] = digest_bytes(record.to_json().encode())
-    entries = [entry.name for entry in run.iterdir() if entry.name not in (path.name, *UNHASHED)]
+        recorded[record_path(run, name).relative_to(run).as_posix()] = digest_bytes(record.to_json().encode())
+    entries = [entry.name for entry in run.iterdir() if entry.name not in (path.name, SIGNATURE, *UNHASHED)]
     actual = digest_files(run, *entries) if entries else {}
+    for amendment in amendment_files(run):
+        actual.pop(amendment.relative_to(run).as_posix(), None)
+    expected, unpurged = amend(recorded, actual, amendments)
     differences = compare_files(expected, actual)
     findings = Findings({}, differences["changed"], differences["missing"], differences["added"])
     findings.added += [name for name in _linked_folders(run) if name.split("/")[0] not in UNHASHED]
     findings.files_checked = len(actual)
+    findings.broken += [f"{name}: its purge was interrupted; run `audit forget --purge` again" for name in unpurged]
+    findings.notes += map(str, amendments)
+    findings.purged = sorted({row for amendment in amendments for row in amendment.row_ids})
+    findings.freed = sorted({name for amendment in amendments if amendment.kind == "gc" for name in amendment.files})
+    as_signed = {name: digest for name, digest in recorded.items() if name not in expected} | actual
     for key, name in HASHED_PATHS.items():
-        findings.checks[key] = digest_of_path(name, actual) == getattr(manifest.blake3, key)
+        findings.checks[key] = digest_of_path(name, as_signed) == getattr(manifest.blake3, key)
     if any(name.startswith("shards/") for names in differences.values() for name in names):
         findings.checks["dataset"] = False
     findings.broken += _chain_breaks(records)
@@ -84,10 +98,28 @@ def verify_manifest(path: Path, manifest: Manifest, config: Path | None = None) 
     return findings
 
 
-def verify(path: Path, config: Path | None = None) -> tuple[Manifest, Findings]:
+def verify(path: Path, config: Path | None = None, trust: Sequence[Path] = ()) -> tuple[Manifest, Findings]:
     """Reads only the folder that the manifest lies in; a 1.x run may keep its recipe and shards outside."""
     path = Path(os.path.abspath(path))  # noqa: PTH100  (resolving would follow a linked manifest elsewhere)
-    manifest = read_model(Manifest, path, "manifest")
     if config and not config.is_file():
         raise InputError(f"{config}: no such recipe file. Check --config.")
-    return manifest, verify_manifest(path, manifest, config)
+    trusted = trusted_keys(trust)
+    # A folder of ours needs a signature whatever version its manifest claims.
+    is_ours = path.with_name(SIGNATURE).exists() or record_path(path.parent, "checkpoint").exists()
+    signer, amendments, fault = None, [], None
+    if path.is_file():
+        try:
+            signer, amendments = signer_of(path, trusted), read_amendments(path, trusted)
+        except BadSignature as error:
+            fault = str(error)
+    try:
+        manifest = read_model(Manifest, path, "manifest")
+    except InputError as error:
+        if is_ours and fault:
+            raise MismatchError(f"{fault}.\n{error}") from None
+        raise
+    findings = verify_files(path, manifest, config, amendments)
+    findings.signer = signer
+    if fault and (is_ours or trust or manifest.lineage):
+        findings.broken.append(fault)
+    return manifest, findings

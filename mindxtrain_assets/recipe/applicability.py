@@ -17,7 +17,6 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
         ("train.fsdp",): "training runs on one device",
         ("train.cpu_throttle.omp_proc_bind",): "threads are never pinned",
-        ("eval.regression",): "a run reports base and new figures and promotes nothing",
         ("serve", "publish"): "a run serves and publishes nothing",
         ("receipt",): "the receipt is always the whole manifest.json of the generation",
     }
@@ -43,6 +42,16 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
             "it is for MXFP4",
         ),
         (bool(recipe.eval.harness.tasks), ("eval.harness",), "eval.harness.tasks is empty"),
+        (
+            recipe.eval.regression.baseline == recipe.model.name,
+            ("eval.regression.baseline",),
+            "only the champion and the base model are compared with",
+        ),
+        (
+            recipe.incremental.start == "champion",
+            ("incremental.replay_ratio", "incremental.max_replay_rows", "incremental.lr_scale"),
+            "training starts from the base",
+        ),
         (recipe.mei.profile == "local", ("mei.context_tiers",), "the standard profile has fixed tiers"),
         (recipe.mei.profile == "standard", ("mei.quality_raw",), "local quality comes from the hold-out"),
     ):

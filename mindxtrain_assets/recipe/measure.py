@@ -36,6 +36,9 @@ class HoldoutTasks(Frozen):
 class Regression(Frozen):
     baseline: str = ""
     threshold_pct: float = -1.0
+    holdout_tasks_pct: float | None = None
+    general_text_pct: float = -10.0
+    general_text: PathText | None = None
 
 
 class Eval(Frozen):

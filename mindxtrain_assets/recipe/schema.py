@@ -10,6 +10,7 @@ from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.recipe.data import Data
 from mindxtrain_assets.recipe.measure import Eval, Mei, Quantize
 from mindxtrain_assets.recipe.release import Publish, Receipt, Serve
+from mindxtrain_assets.recipe.retraining import Gate, Incremental, Watch
 from mindxtrain_assets.recipe.train import Precision, Train
 from mindxtrain_assets.recipe.types import GenerationName, PathText, Text
 
@@ -56,9 +57,12 @@ class Recipe(Frozen):
     model: Model
     data: Data
     train: Train = Train()
+    incremental: Incremental = Incremental()
     eval: Eval = Eval()
     quantize: Quantize = Quantize()
     mei: Mei = Mei()
+    gate: Gate = Gate()
+    watch: Watch = Watch()
     serve: Serve = Serve()
     publish: Publish = Publish()
     receipt: Receipt = Receipt()

@@ -113,6 +113,7 @@ class Train(Frozen):
     fsdp: Fsdp = Fsdp()
     cpu_throttle: CpuThrottle = CpuThrottle()
     logging_steps: int = Field(1, ge=1, le=10_000)
+    save_seconds: int = Field(120, ge=0)
     env: dict[str, str] = MI300X_ENV
     import_checkpoint: PathText | None = None
 

@@ -29,7 +29,7 @@ _SCHEDULES = {
 WSD_DECAY_SHARE = 0.1
 
 
-def _arguments(recipe: Recipe, execution: Execution, steps: int, scratch: Path) -> Any:
+def _arguments(recipe: Recipe, execution: Execution, steps: int, lr_scale: float, scratch: Path) -> Any:
     optimizer, schedule = recipe.train.optimizer, recipe.train.schedule
     warmup = int(schedule.warmup_ratio * steps)
     decay = min(math.ceil(WSD_DECAY_SHARE * steps), steps - warmup)
@@ -43,7 +43,7 @@ def _arguments(recipe: Recipe, execution: Execution, steps: int, scratch: Path) 
         num_train_epochs=1,
         train_sampling_strategy="sequential",
         optim=optimizer.name,
-        learning_rate=optimizer.lr,
+        learning_rate=optimizer.lr * lr_scale,
         adam_beta1=optimizer.betas[0],
         adam_beta2=optimizer.betas[1],
         weight_decay=optimizer.weight_decay,
@@ -75,16 +75,17 @@ class TreeTrainer(SFTTrainer):
         steps: list[list[Sequence]],
         recipe: Recipe,
         execution: Execution,
+        lr_scale: float,
         scratch: Path,
-        progress: TrainerCallback,
+        callbacks: list[TrainerCallback],
     ) -> None:
         super().__init__(
             model=model,
-            args=_arguments(recipe, execution, len(steps), scratch),
+            args=_arguments(recipe, execution, len(steps), lr_scale, scratch),
             train_dataset=Dataset.from_dict({"step": list(range(len(steps)))}),
             data_collator=lambda items: items[0],
             processing_class=tokenizer,
-            callbacks=[progress],
+            callbacks=callbacks,
         )
         self.remove_callback(PrinterCallback)
         self.steps = steps
@@ -92,6 +93,9 @@ class TreeTrainer(SFTTrainer):
 
     def _send_telemetry(self) -> None:
         """TRL reports each trainer to the Hub; nothing leaves this machine."""
+
+    def create_model_card(self, *_: Any, **__: Any) -> None:
+        """TRL writes one with each save."""
 
     def training_step(self, model: Any, inputs: dict[str, int], num_items_in_batch: Any = None) -> Tensor:
         model.train()

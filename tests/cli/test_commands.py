@@ -15,7 +15,7 @@ from tests.support import Program, sets
 
 def test_help_and_version(cli):
     assert cli("--version").out == f"mindxtrain {__version__}\n"
-    for group in ([], ["dataset"], ["mei"]):
+    for group in ([], ["audit"], ["dataset"], ["mei"]):
         result = cli(*group)
         assert (result.code, "Commands:" in result.out) == (0, True)
     assert cli("run", "--nonsense").code == 2
@@ -23,6 +23,7 @@ def test_help_and_version(cli):
 
 def test_light_commands_import_nothing_heavy():
     modules = "mindxtrain_assets.cli.app, mindxtrain_assets.receipt.verify, mindxtrain_assets.cli.summary"
+    modules += ", mindxtrain_assets.promotion.status, mindxtrain_assets.audit.forget, mindxtrain_assets.audit.report"
     script = f"import sys, {modules}; print(sorted({{'torch', 'dagster', 'transformers'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

@@ -79,7 +79,7 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         page.get_by_role("button", name="Launch 1 run").click()
 
         deadline = time.monotonic() + 420
-        while not (cli.run_folder("clicked") / "manifest.json").exists():
+        while not any(tmp_path.glob("gates/clicked/*.json")):
             assert time.monotonic() < deadline
             time.sleep(1)
         page.goto(f"{address}/runs")
@@ -99,6 +99,8 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         expect(page.get_by_text("dream_corpus").first).to_be_visible()
         page.goto(f"{address}/assets/corpus_rows?view=checks")
         expect(page.get_by_text("no_prompt_is_on_both_sides").first).to_be_visible()
+        page.goto(f"{address}/assets/gate?view=checks")
+        expect(page.get_by_text("verdict_is_better").first).to_be_visible()
 
 
 def test_dagster_dev_loads_the_workspace_and_shows_command_line_runs(page, cli, first):

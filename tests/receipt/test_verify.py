@@ -17,7 +17,7 @@ def flip(path):
 
 def test_a_run_verifies_anywhere(cli, run_copy):
     result = cli("receipt", run_copy / "manifest.json", "--json")
-    assert (result.json["verified"], result.json["signed"]) == (True, False)
+    assert (result.json["verified"], result.json["signed"]) == (True, True)
     assert set(result.json["checks"].values()) == {True}
 
 
@@ -41,7 +41,7 @@ def test_the_manifest_keeps_the_1x_keys_and_adds_the_lineage(first_folder, dream
 
 def test_a_changed_byte_in_any_file_names_that_file(run_copy):
     for path in walk_files(run_copy):
-        if path.name != "manifest.json":
+        if not path.name.startswith("manifest."):
             original = flip(path)
             assert verify(run_copy / "manifest.json")[1].problems() == [f"changed: {path.relative_to(run_copy)}"]
             path.write_bytes(original)
@@ -66,6 +66,9 @@ def test_missing_and_added_files_are_named(cli, run_copy, tmp_path):
     "place",
     [
         ("run_id",),
+        ("git_sha",),
+        ("created_at",),
+        ("lineage", "packages", "torch"),
         ("base_model",),
         ("gfx_arch",),
         ("blake3", "checkpoint"),

@@ -36,7 +36,13 @@ def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
                 (job.output / name).write_text(text)
             return Outcome()
 
-        store.materialize(store.generation("g"), "dream_snapshot", load_recipe("quickstart"), build, print, {"x": text})
+        def nothing(job):
+            job.output.touch()
+            return Outcome()
+
+        run, recipe = store.generation("g"), load_recipe("quickstart")
+        store.materialize(run, "tombstones", recipe, nothing, print)
+        store.materialize(run, "dream_snapshot", recipe, build, print, {"x": text})
 
     rename = Path.rename
     for fatal in itertools.count():
@@ -88,7 +94,7 @@ def test_the_same_command_finishes_a_killed_run(tmp_path, recipe_file):
         assert_whole(run)
         assert not run.is_sealed
     reused = cli(*command, "--json").json["reused"]
-    assert {name for name in reused if not reused[name]} == {"mei_score", "manifest"}
+    assert {name for name in reused if not reused[name]} == {"mei_score", "manifest", "gate"}
     assert cli("receipt", run.path).code == 0
     assert list((tmp_path / "work").iterdir()) == []
     with open_instance(tmp_path) as instance:

@@ -17,7 +17,7 @@ def test_running_again_reuses_everything_and_changes_nothing(cli, recipe_file, f
 
 
 def test_another_name_reuses_the_artifacts_and_shares_the_sources(cli, recipe_file, first_folder):
-    assert built(cli("run", recipe_file, "--name", "twin", "--json")) == {"recipe", "manifest"}
+    assert built(cli("run", recipe_file, "--name", "twin", "--json")) == {"recipe", "manifest", "gate"}
     twin = cli.run_folder("twin")
     assert cli("receipt", twin).code == 0
     source = next((twin / "snapshot" / "sources").iterdir())

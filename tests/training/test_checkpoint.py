@@ -91,3 +91,24 @@ def test_a_recurrent_hybrid_trains_and_is_evaluated_in_isolation(cli, recipe_fil
     scores = result.json["eval"]["scores"]
     assert scores["new"]["holdout_loss/answer_loss"] < scores["base"]["holdout_loss/answer_loss"]
     assert "without prefix trees: lfm2" in result.err
+
+
+def test_an_interrupted_training_resumes_to_the_same_bytes(cli, recipe_file, first, monkeypatch):
+    from mindxtrain_assets.training.trainer import TreeTrainer
+
+    changes = {"train__save_seconds": 0, "train__logging_steps": 2}
+    step = TreeTrainer.training_step
+
+    def failing(self, model, inputs, *more):
+        if inputs["step"] == 7:
+            raise OSError(28, "No space left on device")
+        return step(self, model, inputs, *more)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(TreeTrainer, "training_step", failing)
+        result = train(cli, recipe_file, "resumed", **changes)
+    assert (result.code, "free space" in result.err) == (3, True)
+    resumed = train(cli, recipe_file, "resumed", **changes).json
+    assert (resumed["resumed_after_step"], len(resumed["curve"])) == (7, 6)
+    assert read_json(cli.run_folder("resumed") / "lineage/checkpoint.json")["digest"] == first["digests"]["checkpoint"]
+    assert not list(cli.home.glob("cache/resume/resumed/*/*"))

@@ -16,6 +16,8 @@ select
     prompts.agent,
     prompts.first_seen,
     case
+        when prompts.prompt_id in (select id from {{ source('ancestry', 'learned_ids') }})
+            then 'train'
         -- The id alone decides, so no seed and no later dream moves a prompt out of this hold-out.
         when cast('0x' || prompts.prompt_id[-8:] as bigint) % 10000 < {{ var('holdout_buckets') }}
             then 'holdout'

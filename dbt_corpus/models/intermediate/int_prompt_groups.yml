@@ -2,7 +2,7 @@ models:
   - name: int_prompt_groups
     description: >
       Gives each prompt one split: holdout (permanent, by hash), newest (first seen in the newest cycle)
-      or train.
+      or train. A prompt that the parent trained on is never held out.
     columns:
       - name: prompt_id
         data_tests:
@@ -13,6 +13,8 @@ unit_tests:
   - name: hash_and_newest_cycle_decide_the_split
     model: int_prompt_groups
     given:
+      - input: source('ancestry', 'learned_ids')
+        rows: []
       - input: ref('int_distinct_rows')
         rows:
           - { prompt_id: "a00003e7", agent: x, first_seen: "2026-05-01 00:00:00" }
@@ -36,6 +38,8 @@ unit_tests:
   - name: a_single_cycle_is_not_held_out
     model: int_prompt_groups
     given:
+      - input: source('ancestry', 'learned_ids')
+        rows: []
       - input: ref('int_distinct_rows')
         rows:
           - { prompt_id: "000003e9", agent: x, first_seen: "2026-05-02 00:00:00" }
@@ -45,3 +49,18 @@ unit_tests:
     expect:
       rows:
         - { prompt_id: "000003e9", split: train }
+
+  - name: a_prompt_that_the_parent_saw_is_not_held_out
+    model: int_prompt_groups
+    given:
+      - input: source('ancestry', 'learned_ids')
+        rows:
+          - { id: "000003e7" }
+      - input: ref('int_distinct_rows')
+        rows:
+          - { prompt_id: "000003e7", agent: x }
+      - input: ref('int_cycles')
+        rows: []
+    expect:
+      rows:
+        - { prompt_id: "000003e7", split: train }

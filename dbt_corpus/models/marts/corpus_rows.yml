@@ -1,8 +1,8 @@
 models:
   - name: corpus_rows
     description: >
-      Each distinct row with its split. Under data.max_samples the agents take turns to add a prompt group;
-      the training rows left over are unsampled.
+      Each usable row with its split. New rows beyond data.max_samples are unsampled, and the parent's rows beyond
+      the replay are inherited.
     data_tests:
       - one_value_per:
           name: no_prompt_is_on_both_sides
@@ -16,29 +16,24 @@ models:
               name: row_ids_are_unique
 
 unit_tests:
-  - name: max_samples_draws_from_every_agent
+  - name: new_rows_are_capped_and_the_replay_follows_them
     model: corpus_rows
     overrides:
-      vars: { max_samples: 2 }
+      vars: { max_samples: 2, replay_ratio: 0.5 }
     given:
-      - input: ref('int_prompt_groups')
+      - input: ref('int_queued_rows')
         rows:
-          - { prompt_id: p1, agent: loud, split: train }
-          - { prompt_id: p2, agent: loud, split: train }
-          - { prompt_id: p3, agent: loud, split: train }
-          - { prompt_id: p4, agent: quiet, split: train }
-          - { prompt_id: p5, agent: quiet, split: holdout }
-      - input: ref('int_distinct_rows')
-        rows:
-          - { row_id: r1, prompt_id: p1, agent: loud }
-          - { row_id: r2, prompt_id: p2, agent: loud }
-          - { row_id: r3, prompt_id: p3, agent: loud }
-          - { row_id: r4, prompt_id: p4, agent: quiet }
-          - { row_id: r5, prompt_id: p5, agent: quiet }
+          - { row_id: n1, split: train, is_learned: false, draw: 1 }
+          - { row_id: n2, split: train, is_learned: false, draw: 2 }
+          - { row_id: n3, split: train, is_learned: false, draw: 3 }
+          - { row_id: o1, split: train, is_learned: true, draw: 1 }
+          - { row_id: o2, split: train, is_learned: true, draw: 2 }
+          - { row_id: h1, split: holdout, is_learned: false, draw: 3 }
     expect:
       rows:
-        - { agent: loud, split: train }
-        - { agent: loud, split: unsampled }
-        - { agent: loud, split: unsampled }
-        - { agent: quiet, split: train }
-        - { agent: quiet, split: holdout }
+        - { row_id: n1, split: train }
+        - { row_id: n2, split: train }
+        - { row_id: n3, split: unsampled }
+        - { row_id: o1, split: train }
+        - { row_id: o2, split: inherited }
+        - { row_id: h1, split: holdout }

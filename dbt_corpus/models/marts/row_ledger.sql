@@ -4,6 +4,7 @@ with fates as (
         case
             when read_rows.row_id is null then 'unreadable'
             when read_rows.position != distinct_rows.first_position then 'duplicate'
+            when row_id in (select row_id from {{ source('ancestry', 'tombstoned_rows') }}) then 'tombstoned'
             else corpus_rows.split
         end as fate
     from {{ ref('stg_rows') }} as read_rows
@@ -22,6 +23,8 @@ select
         when 'holdout' then 'its prompt is in the permanent hold-out'
         when 'newest' then 'its prompt first appeared in the newest cycle'
         when 'unsampled' then 'not drawn within data.max_samples'
+        when 'inherited' then 'the parent has learned it, and it was not drawn for replay'
+        when 'tombstoned' then 'it was forgotten with audit forget'
         else reason
     end as reason
 from fates

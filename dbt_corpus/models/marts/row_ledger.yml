@@ -15,14 +15,19 @@ unit_tests:
   - name: copies_and_unreadable_rows_keep_their_place
     model: row_ledger
     given:
+      - input: source('ancestry', 'tombstoned_rows')
+        rows:
+          - { row_id: b }
       - input: ref('stg_rows')
         rows:
           - { position: 1, line: 1, row_id: a }
           - { position: 2, line: 2, row_id: a }
           - { position: 3, line: 3, reason: torn }
+          - { position: 4, line: 4, row_id: b }
       - input: ref('int_distinct_rows')
         rows:
           - { row_id: a, first_position: 2 }
+          - { row_id: b, first_position: 4 }
       - input: ref('corpus_rows')
         rows:
           - { row_id: a, split: train }
@@ -31,3 +36,4 @@ unit_tests:
         - { line: 1, fate: duplicate, reason: the same conversation was written earlier }
         - { line: 2, fate: train, reason: null }
         - { line: 3, fate: unreadable, reason: torn }
+        - { line: 4, fate: tombstoned, reason: it was forgotten with audit forget }

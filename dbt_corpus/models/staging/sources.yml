@@ -8,3 +8,18 @@ sources:
           meta:
             dagster:
               asset_key: [dream_snapshot]
+  - name: ancestry
+    schema: main
+    tables:
+      - name: learned_ids
+        description: The ids of the rows and of the prompts that the parent's weights saw.
+        config:
+          meta:
+            dagster:
+              asset_key: [parent]
+      - name: tombstoned_rows
+        description: The rows that may never be used again.
+        config:
+          meta:
+            dagster:
+              asset_key: [tombstones]

@@ -1,0 +1,1 @@
+"""Answers about rows and generations, read from the run folders."""

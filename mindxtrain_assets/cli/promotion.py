@@ -1,0 +1,92 @@
+"""`mindxtrain status`, `promote`, `rollback` and `gc`."""
+
+from typing import Annotated
+
+import typer
+
+from mindxtrain_assets.cli.output import AsJson, Generation, Reason, columns, print_json, say, show
+from mindxtrain_assets.core.home import home
+
+app = typer.Typer()
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Show the champion and every generation, and check the ledger."""
+    from mindxtrain_assets.promotion.status import status, status_table
+
+    facts = status(home())
+    if as_json:
+        print_json(facts)
+    else:
+        is_known = facts["champion"] or not facts["problems"]
+        show(f"Champion: {(facts['champion'] or 'the base model') if is_known else 'unknown'}")
+        show(columns(status_table(facts), left=3) if facts["generations"] else "No generation yet.")
+        show(f"Ledger: {facts['ledger']['entries']} entries, {len(facts['tombstones'])} tombstones")
+    for problem in facts["problems"]:
+        say(f"error: {problem}")
+    if facts["problems"]:
+        raise typer.Exit(2 if facts["ledger"]["intact"] else 4)
+
+
+@app.command()
+def promote(
+    generation: Generation,
+    force: Annotated[bool, typer.Option("--force", help="Whatever the verdict. The ledger records it.")] = False,
+    reason: Reason = "",
+    as_json: AsJson = False,
+) -> None:
+    """Compare a generation with the champion, and make it the champion if it is better."""
+    from mindxtrain_assets.promotion.decisions import check_eligible
+    from mindxtrain_assets.promotion.standing import Standing
+    from mindxtrain_assets.resources.run_folder import find_generation
+
+    run = find_generation(home(), generation)
+    check_eligible(Standing(home()).read(), run)
+
+    from mindxtrain_assets.graph.launch import promote
+
+    was_champion = promote(run, force, reason)["release"]
+    entry = next(entry for entry in Standing(home()).read().line if entry.generation == run.name)
+    if as_json:
+        return print_json({"champion": run.name, "promoted": not was_champion} | entry.details)
+    show(f"{run.name} is the champion{' already' * was_champion}.")
+
+
+@app.command()
+def rollback(
+    to: Annotated[str | None, typer.Option(metavar="GENERATION", help="[default: the previous champion]")] = None,
+    reason: Reason = "",
+    as_json: AsJson = False,
+) -> None:
+    """Undo the last promotion."""
+    from mindxtrain_assets.promotion.decisions import rollback
+
+    entry = rollback(home(), to, reason)
+    if as_json:
+        return print_json({"champion": entry.generation} | entry.details)
+    show(f"The champion is {entry.generation or 'the base model'}, in place of {entry.details['previous']}.")
+
+
+@app.command()
+def gc(
+    keep: Annotated[int, typer.Option(min=0, help="Leave this many of the newest generations whole.")] = 3,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be freed.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Free the weights and shards of old generations. Their receipts and lineage stay."""
+    from mindxtrain_assets.promotion.housekeeping import collect_garbage
+
+    result = collect_garbage(home(), keep, dry_run)
+    if as_json:
+        print_json(result)
+    else:
+        for name, why in result["kept"].items():
+            show(f"{name}: kept, {why}")
+        for name, size in result["freed"].items():
+            show(f"{name}: {size / 1e6:.1f} MB")
+        show(f"{'Would free' if dry_run else 'Freed'} {result['bytes'] / 1e6:.1f} MB.")
+    for name, fault in result["damaged"].items():
+        say(f"error: {name} was left alone. {fault}")
+    if result["damaged"]:
+        raise typer.Exit(2)

@@ -1,0 +1,1 @@
+"""Compares a challenger with the champion, and gives a verdict."""

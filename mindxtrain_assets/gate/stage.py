@@ -1,0 +1,189 @@
+"""The gate: both models sit the same papers, and each rule gives a finding."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.autotune.choices import open_choices
+from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.core.machine import this_machine
+from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.corpus.rows import Row, read_side
+from mindxtrain_assets.engine.architectures import traits_of
+from mindxtrain_assets.engine.loading import load_config
+from mindxtrain_assets.engine.plan import read_execution
+from mindxtrain_assets.evaluation.replies import Reply
+from mindxtrain_assets.evaluation.report import LM_EVAL, REPORT, SAMPLES
+from mindxtrain_assets.gate import rules
+from mindxtrain_assets.gate.bootstrap import Pair, paired
+from mindxtrain_assets.gate.contender import Contender, Marks
+from mindxtrain_assets.gate.efficiency import compare_mei
+from mindxtrain_assets.gate.papers import choose, general_text
+from mindxtrain_assets.gate.tasks import ByPrompt, harness_findings, mark_replies
+from mindxtrain_assets.gate.verdict import Check, Finding, Result, Verdict
+from mindxtrain_assets.lineage.ancestry import Learned
+from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.lineage.record import read_record as read_lineage
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.lineage.stages import LEARNED, STAGES
+from mindxtrain_assets.mei.profiles import RECORD, quality_raw
+from mindxtrain_assets.mei.record import read_record
+from mindxtrain_assets.recipe.load import load_recipe
+
+
+class Entrant:
+    """What a finished generation's folder says."""
+
+    def __init__(self, run: Path, base: Path) -> None:
+        of = {name: run / stage.paths[0] for name, stage in STAGES.items()}
+        self.name, self.pin = run.name, read_pin(of["base_model"])
+        self.learned = Learned(**read_json(run / LEARNED))
+        self.held_out = list(read_side(of["dream_corpus"], "holdout"))
+        self.samples = list(read_jsonl(of["eval_report"] / SAMPLES))
+        self.report = read_json(of["eval_report"] / REPORT)
+        self.directions = read_json(of["eval_report"] / LM_EVAL).get("higher_is_better", {})
+        self.mei = read_record(of["mei_score"] / RECORD)
+        recipe, planned = load_recipe(of["recipe"]), read_lineage(run, "autotune_plan")
+        trusted, execution = recipe.model.trust_remote_code, read_execution(of["autotune_plan"])
+        if planned and planned.machine.model_copy(update={"os": this_machine().os}) != this_machine():
+            execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
+        limit = min(recipe.data.seq_len, self.pin.context_tokens or recipe.data.seq_len)
+        self.model = Contender(base, of["checkpoint"], execution, trusted, limit)
+
+    def replies(self, who: str) -> dict[str, Reply]:
+        return {sample["id"]: sample[who] for sample in self.samples}
+
+
+def _pairs(groups: Iterable[tuple[str, str]], theirs: Marks, ours: Marks) -> list[Pair]:
+    """Both sums are divided by the challenger's tokens, so that two tokenizers can be compared."""
+    sums: dict[str, Pair] = defaultdict(lambda: (0, 0, 0))
+    for group, name in groups:
+        if name in theirs.losses and name in ours.losses:
+            (rival, _), (own, tokens), before = theirs.losses[name], ours.losses[name], sums[group]
+            sums[group] = (before[0] + rival, before[1] + own, before[2] + tokens)
+    return list(sums.values())
+
+
+def _by_prompt(rows: list[Row]) -> list[tuple[str, str]]:
+    return [(row["prompt_id"], row["row_id"]) for row in rows]
+
+
+def _unmeasured(check: Check, what: str, result: Result, reason: str) -> Finding:
+    return Finding(check=check, what=what, result=result, reason=f"not measured: {reason}")
+
+
+class Contest:
+    def __init__(self, job: Job) -> None:
+        self.job, self.settings, self.limits = job, job.recipe.gate, job.recipe.eval.regression
+        self.own = Entrant(job.run, job.model_dir)
+        named = job.given["champion"]
+        self.rival = Entrant(Path(named["run"]), Path(named["model_dir"])) if named else None
+        if self.rival and self.rival.pin.digest == self.own.pin.digest:  # Two dtypes would differ by themselves.
+            self.rival.model = replace(self.rival.model, execution=self.own.model.execution)
+        self.entrants = [self.own, self.rival] if self.rival else [self.own]
+        seen = {prompt for entrant in self.entrants for prompt in entrant.learned.prompt_ids}
+        rivals = self.rival.held_out if self.rival else None
+        self.papers = choose(self.own.held_out, rivals, seen, self.settings.min_prompts, self.settings.max_prompts)
+        self.swaps = self.papers.swapped() if self.settings.require_prompt_use else {}
+        self.paragraphs = general_text(self.limits)
+        self.samples = [sample for sample in self.own.samples if sample["prompt_id"] not in seen]
+        self.base = replace(self.own.model, checkpoint=None)
+
+    def sit(self) -> tuple[Marks, Marks]:
+        """The champion's marks, then the challenger's. Answers that an evaluation stored are not asked for again."""
+        papers, rival = self.papers, self.rival
+        rows = [*{row["row_id"]: row for row in papers.new + papers.permanent}.values(), *self.swaps.values()]
+        known = self.own.replies("base")
+        if rival:
+            known = {name: reply for name, reply in rival.replies("new").items() if reply["stopped"]}
+        missing = {sample["prompt_id"] for sample in self.samples if sample["id"] not in known}
+        to_answer = [row for row in self.own.held_out if row["prompt_id"] in missing]
+        self.job.log(f"scoring {rival.name if rival else 'the base model'} and {self.own.name} on {len(rows)} rows")
+        champion = rival.model if rival else self.base
+        theirs = champion.sit(rows, self.paragraphs, to_answer, self.own.report["max_new_tokens"])
+        theirs.replies = known | theirs.replies
+        return theirs, self.own.model.sit(rows, self.paragraphs, [], 0)
+
+    def losses(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
+        papers, confidence = self.papers, self.settings.confidence
+        what = f"answer loss on new{' and hold-out' * papers.is_pooled} prompts"
+        if pairs := _pairs(_by_prompt(papers.new), theirs, ours):
+            yield rules.improved(what, paired(pairs, confidence), self.settings.min_prompts)
+        else:
+            yield _unmeasured("answers_are_better", what, "unclear", "no held-out prompt is unseen by both models")
+        what = "answer loss on the permanent hold-out"
+        if pairs := _pairs(_by_prompt(papers.permanent), theirs, ours):
+            yield rules.kept("holdout_is_kept", what, paired(pairs, confidence), self.limits.threshold_pct)
+        elif self.job.recipe.data.holdout_share:
+            yield _unmeasured("holdout_is_kept", what, "unclear", "it has no prompt that is unseen by both models")
+        else:
+            yield _unmeasured("holdout_is_kept", what, "skipped", "the recipe has none")
+
+    def general(self, theirs: Marks, ours: Marks, label: str = "") -> Finding:
+        pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs, ours)
+        measured = paired(pairs, self.settings.confidence)
+        return rules.kept(
+            "general_text_is_kept", f"loss on general text{label}", measured, self.limits.general_text_pct
+        )
+
+    def prompt_use(self, theirs: Marks, ours: Marks) -> Finding:
+        rises: list[Pair] = []
+        for name, swap in self.swaps.items():
+            if all(key in marks.losses for key in (name, swap["row_id"]) for marks in (theirs, ours)):
+                rival, own = (marks.losses[swap["row_id"]][0] - marks.losses[name][0] for marks in (theirs, ours))
+                rises.append((rival, own, ours.losses[name][1]))
+        if not self.settings.require_prompt_use:
+            return _unmeasured("prompts_matter", "use of prompts", "skipped", "gate.require_prompt_use is off")
+        if len(rises) < 2:
+            return _unmeasured("prompts_matter", "use of prompts", "unclear", "too few prompts to swap")
+        against_none = [(0.0, own, tokens) for _, own, tokens in rises]
+        return rules.uses_prompts(*(paired(pairs, self.settings.confidence) for pairs in (rises, against_none)))
+
+    def tasks(self, marked: ByPrompt, scores: dict[str, Any], label: str = "") -> Iterator[Finding]:
+        limits = self.limits
+        limit = limits.threshold_pct if limits.holdout_tasks_pct is None else limits.holdout_tasks_pct
+        for metric, pairs in marked.items():
+            measured = paired(list(pairs.values()), self.settings.confidence)
+            yield rules.kept("tasks_are_kept", f"{metric}{label}", measured, limit, higher_is_better=True)
+        if not marked:
+            yield _unmeasured("tasks_are_kept", f"hold-out tasks{label}", "unclear", "no unseen prompt was answered")
+        own = self.own.report["scores"]["new"]
+        yield from harness_findings(own, scores, self.own.directions, limits.threshold_pct, label)
+
+    def findings(self) -> Iterator[Finding]:
+        if unknown := [entrant.name for entrant in self.entrants if not entrant.learned.is_known]:
+            reason = f"{unknown[0]} was imported, and may have trained on any prompt"
+            yield _unmeasured("answers_are_better", "answer loss", "unclear", reason)
+            return
+        own, rival, of_base = self.own, self.rival, self.own.report["scores"]["base"]
+        theirs, ours = self.sit()
+        marked = mark_replies(self.samples, theirs.replies)
+        yield from self.losses(theirs, ours)
+        yield self.general(theirs, ours)
+        yield from self.tasks(marked, of_base | (rival.report["scores"]["new"] if rival else {}))
+        yield self.prompt_use(theirs, ours)
+        base_mei = own.mei.model_copy(update={"quality_raw": quality_raw(self.job.recipe.mei, of_base)})
+        same_shape = not rival or rival.pin.digest == own.pin.digest
+        yield compare_mei(own.mei, rival.mei if rival else base_mei, same_shape, marked, self.settings.confidence)
+        if rival and self.limits.baseline == self.job.recipe.model.name:
+            label = ", against the base model"
+            yield self.general(self.base.sit([], self.paragraphs, [], 0), ours, label)
+            yield from self.tasks(mark_replies(self.samples, own.replies("base")), of_base, label)
+
+
+def run(job: Job) -> Outcome:
+    start, contest = time.perf_counter(), Contest(job)
+    findings = tuple(contest.findings())
+    verdict = Verdict(
+        generation=contest.own.name,
+        champion=contest.rival.name if contest.rival else None,
+        at=timestamp(),
+        seconds=round(time.perf_counter() - start, 1),
+        confidence=job.recipe.gate.confidence,
+        prompts_excluded=contest.papers.excluded,
+        findings=findings,
+    )
+    return Outcome(verdict.model_dump(mode="json"))

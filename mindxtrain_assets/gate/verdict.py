@@ -1,0 +1,80 @@
+"""What the gate found, and what follows from it."""
+
+from typing import Literal
+
+from mindxtrain_assets.core.models import Frozen
+
+VERSION = 1
+"""Raise it when the same two models could get another verdict."""
+
+Check = Literal[
+    "answers_are_better", "holdout_is_kept", "general_text_is_kept", "tasks_are_kept", "prompts_matter", "mei_is_kept"
+]
+CHECKS: dict[Check, str] = {
+    "answers_are_better": "The answer loss on new, unseen prompts is below the champion's, beyond chance.",
+    "holdout_is_kept": "The answer loss on the permanent hold-out has not risen beyond eval.regression.",
+    "general_text_is_kept": "The loss on general text has not risen beyond eval.regression.",
+    "tasks_are_kept": "No task metric has dropped beyond eval.regression.",
+    "prompts_matter": "Answers are likelier after their own prompt than after another, as shuffled training undoes.",
+    "mei_is_kept": "MEI has not dropped beyond its measured noise.",
+}
+Result = Literal["passed", "failed", "unclear", "skipped"]
+
+
+class Difference(Frozen):
+    """The interval is that of challenger minus champion. It is None where there are no figures by prompt."""
+
+    champion: float
+    challenger: float
+    interval: tuple[float, float] | None = None
+    prompts: int | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.champion:.4f} → {self.challenger:.4f}"
+        if self.interval:
+            text += f" (change {self.interval[0]:+.4f} to {self.interval[1]:+.4f}, n={self.prompts})"
+        return text
+
+
+class Finding(Frozen):
+    check: Check
+    what: str
+    result: Result
+    reason: str
+    difference: Difference | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.result in ("failed", "unclear")
+
+    def __str__(self) -> str:
+        return f"{self.what}: {f'{self.difference}, ' if self.difference else ''}{self.reason}"
+
+
+class Verdict(Frozen):
+    schema_version: Literal["1"] = "1"
+    generation: str
+    champion: str | None
+    """None is the base model."""
+    at: str
+    seconds: float
+    confidence: float
+    prompts_excluded: int
+    """Held-out prompts that one of the two models had trained on."""
+    findings: tuple[Finding, ...]
+
+    @property
+    def word(self) -> Literal["better", "worse", "inconclusive"]:
+        results = {finding.result for finding in self.findings}
+        return "worse" if "failed" in results else "inconclusive" if "unclear" in results else "better"
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it may not be promoted."""
+        return [str(finding) for finding in self.findings if finding.blocks]
+
+    def to_dict(self) -> dict[str, object]:
+        return {"verdict": self.word, "reasons": self.reasons} | self.model_dump(mode="json")
+
+    def __str__(self) -> str:
+        return f"{self.word} against {self.champion or 'the base model'}"

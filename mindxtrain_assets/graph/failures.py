@@ -1,0 +1,35 @@
+"""Carries our errors through Dagster and back, so that the UI, the sensor and the command line say the same."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dagster import DagsterEventType, DagsterInstance, Failure
+
+from mindxtrain_assets.core.errors import MindxtrainError, StageError, describe_os_error, first_line
+from mindxtrain_assets.core.secrets import redact
+
+
+@contextmanager
+def as_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MindxtrainError as error:
+        raise Failure(redact(str(error)), {"exit_code": error.exit_code}, allow_retries=False) from None
+    except OSError as error:
+        raise Failure(f"{name}: {describe_os_error(error)}", {"exit_code": 3}) from error
+
+
+def failure_of(instance: DagsterInstance, run_id: str) -> BaseException:
+    where = f"`mindxtrain ui` has the log, in run {run_id}."
+    for entry in instance.all_logs(run_id, of_type=DagsterEventType.STEP_FAILURE):
+        data = entry.get_dagster_event().step_failure_data
+        if data.user_failure_data and "exit_code" in data.user_failure_data.metadata:
+            code = data.user_failure_data.metadata["exit_code"].value
+            return MindxtrainError(str(data.user_failure_data.description), int(str(code)))
+        if data.error:
+            if "Interrupt" in str(data.error.cls_name):
+                return KeyboardInterrupt("It was interrupted.")
+            cause = first_line(Exception((data.error.cause or data.error).message))
+            return StageError(f"{entry.step_key} failed: {redact(cause)}\n{where}")
+    ended = instance.all_logs(run_id, of_type=DagsterEventType.RUN_FAILURE)
+    return StageError(f"{ended[-1].get_dagster_event().message if ended else 'The run failed.'} {where}")

@@ -1,0 +1,115 @@
+"""The comparison with the champion, with each of its rules as a check."""
+
+from collections.abc import Iterator
+
+from dagster import (
+    AssetCheckResult,
+    AssetCheckSeverity,
+    AssetCheckSpec,
+    AssetExecutionContext,
+    DataVersion,
+    MaterializeResult,
+    asset,
+)
+
+from mindxtrain_assets.core.errors import GateError, InputError
+from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.gate.verdict import CHECKS, VERSION, Verdict
+from mindxtrain_assets.graph.markdown import table
+from mindxtrain_assets.graph.metadata import Metadata
+from mindxtrain_assets.graph.partitions import generations
+from mindxtrain_assets.graph.step import Step, step
+from mindxtrain_assets.lineage.record import Cause
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.promotion.verdicts import contest_key, last_verdict, store_verdict, verdicts_of
+from mindxtrain_assets.resources.executor import ExecutorResource
+from mindxtrain_assets.resources.hub import HubResource
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.resources.store import StoreResource
+
+_DESCRIPTIONS = {
+    "verdict_is_better": "Every comparison with the champion passed.",
+    "no_forgotten_row": "Neither it nor an ancestor trained on a row that has a tombstone.",
+    **{str(name): description for name, description in CHECKS.items()},
+}
+
+
+def _judge(current: Step, champion: RunFolder | None, executor: ExecutorResource, hub: HubResource) -> Verdict:
+    def model_dir(run: RunFolder) -> str:
+        run.verified()
+        if not run.has_weights:
+            raise InputError(f"gc has freed the weights of {run.name}, so it cannot be compared.")
+        return str(hub.locate(run.recipe().model, read_pin(run.of("base_model"))))
+
+    run = current.run
+    given = {
+        "model_dir": model_dir(run),
+        "champion": champion and {"run": str(champion.path), "model_dir": model_dir(champion)},
+    }
+    inputs = {"base_model": run.require("base_model").digest}
+    cause = Cause(asset="gate", stage_version=VERSION, settings={}, inputs=inputs, outside={})
+    with run.workspace() as work:
+        job = current.store.job(run.recipe(), cause, run.path, work, current.log, given)
+        return Verdict(**executor.call("gate.stage:run", job).summary)
+
+
+def _checks(verdict: Verdict, taint: list[str]) -> Iterator[tuple[str, bool, str]]:
+    yield "verdict_is_better", not verdict.reasons, "; ".join([str(verdict), *verdict.reasons])
+    yield "no_forgotten_row", not taint, ", ".join(taint)
+    for name in CHECKS:
+        findings = [finding for finding in verdict.findings if finding.check == name]
+        passed = bool(findings) and not any(finding.blocks for finding in findings)
+        yield name, passed, "; ".join(map(str, findings)) or "not measured"
+
+
+@asset(
+    partitions_def=generations,
+    deps=["manifest"],
+    group_name="release",
+    kinds={"pytorch"},
+    check_specs=[
+        AssetCheckSpec(name, asset="gate", description=text, partitions_def=generations)
+        for name, text in _DESCRIPTIONS.items()
+    ],
+)
+def gate(
+    context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource, hub: HubResource
+) -> MaterializeResult:
+    """Better, worse or inconclusive against the champion, on prompts that neither has trained on."""
+    with step(context, store, "gate") as current:
+        run = current.run
+        run.verified()
+        standing = Standing(run.home).read()
+        champion = standing.champion()
+        key = contest_key(run, champion)
+        verdict = verdicts_of(run).get(key)
+        # Neither the champion itself nor a generation without weights can be compared again.
+        if verdict is None and (champion == run or not run.has_weights):
+            verdict = last_verdict(run)
+        if verdict is None and champion == run:
+            raise GateError(f"{run.name} is the champion, and its verdict in gates/ is gone. Restore it.")
+        reused = verdict is not None
+        if verdict is None:
+            verdict = _judge(current, champion, executor, hub)
+            store_verdict(run, key, verdict)
+        current.log(f"{verdict}{' (reused)' * reused}")
+        taint = standing.taint(run)
+
+    rows = [(f.what, f.difference or "", f.result, f.reason) for f in verdict.findings]
+    metadata: Metadata = {
+        "verdict": verdict.word,
+        "champion": verdict.champion or "the base model",
+        "findings": table(["compared", "champion → challenger", "result", "why"], rows),
+        "prompts left out as seen": verdict.prompts_excluded,
+        "seconds to judge": verdict.seconds,
+        "reused": reused,
+    }
+    selected = {key.name for key in context.selected_asset_check_keys}
+    results = [
+        AssetCheckResult(check_name=name, passed=passed, description=text, severity=AssetCheckSeverity.WARN)
+        for name, passed, text in _checks(verdict, taint)
+        if name in selected
+    ]
+    version = DataVersion(digest_json(verdict.model_dump(mode="json")))
+    return MaterializeResult(data_version=version, metadata=metadata, check_results=results)

@@ -1,0 +1,118 @@
+"""The sensor that starts a generation when dreams arrive. Dagster's own run history is its memory."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from dagster import (
+    DagsterInstance,
+    DagsterRunStatus,
+    DefaultSensorStatus,
+    RunRequest,
+    RunsFilter,
+    SensorDefinition,
+    SensorEvaluationContext,
+    SensorResult,
+    sensor,
+)
+from pydantic import ValidationError
+
+from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import duration, printable
+from mindxtrain_assets.graph.failures import failure_of
+from mindxtrain_assets.graph.partitions import generations
+from mindxtrain_assets.graph.release_assets import WATCHED
+from mindxtrain_assets.promotion.verdicts import last_verdict
+from mindxtrain_assets.recipe.retraining import Watch
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.liveness import close_killed_runs
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.resources.webhook import notify
+from mindxtrain_assets.watch.decision import Cursor, decide
+from mindxtrain_assets.watch.target import Target
+
+PARTITION, REPORTED = "dagster/partition", "mindxtrain/failure_reported"
+_UNFINISHED = [
+    status
+    for status in DagsterRunStatus
+    if status not in (DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE, DagsterRunStatus.CANCELED)
+]
+
+
+def _report_failures(context: SensorEvaluationContext, settings: Watch) -> None:
+    for run in context.instance.get_runs(RunsFilter(statuses=[DagsterRunStatus.FAILURE]), limit=20)[::-1]:
+        if WATCHED in run.tags and REPORTED not in run.tags:
+            name, attempt = run.tags[PARTITION], int(run.tags[WATCHED])
+            text = f"{name} failed in attempt {attempt} of {settings.max_attempts}: "
+            text += str(failure_of(context.instance, run.run_id))
+            context.log.warning(printable(text))
+            details = {"run_id": run.run_id, "attempt": attempt, "will_retry": attempt < settings.max_attempts}
+            notify("failure", name, text, context.log.warning, **details)
+            context.instance.add_run_tags(run.run_id, {REPORTED: "true"})
+
+
+def _next_attempt(instance: DagsterInstance, run: RunFolder, settings: Watch) -> int | str:
+    """Its number, or why there is none."""
+    records = instance.get_run_records(RunsFilter(tags={PARTITION: run.name}))
+    attempts = [record for record in records if WATCHED in record.dagster_run.tags]
+    last = attempts[0].dagster_run if attempts else None
+    if (not last or not last.is_failure) and (verdict := last_verdict(run)):
+        return f"These rows made {run.name}, which was {verdict}. Waiting for more."
+    if not last:
+        return 1
+    again = "Waiting for more rows or another recipe; or launch it again in the UI."
+    if not last.is_failure:
+        return f"The run of {run.name} ended as {last.status.value.lower()}. {again}"
+    if len(attempts) >= settings.max_attempts:
+        return f"{run.name} failed {len(attempts)} times. {again} The cause: {failure_of(instance, last.run_id)}"
+    if (wait := (attempts[0].end_time or 0) + settings.retry_seconds * 2 ** (len(attempts) - 1) - time.time()) > 0:
+        return f"{run.name} failed, and is tried again in {duration(wait)}."
+    return len(attempts) + 1
+
+
+def _tick(context: SensorEvaluationContext, home: Path, recipe: Recipe) -> SensorResult:
+    close_killed_runs(context.instance, home)
+    _report_failures(context, recipe.watch)
+    for busy in context.instance.get_runs(RunsFilter(statuses=_UNFINISHED)):
+        if PARTITION in busy.tags:
+            return SensorResult(skip_reason=f"{busy.tags[PARTITION]} is running; one generation at a time.")
+    cursor = Cursor()
+    with suppress(ValidationError):
+        cursor = Cursor.model_validate_json(context.cursor or "{}")
+    cursor, reason = decide(home, recipe, cursor, time.time())
+    attempt = reason or _next_attempt(context.instance, RunFolder(home, cursor.generation), recipe.watch)
+    if isinstance(attempt, str):
+        return SensorResult(skip_reason=printable(redact(attempt)), cursor=cursor.model_dump_json())
+    context.log.info(f"{cursor.new_rows} new rows: starting {cursor.generation}, attempt {attempt}.")
+    request = RunRequest(
+        run_key=f"{cursor.generation}/{attempt}",  # Dagster never runs a key twice, even one that failed.
+        partition_key=cursor.generation,
+        run_config={"ops": {"recipe": {"config": {"recipe_yaml": recipe.snapshot()}}}},
+        tags={WATCHED: str(attempt)},
+    )
+    partition = generations.build_add_request([cursor.generation])
+    return SensorResult([request], dynamic_partitions_requests=[partition], cursor=cursor.model_dump_json())
+
+
+def dreams_sensor(home: Path, job_name: str, target: Target) -> SensorDefinition:
+    interval = Watch().interval_seconds
+    with suppress(MindxtrainError, OSError):  # Each tick says what is wrong with the recipe.
+        interval = target.recipe().watch.interval_seconds if target.path else interval
+
+    @sensor(
+        job_name=job_name,
+        minimum_interval_seconds=interval,
+        default_status=DefaultSensorStatus.RUNNING if target.path else DefaultSensorStatus.STOPPED,
+        description="Starts one generation once the watched dreams are quiet and hold enough new rows.",
+    )
+    def dreams(context: SensorEvaluationContext) -> SensorResult:
+        if not target.path:
+            return SensorResult(skip_reason="Nothing is watched. Start with `mindxtrain ui --watch PATH`.")
+        try:
+            return _tick(context, home, target.recipe())
+        except (MindxtrainError, OSError) as error:
+            reason = describe_os_error(error) if isinstance(error, OSError) else str(error)
+            return SensorResult(skip_reason=printable(redact(reason)))
+
+    return dreams

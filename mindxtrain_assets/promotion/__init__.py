@@ -1,0 +1,1 @@
+"""Which generation is the champion, and the decisions that change that."""

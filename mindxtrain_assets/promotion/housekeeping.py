@@ -1,0 +1,96 @@
+"""gc: frees the bulky files of old generations. Each removal is signed, so their receipts still verify."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from mindxtrain_assets.core.errors import MismatchError
+from mindxtrain_assets.core.hashing import walk_files
+from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.promotion.parentage import origin_of
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.receipt.signature import Amendment
+from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+from mindxtrain_assets.signing.ledger import Ledger
+
+_WEIGHTS = ("checkpoint/*.safetensors", "checkpoint/tokenizer.json")
+_DERIVED = (
+    "quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar", "snapshot/conversations.jsonl",
+    "corpus/inherited.jsonl",
+)  # fmt: skip
+
+
+def _protected(standing: Standing, runs: list[RunFolder], keep: int) -> tuple[dict[str, str], set[str]]:
+    """Generations that stay whole, each with why, and those that keep their checkpoint."""
+    sealed = [run for run in runs if run.is_sealed]
+    whole = {run.name: "unfinished" for run in runs if not run.is_sealed}
+    whole |= {run.name: f"one of the newest {keep}" for run in sealed[::-1][:keep]}
+    champion = standing.champion()
+    whole |= {run.name: "where a rollback goes" for run in [r for r in standing.fallbacks() if r != champion][:1]}
+    whole |= {champion.name: "the champion"} if champion else {}
+    parents = {origin.generation for run in runs if run.name in whole and (origin := origin_of(run))}
+    return whole, parents | set(champion.learned().inherited if champion else ())
+
+
+def _bulky(run: RunFolder, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted(p for p in walk_files(run.path) if any(fnmatch(str(p.relative_to(run.path)), x) for x in patterns))
+
+
+def _leftovers(run: RunFolder) -> Iterator[Path]:
+    folders = [run.home / "superseded" / run.name, run.home / "work" / run.name]
+    folders += [run.home / "cache" / "resume" / run.name] * run.is_sealed
+    return (folder for folder in folders if folder.exists())
+
+
+def _free(run: RunFolder, files: list[Path]) -> None:
+    names: dict[str, str | None] = {path.relative_to(run.path).as_posix(): None for path in files}
+    with run.workspace() as work:
+        run.add_amendment(Amendment(kind="gc", at=timestamp(), files=names), work)
+    for path in files:
+        path.unlink()
+
+
+def _own_size(files: Iterator[Path] | list[Path]) -> int:
+    return sum(status.st_size for status in map(Path.stat, files) if status.st_nlink == 1)
+
+
+def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
+    ledger, freed, damaged = Ledger(home), {}, {}
+    with ledger.locked(), ExitStack() as locks:
+        runs = generations_in(home)
+        whole, parents = _protected(Standing(home).read(), runs, keep)
+        is_idle = True
+        for run in runs:
+            try:
+                locks.enter_context(run.lock().acquire(timeout=0))
+            except Timeout:
+                whole[run.name], is_idle = "in use", False
+                continue
+            files = [] if run.name in whole else _bulky(run, _DERIVED + (() if run.name in parents else _WEIGHTS))
+            try:
+                if files:
+                    run.verified()  # An amendment must never cover up a change.
+            except MismatchError as error:
+                damaged[run.name] = str(error)
+                continue
+            folders = list(_leftovers(run))
+            if size := _own_size(files) + sum(_own_size(walk_files(folder)) for folder in folders):
+                freed[run.name] = size
+            if not dry_run:
+                for folder in folders:
+                    shutil.rmtree(folder)
+                if files:
+                    _free(run, files)
+        unlinked = [path for path in home.glob("sources/*") if is_idle and path.stat().st_nlink == 1]
+        total = sum(freed.values()) + _own_size(unlinked)
+        if not dry_run:
+            for path in unlinked:
+                path.unlink()
+            if freed:
+                ledger.append("gc", details={"bytes": freed})
+    return {"dry_run": dry_run, "bytes": total, "freed": freed, "kept": whole, "damaged": damaged}

@@ -1,0 +1,61 @@
+"""Whether a new generation can continue from the champion."""
+
+from mindxtrain_assets.core.errors import MismatchError
+from mindxtrain_assets.core.hashing import digest_directory
+from mindxtrain_assets.lineage.ancestry import Origin, Parent, read_parent
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.run_folder import RunFolder
+
+
+def _shape(recipe: Recipe) -> list[object]:
+    method = recipe.train.method.model_dump()
+    return [method["kind"], method.get("r"), method.get("alpha"), set(method.get("target_modules", ()))]
+
+
+def _obstacle(champion: RunFolder, run: RunFolder, recipe: Recipe) -> str | None:
+    if not champion.has_weights:
+        return "gc has freed its weights"
+    if not champion.learned().is_known:
+        return "it was imported, so its rows are unknown"
+    if read_pin(champion.of("base_model")).digest != read_pin(run.of("base_model")).digest:
+        return "it has another base model"
+    if _shape(champion.recipe()) != _shape(recipe):
+        return "its train.method differs"
+    return None
+
+
+def choose_parent(standing: Standing, run: RunFolder, recipe: Recipe) -> tuple[Parent, list[str]]:
+    """With notes on why it is not the last promoted generation."""
+    if recipe.incremental.start == "base" or recipe.train.import_checkpoint or not standing.line:
+        return Parent(), []
+    champion, notes = standing.champion(), []
+    if (last := standing.line[-1].generation) != (champion and champion.name):
+        notes.append(
+            f"{last} saw a forgotten row, so training starts from {champion.name if champion else 'the base'}."
+        )
+    if champion is None:
+        return Parent(), notes
+    manifest = champion.verified()
+    if obstacle := _obstacle(champion, run, recipe):
+        return Parent(), [f"Training starts from the base, not from the champion {champion.name}: {obstacle}."]
+    origin = Origin(generation=champion.name, manifest=champion.manifest_digest, checkpoint=manifest.blake3.checkpoint)
+    return Parent(origin=origin, learned=champion.learned().handed_down(champion.name)), notes
+
+
+def origin_of(run: RunFolder) -> Origin | None:
+    return read_parent(run.checked("parent", "parent.json")).origin if run.record("parent") else None
+
+
+def parent_checkpoint(run: RunFolder) -> str | None:
+    """The folder that the generation's training starts from, once it is known to be the recorded one."""
+    if (origin := origin_of(run)) is None:
+        return None
+    folder = RunFolder(run.home, origin.generation).of("checkpoint")
+    if digest_directory(folder) != origin.checkpoint:
+        raise MismatchError(
+            f"{run.name} continues from {origin.generation}, whose checkpoint was changed, removed or freed by gc. "
+            f"Restore {folder}, or make a new generation."
+        )
+    return str(folder)

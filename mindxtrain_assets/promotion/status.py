@@ -1,0 +1,83 @@
+"""The champion, the ledger's health and every generation's state."""
+
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import GateError, MindxtrainError, MismatchError
+from mindxtrain_assets.core.text import figure
+from mindxtrain_assets.promotion.parentage import origin_of
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.promotion.verdicts import last_verdict
+from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+
+
+def _state(standing: Standing, run: RunFolder, champion: str | None, taint: list[str]) -> str:
+    if taint:
+        return "tainted"
+    if run.name == champion:
+        return "champion"
+    if not run.is_sealed:
+        return "unfinished"
+    if any(standing.promoted(entry) == run for entry in standing.line):
+        return "former champion"
+    was_promoted = any(e.kind == "promotion" and standing.promoted(e) == run for e in standing.entries)
+    return "rolled back" if was_promoted else "not promoted"
+
+
+def describe(standing: Standing, run: RunFolder, champion: str | None) -> dict[str, Any]:
+    learned, taint, origin, verdict = run.learned(), standing.taint(run), origin_of(run), last_verdict(run)
+    evaluated = run.record("eval_report")
+    promotions = [entry for entry in standing.entries if entry.kind == "promotion" and entry.generation == run.name]
+    return {
+        "name": run.name,
+        "state": _state(standing, run, champion, taint),
+        "created_at": run.require("recipe").created_at,
+        "parent": origin and origin.generation,
+        "new_rows": len(set(learned.trained) - learned.inherited_ids) if learned.trained else None,
+        "rows_learned": len(learned.row_ids) if learned.trained else None,
+        "holdout_loss": evaluated and evaluated.summary["scores"]["new"].get("holdout_loss/answer_loss"),
+        "verdict": verdict and verdict.word,
+        "compared_with": verdict and verdict.champion,
+        "reasons": verdict.reasons if verdict else [],
+        "forced": bool(promotions and promotions[-1].details["forced"]),
+        "tombstoned_rows": taint,
+        "has_weights": run.has_weights,
+    }
+
+
+def status(home: Path) -> dict[str, Any]:
+    """Damage is reported beside whatever can still be said."""
+    standing, champion, problems, is_intact = Standing(home), None, [], True
+    try:
+        champion = getattr(standing.read().champion(), "name", None)
+    except (GateError, MismatchError) as error:
+        problems.append(str(error))
+        is_intact = not isinstance(error, GateError)
+    generations = []
+    for run in generations_in(home):
+        try:
+            generations.append(describe(standing, run, champion))
+        except MindxtrainError as error:
+            generations.append({"name": run.name, "state": "damaged"})
+            problems.append(str(error))
+    return {
+        "champion": champion,
+        "ledger": {"intact": is_intact, "entries": len(standing.entries)},
+        "tombstones": sorted(standing.tombstones),
+        "generations": generations,
+        "problems": problems,
+    }
+
+
+def status_table(facts: dict[str, Any]) -> list[list[str]]:
+    """A header, then one row for each generation."""
+
+    def row(each: dict[str, Any]) -> list[str]:
+        marks = [each["state"], *["forced"] * each.get("forced", False)]
+        marks += ["freed"] * bool(each.get("rows_learned") and not each["has_weights"])
+        rows = [str(each.get(key)) if each.get(key) is not None else "-" for key in ("new_rows", "rows_learned")]
+        loss = figure(each.get("holdout_loss"))
+        return [each["name"], ", ".join(marks), each.get("parent") or "-", *rows, loss, each.get("verdict") or "-"]
+
+    header = ["generation", "state", "parent", "new rows", "rows learned", "hold-out loss", "verdict"]
+    return [header, *map(row, facts["generations"])]

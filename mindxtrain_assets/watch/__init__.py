@@ -1,0 +1,1 @@
+"""Decides when the dreams in a watched folder are worth a generation."""

@@ -1,0 +1,56 @@
+"""The row ids of each watched file, kept so that a file is parsed once."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.corpus.reader import read_rows
+from mindxtrain_assets.watch.scan import Scan
+
+# Dagster gives up on a tick after a minute.
+BUDGET_SECONDS = 20
+
+
+class StillReading(Exception):
+    """The next tick goes on from here."""
+
+
+def _read(path: str) -> str:
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a readable file. Mend the link, or move it out of the data.")
+    rows = list(read_rows(Path(path)))
+    if rows and rows[-1].ends_file:
+        raise InputError(f"{path}:{rows[-1].line}: {rows[-1].reason}. Mend the file, or move it away.")
+    return " ".join(row.row_id for row in rows if row.row_id)
+
+
+def _row_ids(database: sqlite3.Connection, found: Scan) -> set[str]:
+    database.execute("create table if not exists files (path blob primary key, stamp text, row_ids text)")
+    known = {os.fsdecode(path): rest for path, *rest in database.execute("select * from files")}
+    database.executemany("delete from files where path = ?", [[os.fsencode(p)] for p in known.keys() - found.stamps])
+    deadline, ids = time.monotonic() + BUDGET_SECONDS, set()
+    try:
+        for number, (path, stamp) in enumerate(found.stamps.items()):
+            if known.get(path, [None])[0] != stamp:
+                if time.monotonic() > deadline:
+                    raise StillReading(f"Still counting rows: {number} of {len(found.stamps)} files are read.")
+                known[path] = [stamp, _read(path)]
+                database.execute("replace into files values (?, ?, ?)", [os.fsencode(path), *known[path]])
+            ids.update(known[path][1].split())
+    finally:
+        database.commit()
+    return ids
+
+
+def row_ids(home: Path, found: Scan) -> set[str]:
+    path = home / "cache" / "watched-rows-1.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            return _row_ids(database, found)
+    except sqlite3.Error as error:
+        path.unlink(missing_ok=True)
+        raise StillReading(f"{path} could not be used ({error}), and will be made again.") from None

@@ -1,0 +1,42 @@
+"""Erases the sample text that Dagster's history shows. Dagster has no call for editing an event."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import StageError
+
+WITH_ROW_TEXT = ("sample rows", "sample answers")
+_ERASED = "Erased by a purge."
+_COLUMNS = {"event_logs": "event", "asset_keys": "last_materialization"}
+
+
+def _erase(entry: dict[str, Any]) -> dict[str, Any]:
+    if entry.get("label") in WITH_ROW_TEXT and "entry_data" in entry:
+        entry["entry_data"]["md_str"] = _ERASED
+    return entry
+
+
+def _scrub(database: sqlite3.Connection) -> None:
+    database.execute("pragma secure_delete = on")
+    tables = {name for (name,) in database.execute("select name from sqlite_master")}
+    for table, column in ((table, column) for table, column in _COLUMNS.items() if table in tables):
+        for label in WITH_ROW_TEXT:
+            query = f"select rowid, {column} from {table} where instr({column}, ?)"
+            for number, text in database.execute(query, [label]).fetchall():
+                erased = json.dumps(json.loads(text, object_hook=_erase))
+                database.execute(f"update {table} set {column} = ? where rowid = ?", [erased, number])
+    database.commit()
+    database.execute("vacuum")  # Free pages hold earlier versions of a row.
+    database.execute("pragma wal_checkpoint(truncate)")
+
+
+def erase_samples(home: Path) -> None:
+    for path in sorted(home.glob("dagster/history/runs/*.db")):
+        try:
+            with closing(sqlite3.connect(path, timeout=60)) as database:
+                _scrub(database)
+        except sqlite3.Error as error:
+            raise StageError(f"{path}: {error}. Stop the UI, then purge again.") from None

@@ -1,0 +1,44 @@
+"""Tells the operator's webhook of failures and promotions. Its address is a secret, and is never shown."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import timestamp
+
+VARIABLE = "MINDXTRAIN_WEBHOOK_URL"
+ATTEMPTS, TIMEOUT_SECONDS = 3, 5
+
+
+def check_address(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise InputError(f"--webhook, or {VARIABLE}, is not an address. Write http://HOST/PATH or https://HOST/PATH.")
+
+
+def notify(event: str, generation: str, text: str, warn: Callable[[str], None], **more: Any) -> None:
+    """Does nothing without an address. A webhook that is down never fails a run."""
+    if not (url := os.environ.get(VARIABLE)):
+        return
+    import requests
+
+    body = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": redact(text)}
+    for attempt in range(ATTEMPTS):
+        time.sleep(attempt)
+        try:
+            code = requests.post(url, json=body | more, timeout=TIMEOUT_SECONDS, allow_redirects=False).status_code
+        except (requests.RequestException, ValueError) as error:
+            fault = type(error).__name__  # The message holds the address.
+            continue
+        if 200 <= code < 300:
+            return
+        fault = f"HTTP {code}"
+    warn(f"The webhook did not take the {event} of {generation} in {ATTEMPTS} attempts: {fault}. Check its address.")
