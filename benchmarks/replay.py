@@ -1,4 +1,4 @@
-"""Replays dreams day by day into a watched folder, under the real daemon, and prints each generation."""
+"""Replays dreams day by day into a watched folder, under the real daemon, and prints each generation. Resumable."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.daemon import Daemon
+from benchmarks.daemon import SETTLED, Daemon
 from benchmarks.report import table
 from mindxtrain_assets.core.files import read_jsonl, write_jsonl
 from mindxtrain_assets.core.machine import this_machine
@@ -60,32 +60,35 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="mindX's data/memory folder")
     parser.add_argument("--recipe", default="quickstart")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--work", type=Path, default=Path("out/replay"), help="must not exist yet")
+    parser.add_argument("--work", type=Path, default=Path("out/replay"), help="delete it to replay afresh")
     options = parser.parse_args()
     files = sorted(options.data.glob("ltm/*/*_training.jsonl"))
-    if not files or options.work.exists():
-        parser.error("--data must hold ltm/<agent>/*_training.jsonl, and --work must not exist yet")
+    if not files:
+        parser.error("--data must hold ltm/<agent>/*_training.jsonl")
     work, changes = options.work.absolute(), [f"--set={change}" for change in options.set]
     home, watched = work / "home", work / "watched"
-    (watched / "ltm").mkdir(parents=True)
+    (watched / "ltm").mkdir(parents=True, exist_ok=True)
 
     # First, while the champion is the base: shuffled answers still teach the format, and so lower the loss.
     write_shuffled(files, work / "shuffled")
     program, environment = [sys.executable, "-m", "mindxtrain_assets"], os.environ | {"MINDXTRAIN_HOME": str(home)}
     shuffled = ["run", options.recipe, "--data", str(work / "shuffled"), "--name", "shuffled", *changes]
     shuffled.append(f"--set=data.max_samples={SHUFFLED_ROWS}")
-    subprocess.run([*program, *shuffled], env=environment, stdout=sys.stderr, check=True)
-    refusal = subprocess.run([*program, "promote", "shuffled"], env=environment, stdout=sys.stderr).returncode
+    if not any(watched.glob("ltm/*")):
+        subprocess.run([*program, *shuffled], env=environment, stdout=sys.stderr, check=True)
+        if subprocess.run([*program, "promote", "shuffled"], env=environment, stdout=sys.stderr).returncode != 4:
+            sys.exit("The gate did not refuse the generation with shuffled answers.")
+    files = [file for file in files if not (watched / file.relative_to(options.data)).exists()]
 
     pace = ["--set=watch.interval_seconds=5", "--set=watch.quiet_seconds=12"]
     with Daemon([watched, "--recipe", options.recipe, *pace, *changes], home) as daemon:
-        daemon.wait_for("no dreams yet")
+        daemon.wait_for(f"no dreams yet|{SETTLED}")
         for day in sorted({file.name[:8] for file in files}):
             for file in (file for file in files if file.name.startswith(day)):
                 (folder := watched / "ltm" / file.parent.name).mkdir(exist_ok=True)
                 shutil.copyfile(file, folder / file.name)
             print(day, daemon.settle().strip(), file=sys.stderr, flush=True)
-    print(f"{this_machine()}\n{json.dumps(options.set)}\n`promote shuffled` exited {refusal}.\n\n{_report(home)}")
+    print(f"{this_machine()}\n{json.dumps(options.set)}\n\n{_report(home)}")
 
 
 if __name__ == "__main__":

@@ -59,4 +59,4 @@ def serve_ui(home: Path, host: str, port: int, settings: Mapping[str, str]) -> i
 
 
 def serve_daemon(home: Path, settings: Mapping[str, str]) -> int:
-    return _serve(home, ["dagster._daemon", "run"], settings)
+    return _serve(home, ["mindxtrain_assets.resources.daemon", "run"], settings)

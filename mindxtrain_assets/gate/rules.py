@@ -36,13 +36,12 @@ def kept(check: Check, what: str, measured: Difference, limit_pct: float, higher
 
 def uses_prompts(both: Difference, own: Difference) -> Finding:
     """`both` is what each model's loss rises by after another prompt; `own` is the challenger's rise against none."""
-    assert own.interval
-    result: Result
-    if both.challenger < LEAST_PROMPT_USE * both.champion:
-        result, reason = "failed", "under half the champion's; check that the rows' answers belong to their prompts"
-    elif own.interval[0] <= 0:
-        result, reason = "unclear", "no sign that answers depend on prompts; see gate.require_prompt_use"
-    else:
-        result, reason = "passed", "answers depend on their prompts"
+    assert own.interval and both.interval
+    result: Result = "passed"
+    reason, advice = "answers depend on their prompts", "Check that the rows' answers belong to their prompts"
+    if own.interval[0] <= 0:
+        result, reason = "unclear", f"no sign that answers depend on prompts. {advice}"
+    if both.challenger < LEAST_PROMPT_USE * both.champion and both.champion > 0:
+        result, reason = "failed" if both.interval[1] < 0 else "unclear", f"under half the champion's. {advice}"
     what = "rise in loss after another prompt"
     return Finding(check="prompts_matter", what=what, result=result, reason=reason, difference=both)

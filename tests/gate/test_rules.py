@@ -45,6 +45,24 @@ def test_a_drop_beyond_the_limit_blocks(challenger, interval, higher_is_better, 
     assert rules.kept("tasks_are_kept", "", measured, -1, higher_is_better).result == result
 
 
+@pytest.mark.parametrize(
+    ("champion", "challenger", "result"),
+    [
+        (0.1, 0.3, "passed"),
+        (0.3, 0.2, "passed"),
+        (0.3, 0.1, "failed"),
+        (-0.001, -0.002, "unclear"),
+        (0, 0.01, "unclear"),
+    ],
+)
+def test_answers_must_depend_on_their_prompts(champion, challenger, result):
+    def measured(rival):
+        change = challenger - rival
+        return Difference(champion=rival, challenger=challenger, interval=(change - 0.02, change + 0.02), prompts=9)
+
+    assert rules.uses_prompts(measured(champion), measured(0)).result == result
+
+
 def test_harness_metrics_are_read_in_their_own_direction():
     ours, theirs = {"a/acc": 0.4, "b/perplexity": 8, "c/acc": 1}, {"a/acc": 0.5, "b/perplexity": 9}
     found = harness_findings(ours, theirs, {"b": {"perplexity": False}}, -1, "")

@@ -110,3 +110,26 @@ def test_dagster_dev_loads_the_workspace_and_shows_command_line_runs(page, cli, 
     ) as address:
         page.goto(f"{address}/assets/checkpoint?view=partitions&partition=tiny")
         expect(page.get_by_text(first["digests"]["checkpoint"]).first).to_be_visible()
+
+
+def test_the_sensor_gives_its_reason_and_jobs_roll_back_and_promote(page, fleet):
+    def champion_becomes(name):
+        deadline = time.monotonic() + 180
+        while fleet("status", "--json").json["champion"] != name:
+            assert time.monotonic() < deadline
+            time.sleep(1)
+
+    command = [*PROGRAM, "ui", "--watch", fleet.dreams, "--recipe", fleet.recipe, "--set", "watch.min_new_rows=999"]
+    with serving(command, fleet.environment, signal.SIGTERM) as address:
+        page.goto(f"{address}/locations/mindxtrain/jobs/rollback/playground")
+        page.get_by_role("button", name="Launch Run").click()
+        champion_becomes("one")
+        page.goto(f"{address}/locations/mindxtrain/sensors/dreams")
+        expect(page.get_by_text("new distinct rows since").first).to_be_visible()
+        page.goto(f"{address}/locations/mindxtrain/jobs/promote")
+        page.get_by_role("button", name="Materialize all").click()
+        page.get_by_text("Select a partition or create one").click()
+        page.get_by_role("menuitem").get_by_text("two", exact=True).click()
+        page.get_by_text("Launch runs to materialize").click()
+        page.get_by_role("button", name="Launch 1 run").click()
+        champion_becomes("two")
