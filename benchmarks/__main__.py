@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +53,13 @@ class Bench:
         trainers: dict[str, report.Runs] = {}
         for seed in range(self.options.runs):
             turn = {"mindxtrain": self.trial("ours", generation, seed)}
-            for dtype in self.options.trl_dtypes if seed < trl_runs else ():
-                run = self.trial("trl", generation, seed, setting=fastest[dtype], dtype=dtype, rows=None)
-                turn[f"TRL, {dtype}, {fastest[dtype]}"] = run
+            # A machine's speed drifts, so a round without a whole run of TRL still times it on a few rows.
+            sizes = [None] * (seed < trl_runs) + [2 * self.options.screen_rows] * (trl_runs < self.options.runs)
+            for dtype, rows in product(self.options.trl_dtypes, sizes):
+                run = self.trial("trl", generation, seed, setting=fastest[dtype], dtype=dtype, rows=rows)
+                turn[f"TRL, {dtype}, {fastest[dtype]}{', short' * bool(rows)}"] = run
             for name, run in turn.items():
-                if with_loss:
+                if with_loss and run["rows"] == turn["mindxtrain"]["rows"]:
                     scored = self.trial(
                         "holdout", generation, checkpoint=run["checkpoint"], prompts=self.options.prompts
                     )
@@ -105,7 +108,9 @@ def main() -> None:
     parser.add_argument("--recipe", default="quickstart")
     parser.add_argument("--rows", type=int, default=512)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--trl-runs", type=int, help="fewer runs of TRL on the real dreams, where each takes long")
+    parser.add_argument(
+        "--trl-runs", type=int, help="fewer whole runs of TRL on the real dreams; each round then has a short one"
+    )
     parser.add_argument("--trl-dtypes", nargs="+", choices=["bfloat16", "float32"], default=["bfloat16", "float32"])
     parser.add_argument("--screen-rows", type=int, default=16, help="rows on which TRL's settings are compared")
     parser.add_argument("--unshared-rows", type=int, default=64)
