@@ -20,5 +20,5 @@ def test_the_quickstart_model_answers_in_the_dream_format(tmp_path):
     base, new = (made["eval"]["scores"][who] for who in ("base", "new"))
     assert new["holdout_json/valid_json"] >= 0.9 > base["holdout_json/valid_json"]
     assert new["holdout_loss/answer_loss"] < base["holdout_loss/answer_loss"] / 2
-    assert made["gate"]["verdict"] == "better"
+    assert made["gate"]["findings"][0]["result"] == "passed"
     assert cli("receipt", cli.run_folder("first") / "manifest.json").code == 0
