@@ -21,7 +21,7 @@ from mindxtrain_assets.watch.target import Target
 
 JOB = "generation"
 _HOW_TO = """\
-From dreams to a verified model. Press **Materialize all**, and add a partition to name the generation.
+From dreams to a verified model. Press **Materialize all**, add a partition to name the generation, and select it.
 Without config it uses the default recipe. To choose another, open **Config** and add:
 
 ```yaml

@@ -59,6 +59,16 @@ def page():
         yield tab
 
 
+def choose_generation(page, job, name):
+    page.goto(job)
+    page.get_by_role("button", name="Materialize all").click()
+    expect(page.get_by_role("button", name="Add a partition")).to_be_visible()
+    expect(page.get_by_text("Loading pipeline")).to_have_count(0)
+    page.get_by_text("Select a partition or create one").click()
+    page.get_by_text(name, exact=True).first.click()
+    page.get_by_text("Launch runs to materialize").click()
+
+
 def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path, recipe_file):
     cli = Program(tmp_path)
     with serving([*PROGRAM, "ui"], cli.environment, signal.SIGTERM) as address:
@@ -66,8 +76,10 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_role("button", name="Add a partition").click()
         page.get_by_placeholder("name").fill("clicked")
-        page.get_by_role("button", name="Save").click()
-        expect(page.get_by_role("button", name="Launch 1 run")).to_be_enabled()
+        with page.expect_response(lambda response: "AddDynamicPartition" in (response.request.post_data or "")):
+            page.get_by_role("button", name="Save").click()
+        # Dagster only sometimes selects the new partition, so start afresh.
+        choose_generation(page, f"{address}/locations/mindxtrain/jobs/generation", "clicked")
         page.get_by_role("dialog").get_by_text("Config", exact=True).click()
         page.get_by_role("button", name="Add config").click()
         page.locator(".cm-s-config-editor").click()
@@ -125,10 +137,6 @@ def test_the_sensor_gives_its_reason_and_jobs_roll_back_and_promote(page, fleet)
         page.goto(f"{address}/locations/mindxtrain/sensors/dreams")
         page.get_by_role("row").filter(has_text="View logs").first.get_by_text("0 runs requested").last.click()
         expect(page.get_by_text("new distinct rows since").first).to_be_visible()
-        page.goto(f"{address}/locations/mindxtrain/jobs/promote")
-        page.get_by_role("button", name="Materialize all").click()
-        page.get_by_text("Select a partition or create one").click()
-        page.get_by_text("two", exact=True).first.click()
-        page.get_by_text("Launch runs to materialize").click()
+        choose_generation(page, f"{address}/locations/mindxtrain/jobs/promote", "two")
         page.get_by_role("button", name="Launch 1 run").click()
         champion_becomes("two")
