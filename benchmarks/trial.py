@@ -1,7 +1,6 @@
 """One measurement in a process of its own: `python -m benchmarks.trial KIND GENERATION SEED OUT OPTIONS`."""
 
 import json
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -54,12 +53,12 @@ def bound(generation: Generation, out: Path) -> dict[str, Any]:
     for dtype in ("float32", "bfloat16"):
         x = torch.randn(1024, config.hidden_size).to(device, getattr(torch, dtype))
         weight = torch.randn(2 * config.intermediate_size, config.hidden_size).to(x)
-        times = []
-        for _ in range(20):
+        times: list[float] = []
+        while sum(times) < 4:
             start = time.perf_counter()
             (x @ weight.T)[0, 0].item()
             times.append(time.perf_counter() - start)
-        rates[dtype] = 2 * len(x) * weight.numel() / statistics.median(times[5:]) / 1e9
+        rates[dtype] = 2 * len(x) * weight.numel() / min(times) / 1e9
     model = load_model(generation.model_dir, generation.execution)
     trunk = sum(p.numel() for p in model.model.layers.parameters() if p.dim() == 2)
     batches = [to_batch(build_tree(step), torch.device("cpu")) for step in generation.steps()]
