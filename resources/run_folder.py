@@ -18,6 +18,7 @@ from mindxtrain_assets.core.text import some, suggest
 from mindxtrain_assets.lineage.ancestry import Learned
 from mindxtrain_assets.lineage.record import Record, read_record, record_path
 from mindxtrain_assets.lineage.stages import LEARNED, MANIFEST, RECORDS, STAGES
+from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import Manifest
 from mindxtrain_assets.receipt.signature import (
     AMENDMENTS,
@@ -104,10 +105,13 @@ class RunFolder:
     def has_weights(self) -> bool:
         return any(self.of("checkpoint").glob("*.safetensors"))
 
-    def verified(self) -> Manifest:
+    def examined(self) -> tuple[Manifest, Findings]:
         if not self.is_sealed:
             raise InputError(f"Generation {self.name} has no manifest. Finish it with `mindxtrain run`.")
-        manifest, findings = verify(self.path / MANIFEST)
+        return verify(self.path / MANIFEST)
+
+    def verified(self) -> Manifest:
+        manifest, findings = self.examined()
         if problems := findings.problems():
             raise MismatchError(f"{self.name} does not verify: {some(problems)}. Restore its files.")
         return manifest

@@ -9,16 +9,14 @@ from markupsafe import Markup
 from mindxtrain_assets.audit import picture
 from mindxtrain_assets.audit.rows import rows_of
 from mindxtrain_assets.core.chart import line_svg
-from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
+from mindxtrain_assets.core.errors import GateError, MismatchError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import printable, timestamp
 from mindxtrain_assets.corpus.funnel import Funnel
 from mindxtrain_assets.evaluation.report import table
-from mindxtrain_assets.lineage.stages import MANIFEST
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.status import describe
 from mindxtrain_assets.promotion.verdicts import verdicts_of
-from mindxtrain_assets.receipt.verify import verify
 from mindxtrain_assets.resources.run_folder import RunFolder
 
 SHOWN_ROWS = 10
@@ -30,9 +28,7 @@ def _as_text(value: object) -> object:
 
 def render(run: RunFolder) -> tuple[str, list[str]]:
     """The page, and what does not verify. An auditor gets the page either way."""
-    if not run.is_sealed:
-        raise InputError(f"Generation {run.name} has no manifest. Finish it with `mindxtrain run`.")
-    manifest, findings = verify(run.path / MANIFEST)
+    manifest, findings = run.examined()
     if manifest.lineage is None:
         raise MismatchError(f"The manifest of {run.name} has lost its lineage. Restore it.")
     records, problems, standing = manifest.lineage.assets, findings.problems(), Standing(run.home)

@@ -34,8 +34,7 @@ def _stages(run: RunFolder, files: list[dict[str, Any]]) -> tuple[str, ...]:
 
 
 def _what_changed(record: Record) -> list[str]:
-    then, now = (machine.model_dump(exclude={"os", "memory_gb"}) for machine in (record.machine, this_machine()))
-    then, now = then | record.libraries, now | library_versions()
+    then, now = record.machine.traits | record.libraries, this_machine().traits | library_versions()
     return [f"{key} was {then.get(key)} and is {now.get(key)}" for key in differing_keys(then, now)]
 
 

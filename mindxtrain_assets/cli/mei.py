@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, help_without_a_command, print_json, say
+from mindxtrain_assets.cli.output import AsJson, help_without_a_command, print_json, say, show
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.text import printable, some
 
@@ -65,4 +65,4 @@ def show_history(
     for entry in entries:
         mark = f" [{entry.basis.like}]" if entry.basis.profile == "local" else " (prov)" * entry.score.mab_provisional
         star = "★" if entry.promoted else "·"
-        print(printable(f"{star} {entry.timestamp} {entry.model_id} MEI={entry.score.composite:.3f}{mark}"))
+        show(f"{star} {entry.timestamp} {entry.model_id} MEI={entry.score.composite:.3f}{mark}")

@@ -11,9 +11,11 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line, printable
 from mindxtrain_assets.corpus.funnel import Funnel
 from mindxtrain_assets.evaluation import report
+from mindxtrain_assets.gate.verdict import Verdict
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
 from mindxtrain_assets.mei.formula import Basis, Score, describe
-from mindxtrain_assets.promotion.verdicts import last_verdict
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.promotion.verdicts import last_verdict, standing_verdict
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
 
@@ -34,11 +36,16 @@ def _sample(run: RunFolder) -> dict[str, str] | None:
     return {key: redact(text) for key, text in (texts | {who: first[who]["text"] for who in ("base", "new")}).items()}
 
 
+def _verdict(run: RunFolder) -> Verdict | None:
+    """Another run may have changed the champion since the gate judged."""
+    return standing_verdict(run, Standing(run.home).read().champion()) or last_verdict(run)
+
+
 def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
     records = {name: record for name in reused if name in STAGES and (record := run.record(name))}
     summaries = {name: record.summary for name, record in records.items()}
     counted = summaries.get("packed_shards") or summaries.get("dream_corpus") or {}
-    verdict = last_verdict(run) if "gate" in reused else None
+    verdict = _verdict(run) if "gate" in reused else None
     return {
         "generation": run.name,
         "directory": shown(run.path),

@@ -6,6 +6,7 @@ import sys
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -27,6 +28,11 @@ class Machine(Frozen):
     gpus: tuple[str, ...] = ()
     gpu_arch: str = ""
     rocm_version: str = ""
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        """What decides speed and rounding. A machine with the same traits counts as the same machine."""
+        return self.model_dump(mode="json", exclude={"os", "memory_gb"})
 
 
 def _cpuinfo() -> dict[str, str]:

@@ -58,7 +58,7 @@ def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: i
     def prompts(rows: Iterable[Row]) -> set[str]:
         return {row["prompt_id"] for row in rows}
 
-    permanent = [row for row in (own if champions is None else champions) if row["split"] == "holdout"]
+    permanent = [row for row in champions or () if row["split"] == "holdout"]
     if not permanent:
         permanent = [row for row in own if row["split"] == "holdout"]
     excluded = prompts([*own, *permanent]) & seen

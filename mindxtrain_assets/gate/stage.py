@@ -48,9 +48,9 @@ class Entrant:
         self.mei = read_record(of["mei_score"] / RECORD)
         recipe, planned = load_recipe(of["recipe"]), read_lineage(run, "autotune_plan")
         trusted, execution = recipe.model.trust_remote_code, read_execution(of["autotune_plan"])
-        if planned and planned.machine.model_copy(update={"os": this_machine().os}) != this_machine():
+        if planned and planned.machine.traits != this_machine().traits:
             execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
-        limit = min(recipe.data.seq_len, self.pin.context_tokens or recipe.data.seq_len)
+        limit = recipe.data.token_limit(self.pin.context_tokens)
         self.model = Contender(base, of["checkpoint"], execution, trusted, limit)
 
     def replies(self, who: str) -> dict[str, Reply]:

@@ -22,7 +22,7 @@ from mindxtrain_assets.graph.step import Step, step
 from mindxtrain_assets.lineage.record import Cause
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.verdicts import contest_key, last_verdict, store_verdict, verdicts_of
+from mindxtrain_assets.promotion.verdicts import contest_key, standing_verdict, store_verdict
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.run_folder import RunFolder
@@ -37,12 +37,13 @@ _DESCRIPTIONS = {
 
 def _judge(current: Step, champion: RunFolder | None, executor: ExecutorResource, hub: HubResource) -> Verdict:
     def model_dir(run: RunFolder) -> str:
-        run.verified()
         if not run.has_weights:
             raise InputError(f"gc has freed the weights of {run.name}, so it cannot be compared.")
         return str(hub.locate(run.recipe().model, read_pin(run.of("base_model"))))
 
     run = current.run
+    if champion:
+        champion.verified()
     given = {
         "model_dir": model_dir(run),
         "champion": champion and {"run": str(champion.path), "model_dir": model_dir(champion)},
@@ -82,17 +83,13 @@ def gate(
         run.verified()
         standing = Standing(run.home).read()
         champion = standing.champion()
-        key = contest_key(run, champion)
-        verdict = verdicts_of(run).get(key)
-        # Neither the champion itself nor a generation without weights can be compared again.
-        if verdict is None and (champion == run or not run.has_weights):
-            verdict = last_verdict(run)
+        verdict = standing_verdict(run, champion)
         if verdict is None and champion == run:
             raise GateError(f"{run.name} is the champion, and its verdict in gates/ is gone. Restore it.")
         reused = verdict is not None
         if verdict is None:
             verdict = _judge(current, champion, executor, hub)
-            store_verdict(run, key, verdict)
+            store_verdict(run, contest_key(run, champion), verdict)
         current.log(f"{verdict}{' (reused)' * reused}")
         taint = standing.taint(run)
 

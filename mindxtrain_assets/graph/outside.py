@@ -17,8 +17,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 
 def for_plan(recipe: Recipe) -> dict[str, str]:
     machine = this_machine()
-    traits = machine.model_dump(mode="json", exclude={"os", "memory_gb"})
-    digests = {"the machine": digest_json([traits, device_for(recipe, machine)])}
+    digests = {"the machine": digest_json([machine.traits, device_for(recipe, machine)])}
     if plan := recipe.autotune.use_plan:
         if not Path(plan).is_file():
             raise InputError(f"autotune.use_plan: {plan} does not exist. Make it with `mindxtrain bench`.")

@@ -25,8 +25,7 @@ class Fitted:
 
 
 def token_limit(job: Job) -> int:
-    context = read_pin(job.input("base_model")).context_tokens
-    return min(job.recipe.data.seq_len, context or job.recipe.data.seq_len)
+    return job.recipe.data.token_limit(read_pin(job.input("base_model")).context_tokens)
 
 
 def fit(rows: Iterable[Row], encoder: ChatEncoder, limit: int) -> Fitted:

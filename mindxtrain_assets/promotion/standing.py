@@ -16,7 +16,7 @@ class Standing:
     entries: list[Entry] = field(default_factory=list)
     line: list[Entry] = field(default_factory=list)
     """The promotions that were not rolled back, oldest first."""
-    tombstones: dict[str, Entry] = field(default_factory=dict)
+    tombstones: set[str] = field(default_factory=set)
     purged: set[str] = field(default_factory=set)
 
     def read(self) -> Self:
@@ -29,7 +29,7 @@ class Standing:
                 while self.line and self.line[-1].generation != entry.generation:
                     self.line.pop()
             elif entry.row_id:
-                self.tombstones.setdefault(entry.row_id, entry)
+                self.tombstones.add(entry.row_id)
                 if entry.kind == "purge":
                     self.purged.add(entry.row_id)
         return self
@@ -39,7 +39,7 @@ class Standing:
 
     def taint(self, run: RunFolder) -> list[str]:
         """The tombstoned rows that its weights saw, by themselves or through an ancestor."""
-        return sorted(run.learned().row_ids & self.tombstones.keys()) if self.tombstones else []
+        return sorted(run.learned().row_ids & self.tombstones) if self.tombstones else []
 
     def promoted(self, entry: Entry) -> RunFolder | None:
         """None once the folder is gone, or holds another generation of the same name."""

@@ -18,10 +18,10 @@ def _state(standing: Standing, run: RunFolder, champion: str | None, taint: list
         return "champion"
     if not run.is_sealed:
         return "unfinished"
-    if any(standing.promoted(entry) == run for entry in standing.line):
+    own = [e for e in standing.entries if e.kind == "promotion" and e.generation == run.name and standing.promoted(e)]
+    if any(entry in standing.line for entry in own):
         return "former champion"
-    was_promoted = any(e.kind == "promotion" and standing.promoted(e) == run for e in standing.entries)
-    return "rolled back" if was_promoted else "not promoted"
+    return "rolled back" if own else "not promoted"
 
 
 def describe(standing: Standing, run: RunFolder, champion: str | None) -> dict[str, Any]:

@@ -33,17 +33,24 @@ def store_verdict(run: RunFolder, key: str, verdict: Verdict) -> None:
 
 def verdicts_of(run: RunFolder) -> dict[str, Verdict]:
     """By contest key, oldest first. Those of an earlier generation with this name are left out."""
-    paths = sorted(_folder(run).glob("[!.]*.dsse.json")) if run.is_sealed else []
-    found, trusted = [], trusted_keys() if paths else []
+    if not (run.is_sealed and (paths := sorted(_folder(run).glob("[!.]*.dsse.json")))):
+        return {}
+    found, trusted, subject = [], trusted_keys(), _subject(run)
     for path in paths:
         try:
             statement = open_signed("verdict", path.read_bytes(), trusted)
         except BadSignature as error:
             raise GateError(f"{path} {error}. Delete it, and the gate will judge again.") from None
-        if statement.subject == _subject(run):
+        if statement.subject == subject:
             found.append(statement.predicate)
     return {each["key"]: Verdict(**each["verdict"]) for each in sorted(found, key=lambda each: each["number"])}
 
 
 def last_verdict(run: RunFolder) -> Verdict | None:
     return next(reversed(verdicts_of(run).values()), None)
+
+
+def standing_verdict(run: RunFolder, champion: RunFolder | None) -> Verdict | None:
+    """The verdict against this champion. The champion itself, and a generation without weights, keep their last."""
+    verdict = verdicts_of(run).get(contest_key(run, champion))
+    return verdict or (last_verdict(run) if champion == run or not run.has_weights else None)

@@ -56,6 +56,9 @@ class Data(Frozen):
             raise ValueError(f"source {self.source} needs data.path.")
         return self
 
+    def token_limit(self, context_tokens: int | None) -> int:
+        return min(self.seq_len, context_tokens or self.seq_len)
+
     @property
     def holdout_share(self) -> float:
         return self.holdout.share if self.eval_split is None else self.eval_split

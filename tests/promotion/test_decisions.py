@@ -76,6 +76,13 @@ def test_rollback_goes_back_one_promotion_at_a_time(fleet):
     assert "Champion: the base model" in fleet("status").out
 
 
+def test_run_reports_the_verdict_against_todays_champion(fleet):
+    command = ("run", fleet.run_folder("shuffled") / "config.snapshot.yaml", "--json")
+    assert fleet(*command).json["gate"]["champion"] == "two"
+    fleet("rollback"), fleet("rollback")
+    assert fleet(*command).json["gate"]["champion"] is None
+
+
 def test_rollback_and_status_are_jobs(fleet):
     definitions = build_definitions(fleet.home)
     with open_instance(fleet.home) as instance:
