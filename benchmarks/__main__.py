@@ -94,6 +94,7 @@ class Bench:
                 p for p in ("tree_native", "tree_fused", "tree_varlen", "tree_segments", "tree_dense") if p in timed
             ],
             "native_matmul": [False, True] if "native matmul" in timed else [],
+            "int16_matmul": [False, True] if "int16 matmul" in timed else [],
             "pack_tokens": [size for size in (512, 768, 1024, 2048, 4096, 16384) if f"of {size}," in timed],
             "threads": [count for count in range(1, this_machine().cores + 1) if f" {count} threads" in timed],
             "dtype": [dtype for dtype in ("float32", "bfloat16") if dtype in timed],

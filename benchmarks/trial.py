@@ -16,6 +16,8 @@ from mindxtrain_assets.corpus.rows import draw_prompts, read_side
 from mindxtrain_assets.engine.adapter import add_adapter
 from mindxtrain_assets.engine.batch import to_batch
 from mindxtrain_assets.engine.loading import load_config, load_model, load_trained
+from mindxtrain_assets.engine.matmul import library_matmul
+from mindxtrain_assets.engine.native.kernels import int16_matmul
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.runner import Runner, make_runner, mean_loss
 from mindxtrain_assets.lineage.job import Job
@@ -39,7 +41,7 @@ def ours(generation: Generation, out: Path) -> dict[str, Any]:
 def holdout(generation: Generation, out: Path, checkpoint: str, prompts: int) -> dict[str, Any]:
     rows = draw_prompts(read_side(generation.path / "corpus", "holdout"), prompts)
     sequences = fit(rows, ChatEncoder(generation.model_dir), generation.recipe.data.seq_len).sequences
-    execution = generation.execution.model_copy(update={"dtype": "float32"})
+    execution = generation.execution.model_copy(update={"dtype": "float32", "int16_matmul": False})
     if execution.attention_path == "tree_varlen":
         execution = execution.model_copy(update={"attention_path": "tree_segments"})
     model = load_trained(generation.model_dir, Path(checkpoint), execution)
@@ -50,13 +52,14 @@ def bound(generation: Generation, out: Path) -> dict[str, Any]:
     """Rows a second if the frozen weights' matmuls, once forward and once backward, were all the work."""
     config, device = load_config(generation.model_dir), generation.execution.device
     rates = {}
-    for dtype in ("float32", "bfloat16"):
-        x = torch.randn(1024, config.hidden_size).to(device, getattr(torch, dtype))
+    for dtype in ("float32", "bfloat16", *["int16"] * generation.execution.int16_matmul):
+        matmul = int16_matmul if dtype == "int16" else library_matmul
+        x = torch.randn(1024, config.hidden_size).to(device, torch.bfloat16 if dtype == "bfloat16" else torch.float32)
         weight = torch.randn(2 * config.intermediate_size, config.hidden_size).to(x)
         times: list[float] = []
         while sum(times) < 4:
             start = time.perf_counter()
-            (x @ weight.T)[0, 0].item()
+            matmul(x, weight.T)[0, 0].item()
             times.append(time.perf_counter() - start)
         rates[dtype] = 2 * len(x) * weight.numel() / min(times) / 1e9
     model = load_model(generation.model_dir, generation.execution)

@@ -22,6 +22,7 @@ class Choices:
     rocm_attention: tuple[RocmAttention | None, ...]
     rocm_gemm: tuple[RocmGemm | None, ...]
     notes: tuple[str, ...]
+    allows_int16: bool = False
 
 
 def device_for(recipe: Recipe, machine: Machine) -> str:
@@ -85,7 +86,8 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
     packs = (1024,) if paths == ("isolated",) else (512, 768, 1024, 2048) if on_cpu else (1024, 4096, 16384)
     threads = tuple(sorted({most, max(1, most // 2)})) if on_cpu else (most,)
     if on_cpu or not machine.rocm_version:
-        return Choices(start, dtypes, paths, packs, threads, (None,), (None,), tuple(notes))
+        allows_int16 = "tree_native" in paths and "bfloat16" in dtypes
+        return Choices(start, dtypes, paths, packs, threads, (None,), (None,), tuple(notes), allows_int16)
     is_tuned = os.environ.get("PYTORCH_TUNABLEOP_ENABLED", "") not in ("", "0", "false", "False")
     gemms: tuple[RocmGemm, ...] = ("hipblaslt_tuned",) if is_tuned else ("hipblaslt_default", "rocblas_fallback")
     return Choices(start, dtypes, paths, packs, threads, ("triton", "ck"), gemms, tuple(notes))

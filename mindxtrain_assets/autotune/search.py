@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from operator import truediv
 from typing import Protocol
 
 from mindxtrain_assets.autotune.choices import Choices
@@ -30,7 +31,7 @@ class Search:
         self.undecided: list[str] = []
 
     def _race(self, best: Execution, setting: str, options: Sequence[object], rows: int | None = None) -> Execution:
-        """Candidates take turns and are judged by their best lap, since a busy machine only ever adds time."""
+        """Candidates take turns and are compared lap by lap, since a shared machine's speed drifts between laps."""
         times: dict[Execution, list[float]] = {best.model_copy(update={setting: option}): [] for option in options}
         field = list(times)
         for lap in range(LAPS):
@@ -56,8 +57,10 @@ class Search:
             for candidate, laps in times.items()
             if laps
         ]
-        fastest = min(min(times[candidate], default=0) for candidate in field)
-        return next(candidate for candidate in field if min(times[candidate], default=0) <= fastest * MARGIN)
+        if len(field) == 1:
+            return field[0]
+        pace = {each: statistics.median(map(truediv, times[each], times[field[0]])) for each in field}
+        return next(candidate for candidate in field if pace[candidate] <= min(pace.values()) * MARGIN)
 
     def run(self, choices: Choices, activation_bytes: float) -> Execution:
         best = choices.start
@@ -66,7 +69,10 @@ class Search:
         # An emulated dtype can be ten times slower, so dtypes race on a single row.
         best = self._race(best, "dtype", choices.dtypes, rows=1)
         best = self._race(best, "attention_path", choices.attention_paths)
-        best = self._race(best, "native_matmul", (False, True) if best.allows_native_matmul else (False,))
+        if best.allows_native_matmul and choices.allows_int16:
+            best = self._race(best, "int16_matmul", (False, True))
+        if best.allows_native_matmul and not best.int16_matmul:
+            best = self._race(best, "native_matmul", (False, True))
         most = activation_bytes / max(1.0, self.specimen.activation_bytes_per_token(best))
         packs = [size for size in choices.pack_tokens if size <= most] or [min(choices.pack_tokens)]
         best = best.model_copy(update={"pack_tokens": min(best.pack_tokens, max(packs))})

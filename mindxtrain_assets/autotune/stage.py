@@ -22,6 +22,7 @@ def _given_plan(path: str, choices: Choices, machine: Machine) -> Plan:
     for fits, what in (
         (given.device == start.device, f"runs on {given.device}, and this run is on {start.device}"),
         (given.dtype in choices.dtypes, f"uses {given.dtype}, which the recipe rules out"),
+        ("bfloat16" in choices.dtypes or not given.int16_matmul, "uses int16 matmuls, and the recipe asks for float32"),
         (
             given.attention_path in (*choices.attention_paths, "isolated"),
             f"uses {given.attention_path}, which is not exact for this model and recipe",

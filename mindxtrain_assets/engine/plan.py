@@ -21,6 +21,8 @@ class Execution(Frozen):
     attention_path: AttentionPath = "tree_segments"
     native_matmul: bool = False
     """Our matmul in place of the BLAS library's, on `tree_native` in float32."""
+    int16_matmul: bool = False
+    """Ours, with the wide matmuls through 16-bit integers: finer than bfloat16, and coarser than float32."""
     pack_tokens: int = Field(1024, ge=1)
     threads: int = Field(1, ge=1)
     gradient_checkpointing: bool = False
@@ -36,7 +38,7 @@ class Execution(Frozen):
     def __str__(self) -> str:
         packs = "" if self.attention_path == "isolated" else f", packs of {self.pack_tokens}"
         libraries = "".join(f", {name}" for name in (self.rocm_attention, self.rocm_gemm) if name)
-        libraries += ", native matmul" * self.native_matmul
+        libraries += ", int16 matmul" if self.int16_matmul else ", native matmul" * self.native_matmul
         return f"{self.device}, {self.dtype}, {self.attention_path}{packs}, {self.threads} threads{libraries}"
 
 

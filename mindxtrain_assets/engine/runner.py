@@ -51,7 +51,7 @@ def make_runner(model: Any, execution: Execution) -> Runner:
     from mindxtrain_assets.engine.fused.kernels import Kernels
     from mindxtrain_assets.engine.fused.runner import FusedRunner
     from mindxtrain_assets.engine.isolated import IsolatedRunner
-    from mindxtrain_assets.engine.native.kernels import NativeKernels, native_matmul
+    from mindxtrain_assets.engine.native.kernels import NativeKernels, int16_matmul, native_matmul
     from mindxtrain_assets.engine.trees import TreeRunner
 
     model = model.get_base_model() if hasattr(model, "get_base_model") else model
@@ -62,8 +62,9 @@ def make_runner(model: Any, execution: Execution) -> Runner:
     kernels = {"tree_native": NativeKernels, "tree_fused": Kernels}.get(execution.attention_path)
     # Quark's layers quantize their inputs, which the fused ones would skip.
     if kernels and not hasattr(model.config, "quantization_config"):
-        is_native = execution.native_matmul and execution.allows_native_matmul and model.dtype == torch.float32
-        runner = FusedRunner(model, execution, kernels(native_matmul if is_native else library_matmul))
+        own = int16_matmul if execution.int16_matmul else native_matmul if execution.native_matmul else None
+        is_allowed = execution.allows_native_matmul and model.dtype == torch.float32
+        runner = FusedRunner(model, execution, kernels(own if own and is_allowed else library_matmul))
         return_freed_memory()  # The weights were joined, and their old places are holes.
         return runner
     return TreeRunner(model, execution)

@@ -48,6 +48,22 @@ def test_the_fastest_settings_that_fit_in_memory_win():
     assert not searching.undecided
 
 
+def test_a_lucky_lap_does_not_decide_and_int16_needs_the_recipes_leave():
+    class Drifting(Imagined):
+        lucky = 1
+
+        def seconds(self, execution, rows=None):
+            taken = (1 + 20 * (execution.dtype == "bfloat16")) * (1 - 0.3 * execution.int16_matmul)
+            taken *= (1 if execution.attention_path == "tree_native" else 2) * (1 + 300 / execution.pack_tokens)
+            if execution.pack_tokens == 768 and self.lucky:
+                self.lucky, taken = 0, 0.8 * taken
+            return taken
+
+    best = Search(Drifting(), 1000, clock=lambda: 0).run(choices(), 1.5e6)
+    assert (best.int16_matmul, best.pack_tokens) == (True, 1024)
+    assert not Search(Drifting(), 1000, clock=lambda: 0).run(choices(train__precision="float32"), 1.5e6).int16_matmul
+
+
 def test_the_budget_is_kept_and_what_was_not_compared_is_named():
     _, searching, machine = search(budget=25, memory=1e9)
     assert machine.now <= 25

@@ -3,6 +3,7 @@
 import copy
 import platform
 from functools import cache, partial
+from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from mindxtrain_assets.engine.adapter import add_adapter
 from mindxtrain_assets.engine.architectures import TREE_SAFE, Traits, traits_of
 from mindxtrain_assets.engine.native.build import load_kernels
-from mindxtrain_assets.engine.native.kernels import native_matmul
+from mindxtrain_assets.engine.native.kernels import int16_matmul, native_matmul
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.runner import make_runner
 from mindxtrain_assets.engine.varlen import why_varlen_fails
@@ -111,6 +112,38 @@ def test_the_native_matmul_on_any_shape_stays_inside_its_slice(rows, depth, colu
     assert torch.allclose(whole, expected, atol=1e-3)
 
 
+@given(st.integers(1, 40), st.integers(128, 1300), st.integers(128, 450), st.booleans(), st.booleans())
+def test_the_int16_matmul_is_finer_than_bfloat16_on_any_shape(rows, depth, columns, transposed, add):
+    left = torch.randn(rows, depth + 3)[:, 3:] * torch.logspace(-8, 8, rows)[:, None]
+    right = torch.randn(columns, depth).T if transposed else torch.randn(depth, columns)
+    whole = torch.randn(rows + 1, columns + 2)
+    whole[:-1] *= left[:, :1]
+    before, exact = whole.clone(), left @ right
+    int16_matmul(left, right, whole[:-1, 1:-1], add)
+    assert whole[-1].equal(before[-1]) and whole[:, [0, -1]].equal(before[:, [0, -1]])
+    error = (whole - add * before)[:-1, 1:-1] - exact
+    assert (error.norm(dim=1) < (left.bfloat16().float() @ right.bfloat16().float() - exact).norm(dim=1) / 4).all()
+
+
+def test_the_int16_matmul_cannot_overflow_and_keeps_rows_apart():
+    left, right = torch.ones(6, 576), torch.ones(576, 128)
+    left[1], left[2], left[3, 0], left[4, 1:], left[5] = -3, 0, torch.nan, 0, 1e-30
+    product = int16_matmul(left, right)
+    assert product[[0, 1, 2, 4, 5], 0].tolist() == pytest.approx([576, -1728, 0, 1, 0], rel=2e-3)
+    assert product[3].isnan().all() and product[:1].equal(int16_matmul(left[:1], right))
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen2", "qwen3"])
+@settings(max_examples=10)
+@given(sequences=forests())
+def test_int16_gradients_are_close_to_those_of_unpacked_rows(name, sequences):
+    model, execution = adapted(name), Execution(attention_path="tree_native", int16_matmul=True)
+    loss, expected = unpacked(model, sequences)
+    with mock.patch("mindxtrain_assets.engine.native.kernels.INT16_FROM", 32):
+        assert make_runner(model, execution).backward(sequences).item() == pytest.approx(loss, rel=1e-3)
+    assert 0 < (gradients(model) - expected).norm() / expected.norm() - 1e-5 < 2e-3
+
+
 @pytest.mark.parametrize("path", [*TREE_PATHS, "isolated"])
 def test_checkpointing_changes_no_gradient(path):
     execution = Execution(attention_path=path, gradient_checkpointing=True)
@@ -173,6 +206,8 @@ def test_the_kernels_of_narrower_cpus(target, monkeypatch):
     rows = [Sequence(str(n), (*range(3, 90), *range(100 * n, 100 * n + 33)), 80) for n in (1, 2, 3)]
     for name in ("llama", "qwen3"):
         assert_same_as_unpacked(adapted(name), rows, Execution(attention_path="tree_native", native_matmul=True))
+    left, right = torch.randn(9, 601), torch.randn(601, 130)
+    assert torch.allclose(int16_matmul(left, right), left @ right, atol=0.05)
 
 
 def test_a_gpu_kernel_that_masks_otherwise_is_found_out(monkeypatch):

@@ -1,6 +1,7 @@
-// The entry points that kernels.py calls: each kernel once for float32 and, but for matmul, once for bfloat16.
+// The entry points that kernels.py calls: each kernel once for float32 and, but for the matmuls, once for bfloat16.
 #include "attention.h"
 #include "matmul.h"
+#include "matmul_int16.h"
 #include "pointwise.h"
 
 #define TREE_PARAMETERS \
@@ -33,7 +34,11 @@
 EXPORT(float, float32)
 EXPORT(bfloat16, bfloat16)
 
-extern "C" void matmul_float32(i64 threads, i64 rows, i64 columns, i64 depth, i64 a_row, i64 b_row, i64 b_column,
-                               i64 c_row, i64 add, float* a, float* b, float* c) {
-  matmul(threads, rows, columns, depth, {a, a_row, 1}, {b, b_row, b_column}, c, c_row, add);
-}
+#define EXPORT_MATMUL(name, kernel)                                                                                 \
+  extern "C" void name(i64 threads, i64 rows, i64 columns, i64 depth, i64 a_row, i64 b_row, i64 b_column, i64 c_row, \
+                       i64 add, float* a, float* b, float* c) {                                                     \
+    kernel(threads, rows, columns, depth, {a, a_row, 1}, {b, b_row, b_column}, c, c_row, add);                      \
+  }
+
+EXPORT_MATMUL(matmul_float32, matmul)
+EXPORT_MATMUL(matmul_through_int16, matmul_int16)

@@ -12,6 +12,8 @@ from mindxtrain_assets.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.engine.fused.kernels import Kernels, Norm
 from mindxtrain_assets.engine.native.build import load_kernels
 
+INT16_FROM = 128
+
 
 def _argument(value: Tensor | int | float) -> Any:
     if isinstance(value, Tensor):
@@ -25,7 +27,7 @@ def _call(name: str, like: Tensor, *arguments: Tensor | int | float) -> None:
     kernel(*map(_argument, (torch.get_num_threads(), *arguments)))
 
 
-def native_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+def _matmul(name: str, left: Tensor, right: Tensor, out: Tensor | None, add: bool) -> Tensor:
     """For float32. Any matrix may be a slice of a wider one, and `right` may be transposed."""
     out = left.new_empty(len(left), right.shape[1]) if out is None else out
     assert left.dtype == right.dtype == out.dtype == torch.float32
@@ -33,8 +35,18 @@ def native_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: b
     assert all(each.stride(1) == 1 or each.shape[1] == 1 for each in (left, out))
     sizes = (torch.get_num_threads(), *out.shape, len(right), left.stride(0), *right.stride(), out.stride(0), add)
     pointers = (ctypes.c_void_p(each.data_ptr()) for each in (left, right, out))
-    load_kernels().matmul_float32(*map(ctypes.c_int64, sizes), *pointers)
+    getattr(load_kernels(), name)(*map(ctypes.c_int64, sizes), *pointers)
     return out
+
+
+def native_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+    return _matmul("matmul_float32", left, right, out, add)
+
+
+def int16_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+    """The adapters' narrow products stay in float32, since rounding would cost more time than it saves."""
+    name = "matmul_through_int16" if min(right.shape) >= INT16_FROM else "matmul_float32"
+    return _matmul(name, left, right, out, add)
 
 
 class NativeAttention:
