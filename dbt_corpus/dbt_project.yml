@@ -11,6 +11,7 @@ vars:
   hold_newest_cycle: 1
   cycle_gap_minutes: 10
   max_samples: 0 # no cap
+  max_rows_per_agent: 0 # no cap
   seed: 2048
   replay_ratio: 0.5
   max_replay_rows: 256

@@ -7,6 +7,7 @@ __version__ = "2.0.0"
 # Local by default. The libraries read these while they are imported, so they are set first.
 for _name, _value in {
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "DAGSTER_DISABLE_TELEMETRY": "1",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
     "QUARK_DISABLE_COMPILE": "1",

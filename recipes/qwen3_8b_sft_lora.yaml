@@ -1,4 +1,4 @@
-# LoRA on Qwen3-8B, for one MI300X. Pass --data PATH to train on your own chat files.
+# LoRA on Qwen3-8B, for one MI300X, on UltraChat. Pass --data PATH to train on your own chat files.
 meta:
   project: mindx
   run_name: qwen3_8b_sft_lora

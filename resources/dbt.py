@@ -1,18 +1,14 @@
-"""dbt for the corpus, kept off the network."""
+"""dbt for the corpus, kept off the network. It runs in this process, so it starts and parses only once."""
 
-import io
 import json
-import shutil
-import sysconfig
 import tempfile
-from contextlib import redirect_stdout
-from functools import cache, cached_property
+from contextlib import chdir
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from dagster_dbt import DbtCliResource
-from packaging.version import Version
+from dagster import ConfigurableResource
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_json, write_atomic
@@ -21,6 +17,9 @@ from mindxtrain_assets.corpus import warehouse
 from mindxtrain_assets.lineage.job import Job, Outcome
 
 PROJECT = Path(__file__).parent.parent / "dbt_corpus"
+DBT_PROJECT = "the dbt project"
+# Its stem names the catalog, which a parse writes into every model.
+DATABASE = "corpus.duckdb"
 
 
 @cache
@@ -28,47 +27,55 @@ def project_digest() -> str:
     return digest_listing(digest_files(PROJECT, "dbt_project.yml", "models", "tests"))
 
 
-class CorpusDbt(DbtCliResource):
+def invoke(arguments: list[str], folder: Path, variables: dict[str, Any], manifest: Any = None) -> Any:
+    """Runs a dbt command on the database in `folder`, and writes nowhere else."""
+    from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+    from dbt.cli.main import dbtRunner
+
+    options = {
+        "project-dir": PROJECT,
+        "profiles-dir": PROJECT,
+        "target-path": folder / "target",
+        "log-path": folder / "target",
+        "log-level": "none",
+        "log-level-file": "none",
+        "vars": json.dumps({"database": str(folder / DATABASE), **variables}, ensure_ascii=False),
+    }
+    command = [*arguments, "--no-send-anonymous-usage-stats", *(f"--{name}={value}" for name, value in options.items())]
+    with chdir(Path.cwd()):  # dbt moves into the project.
+        ended: Any = dbtRunner(manifest).invoke(command)
+    DuckDBConnectionManager.close_all_connections()
+    if ended.exception and not isinstance(ended.exception, Exception):
+        raise ended.exception  # dbt catches interrupts too.
+    if not ended.success:
+        faults = (f"{r.node.name}: {r.message}" for r in ended.result or () if r.status in ("error", "fail"))
+        raise StageError(f"dbt {arguments[0]} failed: {ended.exception or '; '.join(faults)}")
+    return ended.result
+
+
+@cache
+def _parse() -> tuple[Any, bytes]:
+    """The manifest, for dbt and as JSON."""
+    with tempfile.TemporaryDirectory() as folder:
+        return invoke(["parse"], Path(folder), {}), Path(folder, "target", "manifest.json").read_bytes()
+
+
+class CorpusDbt(ConfigurableResource):
     """Builds `dbt_corpus` in a DuckDB file of the generation's own."""
-
-    @cached_property
-    def _cli_version(self) -> Version:
-        """dagster-dbt would run `dbt --version`, which asks PyPI for the latest release."""
-        return Version(metadata.version("dbt-core"))
-
-    def _initialize_dbt_core_adapter(self, args: Any) -> Any:
-        """It serves metadata that we do not ask for, and costs seconds."""
-
-    def invoke(self, arguments: list[str], target: Path) -> None:
-        with redirect_stdout(io.StringIO()):
-            invocation = self.cli(arguments, target_path=target, raise_on_error=False).wait()
-            error = invocation.get_error()
-        if error:
-            raise StageError(f"dbt {arguments[0]} failed: {error}")
 
     def parsed(self, cache_folder: Path) -> dict[str, Any]:
         """The project's manifest. Parsing takes seconds, and the installed package may be read-only."""
-        path = cache_folder / "dbt" / f"{digest_json([project_digest(), str(self._cli_version)])}.json"
+        path = cache_folder / "dbt" / f"{digest_json([project_digest(), metadata.version('dbt-core')])}.json"
         if not path.exists():
-            with tempfile.TemporaryDirectory() as target:
-                self.invoke(["parse"], Path(target))
-                write_atomic(path, Path(target, "manifest.json").read_bytes())
+            write_atomic(path, _parse()[1])
         return dict(read_json(path))
 
     def build(self, job: Job) -> Outcome:
         """The `corpus_tables` stage: every model and data test, then each model as Parquet."""
-        database, target = job.scratch / "corpus.duckdb", job.scratch / "target"
-        warehouse.load_sources(job.input, database)
-        variables = json.dumps({"database": str(database), **warehouse.dbt_variables(job.recipe)}, ensure_ascii=False)
-        self.invoke(["build", "--no-use-colors", "--exclude-resource-type", "unit_test", "--vars", variables], target)
-        results = {result["unique_id"]: result for result in read_json(target / "run_results.json")["results"]}
-        models = sorted(name.split(".")[2] for name in results if name.startswith("model."))
+        warehouse.load_sources(job.input, database := job.scratch / DATABASE)
+        command = ["build", "--no-write-json", "--exclude-resource-type", "unit_test"]
+        results = invoke(command, job.scratch, warehouse.dbt_variables(job.recipe), _parse()[0])
+        models = sorted(each.node.name for each in results if each.node.resource_type == "model")
+        tests = {each.node.name: each.failures for each in results if each.node.resource_type == "test"}
         job.output.mkdir()
-        tests = {name.split(".")[2]: result["failures"] for name, result in results.items() if name.startswith("test.")}
         return Outcome({"rows": warehouse.export_models(database, models, job.output), "failing_rows": tests})
-
-
-def corpus_dbt() -> CorpusDbt:
-    """With the dbt of this environment, which need not be on PATH."""
-    executable = shutil.which("dbt", path=sysconfig.get_path("scripts")) or "dbt"
-    return CorpusDbt(project_dir=str(PROJECT), profiles_dir=str(PROJECT), dbt_executable=executable)

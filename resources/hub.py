@@ -1,14 +1,16 @@
-"""Base models: pinned on the Hugging Face Hub, or taken from a folder."""
+"""Models: pinned on the Hugging Face Hub, or taken from a folder."""
 
 import re
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from dagster import ConfigurableResource
 
 from mindxtrain_assets.core.errors import InputError, MismatchError, first_line
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.core.hashing import digest_file
+from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.lineage.roots import BaseModelPin
@@ -20,6 +22,7 @@ _FILES = (
     "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.tiktoken",
     "chat_template.*",
 )  # fmt: skip
+_EMBEDDER_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
@@ -27,20 +30,30 @@ def _patterns(model: Model) -> list[str]:
     return [*_FILES, *(["*.py"] if model.trust_remote_code else [])]
 
 
-def _download(model: Model, revision: str | None) -> Path:
+def _snapshot(key: str, name: str, revision: str | None, wanted: list[str], unwanted: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        folder = snapshot_download(
-            model.name, revision=revision, allow_patterns=_patterns(model), ignore_patterns="*/*"
-        )
+        return Path(snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted))
     except Exception as error:  # The Hub client passes on its HTTP library's errors as well as its own.
         raise InputError(
-            f"model.name: {model.name}{f' at {revision}' if revision else ''} is neither a folder nor a model "
-            f"that the Hub serves: {redact(first_line(error))}\nCheck the name, model.revision and the network. "
+            f"{key}: {name}{f' at {revision}' if revision else ''} is neither a folder nor a model that the Hub "
+            f"serves: {redact(first_line(error))}\nCheck the name, its revision and the network. "
             "A private or gated model needs HF_TOKEN."
         ) from None
-    return Path(folder)
+
+
+def _download(model: Model, revision: str | None) -> Path:
+    return _snapshot("model.name", model.name, revision, _patterns(model), ["*/*"])
+
+
+def _config(model: Model, folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        if isinstance(config := read_json(folder / "config.json"), dict) and "model_type" in config:
+            return config
+    raise InputError(
+        f"model.name: {model.name} has no config.json with a model_type. Name a Transformers model, not an adapter."
+    )
 
 
 def _context_tokens(config: dict) -> int | None:
@@ -66,14 +79,7 @@ class HubResource(ConfigurableResource):
         """A generation keeps the commit that it first resolved, even when the branch moves on."""
         is_local = Path(model.name).expanduser().is_dir()
         folder = self.locate(model, earlier) if earlier and not is_local else self.folder(model, model.revision)
-        try:
-            config = read_json(folder / "config.json")
-            model_type = config["model_type"]
-        except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(
-                f"model.name: {model.name} has no config.json with a model_type. Name a Transformers model, "
-                "not an adapter."
-            ) from None
+        config = _config(model, folder)
         names = sorted(
             p.name for p in folder.iterdir() if p.is_file() and any(fnmatch(p.name, x) for x in _patterns(model))
         )
@@ -82,7 +88,7 @@ class HubResource(ConfigurableResource):
         return BaseModelPin(
             name=model.name,
             revision=None if is_local else folder.name,
-            model_type=model_type,
+            model_type=config["model_type"],
             context_tokens=_context_tokens(config),
             files={name: digest_file(folder / name) for name in names},
         )
@@ -101,6 +107,20 @@ class HubResource(ConfigurableResource):
                 "Restore the files, or materialize base_model again."
             )
         return folder
+
+    def tokenizer_of(self, model: Model) -> tuple[Path, int | None]:
+        """A folder with its tokenizer, and its context length. No weights are downloaded."""
+        if not (folder := Path(model.name).expanduser()).is_dir():
+            folder = _snapshot("model.name", model.name, model.revision, _patterns(model), ["*/*", "*.safetensors"])
+        return folder, _context_tokens(_config(model, folder))
+
+    def embedder(self, name: str) -> tuple[Path, str]:
+        """The folder of a Sentence Transformers model, and its digest."""
+        if not (folder := Path(name).expanduser()).is_dir():
+            folder = _snapshot(
+                "data.dedupe.semdedup.model", name, None, list(_EMBEDDER_FILES), ["onnx/*", "openvino/*"]
+            )
+        return folder.absolute(), digest_directory(folder)
 
     def folder_for_adapter(self, model: Model, adapter: Path) -> Path:
         """At the recipe's revision, or else at the one that the adapter was trained on."""

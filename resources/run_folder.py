@@ -15,6 +15,7 @@ from mindxtrain_assets.core.hashing import compare_files, digest_file, digest_fi
 from mindxtrain_assets.core.home import shown
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.core.text import some, suggest
+from mindxtrain_assets.corpus.parsed import PARSED
 from mindxtrain_assets.lineage.ancestry import Learned
 from mindxtrain_assets.lineage.record import Record, read_record, record_path
 from mindxtrain_assets.lineage.stages import LEARNED, MANIFEST, RECORDS, STAGES
@@ -39,7 +40,7 @@ from mindxtrain_assets.signing.ledger import SIGNATURE
 
 
 def damage(folder: Path, record: Record, amendments: Sequence[Amendment] = (), only: str | None = None) -> list[str]:
-    recorded = {name: digest for name, digest in record.files.items() if only in (None, name)}
+    recorded = {name: digest for name, digest in record.files.items() if not only or f"{name}/".startswith(f"{only}/")}
     actual = digest_files(folder, *([only] if only else record.paths))
     differences = compare_files(amend(recorded, actual, amendments)[0], actual)
     return [f"{name} ({kind})" for kind, names in differences.items() for name in names]
@@ -82,7 +83,7 @@ class RunFolder:
             raise MismatchError(f"{self.name} does not verify: {error}.") from None
 
     def require(self, asset: str, only: str | None = None) -> Record:
-        """The asset's record, once its files, or the `only` one, are known to match it."""
+        """The asset's record, once its files, or those of the `only` path, are known to match it."""
         record = self.record(asset)
         if record is None:
             raise InputError(f"Generation {self.name} has no {asset} yet. Materialize {asset} first.")
@@ -122,7 +123,7 @@ class RunFolder:
         waiting, digests = [record], {asset: record.digest}
         while waiting:
             cause = waiting.pop().cause
-            is_stale = cause.settings != STAGES[cause.asset].settings(recipe)
+            is_stale = not cause.follows(recipe)
             for source, digest in cause.inputs.items():
                 if source not in digests and (upstream := self.record(source)):
                     digests[source] = upstream.digest
@@ -216,6 +217,11 @@ def generations_in(home: Path) -> list[RunFolder]:
     records = home.glob(f"runs/[!.]*/{RECORDS}/recipe.json")
     runs = [RunFolder(home, path.parent.parent.name) for path in sorted(records)]
     return sorted(runs, key=lambda run: getattr(run.record("recipe"), "created_at", ""))
+
+
+def unused_shared_files(home: Path) -> list[Path]:
+    """Stored sources and parsed parts that no generation holds a link to."""
+    return [path for path in [*home.glob("sources/*"), *home.glob(f"cache/{PARSED}/*")] if path.stat().st_nlink == 1]
 
 
 def find_generation(home: Path, name: str) -> RunFolder:

@@ -1,5 +1,6 @@
 """The store: generations, the source files they share, and reuse of artifacts by their cause."""
 
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,16 +13,17 @@ from typing import Any, Self
 from dagster import ConfigurableResource, InitResourceContext
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import link_or_copy, sync, write_atomic
-from mindxtrain_assets.core.hashing import digest_bytes, digest_file, digest_files
+from mindxtrain_assets.core.files import link_or_copy, write_atomic
+from mindxtrain_assets.core.hashing import copy_read_only, digest_bytes, digest_file, digest_files
 from mindxtrain_assets.core.home import shown
 from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.corpus.sources import SourceFile
+from mindxtrain_assets.corpus.parsed import PARSED
+from mindxtrain_assets.corpus.sources import SourceFile, check_readable
 from mindxtrain_assets.lineage.job import Job, Log, Outcome
 from mindxtrain_assets.lineage.record import Cause, Record, read_record
 from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
-from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.recipe.schema import Recipe, differing_keys
 from mindxtrain_assets.resources.liveness import alive
 from mindxtrain_assets.resources.run_folder import RunFolder, damage
 
@@ -50,23 +52,26 @@ class StoreResource(ConfigurableResource):
         return Path(self.home, "sources")
 
     def ingest(self, files: Iterable[SourceFile], scratch: Path) -> list[dict[str, Any]]:
-        """Stores each file once, by content. mindX writes in place, so the digest is that of the copy."""
+        """Stores each file once, by content. mindX writes in place, so the digest is that of the copy.
+
+        Nothing is flushed here: a stored file is hashed before each use, and flushed with the snapshot that links it.
+        """
+        blobs, copy, listing = str(self.blobs), str(scratch / "incoming"), []
         self.blobs.mkdir(parents=True, exist_ok=True)
-        listing = []
         for file in files:
-            if not file.path.is_file():
-                raise InputError(f"{file.path} is not a readable file. Mend the link, or move it out of the data.")
-            digest = digest_file(file.path)
-            if not (self.blobs / digest).is_file() or digest_file(self.blobs / digest) != digest:
-                copy = Path(shutil.copyfile(file.path, scratch / "incoming"))
-                digest = digest_file(copy)
-                copy.chmod(0o444)
-                sync(copy)
-                copy.replace(self.blobs / digest)
-            size = (self.blobs / digest).stat().st_size
+            check_readable(file.path)
+            if not self.holds(digest := digest_file(file.path)):
+                digest = copy_read_only(file.path, copy)
+                os.replace(copy, f"{blobs}/{digest}")  # noqa: PTH105  (a Path for each file would double the time)
+            size = os.stat(f"{blobs}/{digest}").st_size  # noqa: PTH116
             listing.append({"file": file.name, "agent": file.agent, "blake3": digest, "bytes": size})
-        sync(self.blobs)
         return listing
+
+    def holds(self, digest: str) -> bool:
+        try:
+            return digest_file(f"{self.home}/sources/{digest}") == digest
+        except FileNotFoundError:
+            return False
 
     def drop_unlinked(self, files: Iterable[dict[str, Any]]) -> None:
         """Those of the ingested files that no snapshot took, as happens to one that holds a purged row."""
@@ -85,6 +90,12 @@ class StoreResource(ConfigurableResource):
         given: dict[str, Any] | None = None,
     ) -> Materialized:
         """Keeps the artifact in place, copies it from a generation with the same cause, or builds it."""
+        if run.is_sealed:
+            # The recipe asset refuses other settings. Versions are not compared: a later release leaves it as it is.
+            record = run.require(asset)
+            if changed := differing_keys(record.cause.outside, outside or {}):
+                raise run.refusal(some(changed))
+            return Materialized(record, reused=True)
         stage = STAGES[asset]
         inputs = {source: run.current(source, recipe).digest for source in stage.inputs}
         cause = Cause(
@@ -95,10 +106,6 @@ class StoreResource(ConfigurableResource):
             outside=outside or {},
         )
         existing = run.record(asset)
-        if run.is_sealed:
-            if existing is None or existing.key != cause.key:
-                raise run.refusal(some(cause.differences(existing.cause)) if existing else asset)
-            return Materialized(run.require(asset), reused=True)
         if existing and existing.key == cause.key and not damage(run.path, existing):
             return Materialized(existing, reused=True)
 
@@ -146,10 +153,10 @@ class StoreResource(ConfigurableResource):
 
 
 def _copy_artifact(source: Path, target: Path, entries: Iterable[str]) -> None:
-    """Source files stay shared. The rest is copied, so that harm to one generation never reaches another."""
+    """Sources and their parsed rows stay shared. The rest is copied, so that harm to a generation stays in it."""
 
     def copy(old: str, new: str) -> None:
-        (link_or_copy if Path(old).parent.name == "sources" else shutil.copyfile)(Path(old), Path(new))
+        (link_or_copy if Path(old).parent.name in ("sources", PARSED) else shutil.copyfile)(Path(old), Path(new))
 
     for entry in entries:
         if (source / entry).is_dir():

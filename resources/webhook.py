@@ -4,23 +4,17 @@ import os
 import time
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlsplit
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.core.text import is_http_address, timestamp
 
 VARIABLE = "MINDXTRAIN_WEBHOOK_URL"
 ATTEMPTS, TIMEOUT_SECONDS = 3, 5
 
 
 def check_address(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid:
+    if not is_http_address(url):
         raise InputError(f"--webhook, or {VARIABLE}, is not an address. Write http://HOST/PATH or https://HOST/PATH.")
 
 

@@ -5,7 +5,9 @@ import io
 import json
 import os
 import sys
+import threading
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
 
@@ -139,3 +141,41 @@ class Program:
 def sets(**changes):
     """sets(data__seq_len=64) is --set data.seq_len=64."""
     return [word for key, value in changes.items() for word in ("--set", f"{key.replace('__', '.')}={value}")]
+
+
+def write_task(folder, questions):
+    """An lm-eval task named sums. Returns the recipe keys that choose it."""
+    data = write_rows(folder / "data.jsonl", [{"q": question, "options": ["1", "x"]} for question in questions])
+    (folder / "sums.yaml").write_text(
+        f"task: sums\ndataset_path: json\ndataset_kwargs: {{data_files: {{test: '{data}'}}}}\ntest_split: test\n"
+        "output_type: multiple_choice\ndoc_to_text: 'Q: {{q}} A:'\ndoc_to_choice: options\ndoc_to_target: 0\n"
+        "metric_list: [{metric: acc, aggregation: mean, higher_is_better: true}]\n"
+    )
+    return {"eval__harness__tasks": "[sums]", "eval__harness__include_path": folder}
+
+
+@contextlib.contextmanager
+def serving(answer):
+    """A loopback server. `answer(path, headers)` gives the status, the reply's headers and its body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def reply(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, body = answer(self.path, self.headers)
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": len(body)}).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else body)
+
+        do_GET = do_HEAD = do_POST = reply
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

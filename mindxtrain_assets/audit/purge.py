@@ -6,22 +6,24 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from mindxtrain_assets.core import memo
 from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.files import read_json, read_jsonl, sync
 from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.core.text import timestamp
-from mindxtrain_assets.corpus.conversation import Conversation, answer_turns
+from mindxtrain_assets.corpus.conversation import Conversation, answer_turns, with_an_answer
+from mindxtrain_assets.corpus.parsed import PARSED, text_files
+from mindxtrain_assets.corpus.stage import SIDES
 from mindxtrain_assets.evaluation.exchanges import answer_text, question_id
 from mindxtrain_assets.evaluation.report import CONTENDERS
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.lineage.record import record_path
 from mindxtrain_assets.receipt.signature import Amendment
 from mindxtrain_assets.resources.event_log import erase_samples
-from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+from mindxtrain_assets.resources.run_folder import RunFolder, generations_in, unused_shared_files
 
 # In the order of erasing. The snapshot is last, so that a purge that was interrupted can still find the text.
 _WITH_TEXT = {"eval": "eval_report", "shards": "packed_shards", "corpus": "dream_corpus", "snapshot": "dream_snapshot"}
-_ROW_FILES = ("corpus/train.jsonl", "corpus/holdout.jsonl", "corpus/inherited.jsonl", "snapshot/conversations.jsonl")
 Filter = Callable[[Any], bool]
 
 
@@ -30,6 +32,13 @@ def _lines_of(run: RunFolder, name: str, row_id: str) -> Iterator[Any]:
     if (run.path / name).is_file():
         with (run.path / name).open("rb") as file:
             yield from (json.loads(line) for line in file if f'"row_id":"{row_id}"'.encode() in line)
+
+
+def _texts_of(run: RunFolder, row_id: str) -> dict[str, Conversation]:
+    """By the name of each file that holds the row's conversation."""
+    paths = [run.of("dream_corpus") / f"{side}.jsonl" for side in sorted(set(SIDES.values()))]
+    names = (path.relative_to(run.path).as_posix() for path in paths + text_files(run.of("dream_snapshot")))
+    return {name: row for name in names for row in _lines_of(run, name, row_id) if "messages" in row}
 
 
 class Purge:
@@ -41,8 +50,7 @@ class Purge:
 
     def _look(self, run: RunFolder) -> None:
         self.files.update(line["file"] for line in _lines_of(run, "snapshot/rows.jsonl", self.row_id))
-        row: Conversation
-        for row in (row for name in _ROW_FILES for row in _lines_of(run, name, self.row_id)):
+        for row in map(with_an_answer, _texts_of(run, self.row_id).values()):
             self.questions.update(question_id(row, turn) for turn in answer_turns(row))
             self.answers.update(answer_text(row["messages"][turn]) for turn in answer_turns(row))
 
@@ -59,9 +67,8 @@ class Purge:
         for shard in sorted(run.path.glob("shards/*.tar")):
             if self.row_id.encode() in shard.read_bytes():
                 places[f"shards/{shard.name}"] = None
-        for name in _ROW_FILES:
-            if any(_lines_of(run, name, self.row_id)):
-                places[name] = lambda row: row["row_id"] == self.row_id
+        for name in _texts_of(run, self.row_id):
+            places[name] = lambda row: row["row_id"] == self.row_id
         # By name, because an earlier copy of the file may end in half of the row.
         for file in read_json(listing)["files"] if listing.is_file() else ():
             if file["file"] in self.files and (run.path / (name := f"snapshot/sources/{file['blake3']}")).exists():
@@ -97,11 +104,11 @@ class Purge:
     def _erase_copies(self) -> None:
         """What can be made again is removed without a look inside."""
         folders = [path for asset in _WITH_TEXT.values() for path in self.home.glob(f"superseded/*/{asset}-*")]
-        for folder in filter(Path.exists, [*folders, self.home / "cache" / "base_replies"]):
+        folders += [self.home / "cache" / name for name in ("base_replies", PARSED, memo.FOLDER)]
+        for folder in filter(Path.exists, folders):
             shutil.rmtree(folder)
-        for path in self.home.glob("sources/*"):
-            if path.stat().st_nlink == 1:
-                path.unlink()
+        for path in unused_shared_files(self.home):
+            path.unlink()
         for path in self.home.glob("dataset/shard-*.tar"):
             if self.row_id.encode() in path.read_bytes():
                 path.unlink()

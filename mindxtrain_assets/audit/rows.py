@@ -6,13 +6,12 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, read_jsonl
-from mindxtrain_assets.corpus.conversation import Conversation
+from mindxtrain_assets.corpus.conversation import Conversation, conversation_in
+from mindxtrain_assets.corpus.parsed import PARSED, WHOLE, read_conversations
 from mindxtrain_assets.lineage.ancestry import Learned
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 
 FATES = "corpus/ledger.jsonl"
-_EVERY_ROW = {"snapshot/conversations.jsonl": "dream_snapshot"}
-_KEPT_BY_GC = {"corpus/train.jsonl": "dream_corpus", "corpus/holdout.jsonl": "dream_corpus"}
 
 
 def fates(run: RunFolder) -> Iterator[dict[str, Any]]:
@@ -21,10 +20,15 @@ def fates(run: RunFolder) -> Iterator[dict[str, Any]]:
 
 
 def stored_rows(run: RunFolder) -> Iterator[tuple[str, Conversation]]:
-    places = _EVERY_ROW if all((run.path / name).exists() for name in _EVERY_ROW) else _KEPT_BY_GC
-    for name, asset in places.items():
-        for row in read_jsonl(run.checked(asset, name)) if run.record(asset) else ():
-            yield row["row_id"], {key: row[key] for key in ("messages", "tools") if key in row}  # type: ignore[misc]
+    if (record := run.record("dream_snapshot")) is None:
+        return
+    snapshot, place = run.of("dream_snapshot"), WHOLE if f"snapshot/{WHOLE}" in record.files else PARSED
+    if place == PARSED or (snapshot / WHOLE).exists():
+        run.require("dream_snapshot", only=f"snapshot/{place}")
+        yield from read_conversations(snapshot)
+    elif run.record("dream_corpus"):  # gc has freed the snapshot's one file.
+        for name in ("corpus/train.jsonl", "corpus/holdout.jsonl"):
+            yield from ((row["row_id"], conversation_in(row)) for row in read_jsonl(run.checked("dream_corpus", name)))
 
 
 def _texts(runs: list[RunFolder], wanted: Collection[str]) -> dict[str, Conversation]:

@@ -65,7 +65,7 @@ def trace(home: Path, row_ids: Collection[str]) -> list[dict[str, Any]]:
 
 
 def _excerpt(conversation: Conversation, wanted: re.Pattern[str]) -> str | None:
-    for message in conversation["messages"]:
+    for message in [*conversation["messages"], *conversation.get("rejected", ())]:
         parts = (message["content"], answer_text(message), message.get("reasoning_content", ""))
         for text in filter(wanted.search, parts):
             text = redact(text)

@@ -1,13 +1,82 @@
 """`mindxtrain dataset`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, Config, Overrides, help_without_a_command, print_json
+from mindxtrain_assets.cli.output import (
+    AsJson,
+    Config,
+    Overrides,
+    columns,
+    help_without_a_command,
+    print_json,
+    say,
+    show,
+)
+from mindxtrain_assets.core.errors import InputError
 
-app = typer.Typer(help="Prepare training data.", callback=help_without_a_command, invoke_without_command=True)
+app = typer.Typer(help="Check and prepare training data.", callback=help_without_a_command, invoke_without_command=True)
+SHOWN_ROWS = 20
+
+
+def _show_check(facts: dict[str, Any]) -> None:
+    from mindxtrain_assets.corpus.funnel import examples
+
+    rejected, kinds = facts["rejected"], ", ".join(f"{count} {kind}" for kind, count in facts["kinds"].items())
+    counts = f"{facts['rows_kept']} kept + {facts['duplicates']} duplicate + {len(rejected)} rejected"
+    show(f"Rows: {facts['rows_read']} read = {counts}{examples(rejected, SHOWN_ROWS)}")
+    show(f"Kept: {kinds or 'nothing'}\nCorpus hash: {facts['corpus_hash']}")
+    if tokens := facts["tokens"]:
+        if lengths := [[name, *map(str, tokens[name].values())] for name in ("row", "answer") if tokens[name]]:
+            show("\n" + columns([["tokens", *tokens["row"]], *lengths]))
+        lost = tokens["would_not_fit"]
+        fit = f"{tokens['rows_that_fit']} rows fit in {tokens['limit']} tokens"
+        show(f"{fit}, and {len(lost)} do not{examples(lost, SHOWN_ROWS)}")
+
+
+@app.command()
+def check(
+    path: Annotated[str | None, typer.Argument(help="As for --data.  [default: the recipe's source]")] = None,
+    recipe: Annotated[
+        str | None, typer.Option("--recipe", help="Also count tokens, with its model's tokenizer.")
+    ] = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what would be kept of some files, and why the rest would not. Loads no model and stores nothing."""
+    from tempfile import TemporaryDirectory
+
+    from mindxtrain_assets.corpus.sources import data_overrides
+    from mindxtrain_assets.curation.check import Check
+    from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, load_recipe, parse_overrides
+    from mindxtrain_assets.resources.data_sources import gather
+
+    if path is None and recipe is None and not overrides:
+        raise typer.BadParameter("give a PATH, or a --recipe whose source to check.")
+    source = {} if path is None else data_overrides(path)
+    chosen = load_recipe(recipe or DEFAULT_RECIPE, source | parse_overrides(overrides or []))
+    checked = Check(chosen, knows_method=recipe is not None)
+    with TemporaryDirectory() as work:
+        gathered = gather(chosen.data, Path(work))
+        rows = checked.kept_rows(gathered.files)
+        if recipe is not None:
+            from mindxtrain_assets.packing.chat import ChatEncoder
+            from mindxtrain_assets.resources.hub import HubResource
+
+            folder, context_tokens = HubResource().tokenizer_of(chosen.model)
+            checked.measure(rows, ChatEncoder(folder, chosen.model.trust_remote_code), context_tokens)
+        for _ in rows:
+            pass
+    facts = checked.result()
+    print_json(facts) if as_json else _show_check(facts)
+    if not facts["rows_kept"]:
+        first = facts["rejected"][:1]
+        cause = "{file}:{line}: {reason}".format(**first[0]) if first else "its files are empty"
+        raise InputError(f"{chosen.data.described} has no usable row: {cause}.")
+    for note in [*gathered.notes, *(f"a run would stop: {stop}" for stop in facts["would_stop_a_run"])]:
+        say(f"note: {note}")
 
 
 @app.command()

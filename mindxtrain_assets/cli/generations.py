@@ -14,6 +14,7 @@ from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.recipe.types import check_generation_name
+from mindxtrain_assets.resources.data_sources import check_source
 from mindxtrain_assets.resources.run_folder import RunFolder
 
 
@@ -38,7 +39,8 @@ def folder_of(recipe: Recipe) -> RunFolder:
 def check_inputs(recipe: Recipe) -> None:
     """The mistakes that can be named at once, before a generation exists."""
     refuse_unsupported(recipe)
-    if recipe.data.source != "synthetic":
+    check_source(recipe.data)
+    if recipe.data.source in ("local", "mindx_dreams"):
         find_files(recipe.data, data_root(recipe.data))
 
 

@@ -12,7 +12,7 @@ app = typer.Typer()
 @app.command()
 def run(
     recipe: Annotated[str, typer.Argument(help="A recipe file, or a built-in name.")] = "quickstart",
-    data: Annotated[str | None, typer.Option(metavar="PATH", help="mindX's data/memory, or JSONL files.")] = None,
+    data: Annotated[str | None, typer.Option(metavar="PATH", help="mindX's data/memory, files or cid://CID.")] = None,
     name: Annotated[str | None, typer.Option(metavar="GENERATION", help="[default: meta.run_name]")] = None,
     until: Annotated[str, typer.Option(metavar="ASSET", help="Stop after this asset.")] = "release",
     overrides: Overrides = None,

@@ -27,6 +27,8 @@ def _settings(path: str | None, recipe: str, overrides: list[str] | None, webhoo
     target = Target(path or "", recipe, tuple(overrides or ()))
     chosen = target.recipe()
     if path:
+        if chosen.data.is_remote:
+            raise InputError("Only files on this machine can be watched. Use `mindxtrain run` for hf and lighthouse.")
         data_root(chosen.data)
         refuse_unsupported(chosen)
         signer(home())

@@ -3,10 +3,14 @@
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+MANY_FILES = 1000
+_ONE_LINE = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
 def sync(path: Path) -> None:
@@ -19,7 +23,10 @@ def sync(path: Path) -> None:
 
 
 def sync_tree(directory: Path) -> None:
-    for parent, _, names in os.walk(directory):
+    folders = list(os.walk(directory))
+    if sys.platform == "linux" and sum(len(names) for _, _, names in folders) > MANY_FILES:
+        return os.sync()  # Linux waits for it, and it costs one journal commit in place of one a file.
+    for parent, _, names in folders:
         for name in names:
             sync(Path(parent, name))
         sync(Path(parent))
@@ -54,7 +61,7 @@ def to_json(value: Any) -> str:
 
 
 def to_json_line(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False) + "\n"
+    return _ONE_LINE.encode(value) + "\n"
 
 
 def write_json(path: Path, value: Any) -> None:

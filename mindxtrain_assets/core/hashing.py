@@ -3,10 +3,13 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from blake3 import blake3
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
 def digest_bytes(data: bytes) -> str:
@@ -15,15 +18,24 @@ def digest_bytes(data: bytes) -> str:
 
 def digest_json(value: Any) -> str:
     """The digest of a value's canonical JSON: sorted keys, no spaces, UTF-8."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    return digest_bytes(text.encode())
+    return digest_bytes(_CANONICAL.encode(value).encode())
 
 
-def digest_file(path: Path) -> str:
+def digest_file(path: Path | str) -> str:
     hasher = blake3()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        while block := file.read(1 << 16):
             hasher.update(block)
+    return hasher.hexdigest()
+
+
+def copy_read_only(source: Path, target: str) -> str:
+    """Returns the digest of what it wrote, whatever became of the source meanwhile."""
+    hasher = blake3()
+    with source.open("rb", buffering=0) as old, open(target, "xb", opener=partial(os.open, mode=0o444)) as new:
+        while block := old.read(1 << 16):
+            hasher.update(block)
+            new.write(block)
     return hasher.hexdigest()
 
 
@@ -33,18 +45,26 @@ def walk_files(directory: Path) -> Iterator[Path]:
         yield from (path for name in names if (path := Path(parent, name)).is_file())
 
 
+def _components(name: str) -> list[str]:
+    return name.split("/")
+
+
 def digest_files(root: Path, *entries: str) -> dict[str, str]:
     """Relative path to digest, for the named files and folders of `root`, or for all of it."""
-    found: list[Path] = []
+    names: list[str] = []
     for path in [root / entry for entry in entries] or [root]:
-        found += [path] if path.is_file() else walk_files(path)
-    return {path.relative_to(root).as_posix(): digest_file(path) for path in sorted(found)}
+        names += [path.relative_to(root).as_posix()] * path.is_file()
+        # Plain strings, because a snapshot holds tens of thousands of files.
+        for parent, _, files in os.walk(path):
+            prefix = "".join(f"{part}/" for part in Path(parent).relative_to(root).parts)
+            names += (prefix + name for name in files if os.path.isfile(f"{parent}/{name}"))  # noqa: PTH113
+    return {name: digest_file(root if name == "." else f"{root}/{name}") for name in sorted(names, key=_components)}
 
 
 def digest_listing(files: Mapping[str, str]) -> str:
     """The digest of a directory that holds these files. Paths sort component by component."""
     hasher = blake3()
-    for name in sorted(files, key=lambda name: name.split("/")):
+    for name in sorted(files, key=_components):
         hasher.update(os.fsencode(name) + b"\0" + files[name].encode() + b"\n")
     return hasher.hexdigest()
 

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from urllib.parse import urlsplit
 
 from mindxtrain_assets.core.errors import InputError
 
@@ -25,6 +26,14 @@ def decode(data: bytes, name: str) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}:{line}: not valid UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+
+
+def is_http_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -52,6 +61,12 @@ def one_line(text: str, most: int = 240) -> str:
 
 def figure(value: float | None) -> str:
     return "not measured" if value is None else f"{value:.3f}"
+
+
+def percentiles(values: Iterable[int]) -> dict[str, int]:
+    """By nearest rank. Empty without values."""
+    ordered, shares = sorted(values), {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
+    return {name: ordered[round(share * (len(ordered) - 1))] for name, share in shares.items() if ordered}
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

@@ -1,119 +1,57 @@
-"""One canonical form for a conversation, whatever shape it was written in, and the ids derived from it."""
+"""The one canonical form of a row, and the ids derived from it."""
 
-import json
-import unicodedata
-from collections.abc import Iterable
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
 from mindxtrain_assets.core.hashing import digest_json
-from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.core.text import suggest
 
 Message = dict[str, Any]
+Kind = Literal["chat", "text", "pair", "undesirable"]
 ID_LENGTH = 32
-_ROLES = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "human": "user",
-    "assistant": "assistant",
-    "gpt": "assistant",
-    "tool": "tool",
-}
+TEXT = "text"
+"""The role of plain text, which is a row's only message and passes through no chat template."""
 
 
 class Conversation(TypedDict):
     messages: list[Message]
     tools: NotRequired[list[Any]]
+    rejected: NotRequired[list[Message]]
+    """In a preference pair: the worse ending. `messages` has the chosen one."""
+    label: NotRequired[Literal[False]]
+    """An undesirable KTO example. A desirable one is an ordinary conversation."""
+
+
+C = TypeVar("C", bound=Conversation)
 
 
 class BadRow(ValueError):
     """Why one row is set aside. The text is stored and shown, so it quotes no content."""
 
 
-def _lower(mapping: dict[str, Any]) -> dict[str, Any]:
-    return {key.lower(): value for key, value in mapping.items()}
+def conversation_in(row: Mapping[str, Any]) -> Conversation:
+    """A stored row without its ids and places."""
+    return cast(Conversation, {key: row[key] for key in Conversation.__annotations__ if key in row})
 
 
-def _text(content: Any, where: str) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
-    if not isinstance(content, list):
-        raise BadRow(f"{where}: content is not text; put it in quotes")
-    parts = [_lower(part).get("text") if isinstance(part, dict) else part for part in content]
-    if not all(isinstance(part, str) for part in parts):
-        raise BadRow(f"{where}: a content part is not text; only text can be trained on")
-    return "".join(map(str, parts))
+def is_text(conversation: Conversation) -> bool:
+    return bool(conversation["messages"][0]["role"] == TEXT)
 
 
-def _tool_call(call: Any, where: str) -> dict[str, Any]:
-    function = call.get("function", call) if isinstance(call, dict) else None
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise BadRow(f"{where}: a tool call has no function name")
-    arguments = function.get("arguments") or {}
-    try:
-        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except ValueError:
-        raise BadRow(f"{where}: a tool call's arguments are not JSON") from None
-    named = {"id": call["id"]} if call.get("id") else {}
-    return {**named, "type": "function", "function": {"name": function["name"], "arguments": arguments}}
+def kind_of(conversation: Conversation) -> Kind:
+    if "label" in conversation:
+        return "undesirable"
+    return "pair" if "rejected" in conversation else "text" if is_text(conversation) else "chat"
 
 
-def _message(raw: Any, number: int) -> Message:
-    where = f"message {number}"
-    if not isinstance(raw, dict):
-        raise BadRow(f'{where} is not an object; write {{"role": …, "content": …}}')
-    raw = _lower(raw)
-    written = raw.get("role", raw.get("from"))
-    if not isinstance(written, str):
-        raise BadRow(f"{where} has no role; use system, user, assistant or tool")
-    if (role := _ROLES.get(written.strip().lower())) is None:
-        raise BadRow(f"{where} has the unknown role {redact(written)[:20]!a}.{suggest(written[:20], _ROLES)}")
-    # Composed and decomposed accents are the same text, and must not make two rows or two prompts.
-    content = unicodedata.normalize("NFC", _text(raw.get("content", raw.get("value")), where))
-    message: Message = {"role": role, "content": content}
-    if calls := raw.get("tool_calls"):
-        message["tool_calls"] = [_tool_call(c, where) for c in (calls if isinstance(calls, list) else [calls])]
-    for key in ("name", "tool_call_id", "reasoning_content"):
-        if isinstance(raw.get(key), str) and raw[key]:
-            message[key] = raw[key]
-    if role in ("user", "assistant") and not message["content"].strip() and not calls:
-        raise BadRow(f"{where}: the {role} content is null or empty")
-    return message
-
-
-def _turns(row: dict[str, Any]) -> list[Any]:
-    system = [{"role": "system", "content": row["system"]}] if row.get("system") else []
-    if (turns := row.get("messages", row.get("conversations"))) is not None:
-        if not isinstance(turns, list) or not turns:
-            raise BadRow("messages is not a list of turns, or is empty")
-        return system + turns
-    if "instruction" in row:
-        parts = [_text(row.get(key), key) for key in ("instruction", "input")]
-        question, answer = "\n\n".join(part for part in parts if part), row.get("output")
-    elif "prompt" in row and "completion" in row:
-        question, answer = row["prompt"], row["completion"]
-    else:
-        raise BadRow("no conversation; expected messages, conversations, instruction/output or prompt/completion")
-    return [*system, {"role": "user", "content": question}, {"role": "assistant", "content": answer}]
-
-
-def to_conversation(row: Any) -> Conversation:
-    if not isinstance(row, dict):
-        raise BadRow('not a JSON object; write {"messages": […]}')
-    row = _lower(row)
-    messages = [_message(raw, number) for number, raw in enumerate(_turns(row), 1)]
-    roles = [message["role"] for message in messages]
-    if "assistant" not in roles:
-        raise BadRow("no assistant answer to learn from")
-    if roles[0] == "assistant":
-        raise BadRow("the first answer has no prompt before it")
-    conversation: Conversation = {"messages": messages}
-    if tools := row.get("tools"):
-        if not isinstance(tools, list):
-            raise BadRow("tools is not a list")
-        conversation["tools"] = tools
-    return conversation
+def with_an_answer(row: C) -> C:
+    """To be evaluated or compared, plain text asks for its second half. Any other row stays as it is."""
+    if not is_text(row) or len(row["messages"]) > 1:
+        return row
+    text = row["messages"][0]["content"]
+    middle = len(text) // 2
+    at = space if (space := text.rfind(" ", 0, middle + 1)) > middle // 2 else middle
+    halves = [{"role": TEXT, "content": text[:at]}, {"role": "assistant", "content": text[at:]}]
+    return cast(C, {**row, "messages": halves})
 
 
 def answer_turns(conversation: Conversation) -> list[int]:
@@ -134,11 +72,14 @@ def row_id(conversation: Conversation) -> str:
         raise BadRow("holds half of a surrogate pair, which is not text") from None
     except ValueError:
         raise BadRow("holds NaN or Infinity, which JSON does not allow") from None
+    except TypeError:
+        raise BadRow("a tool or tool call holds a value that JSON cannot, such as a date; save it as text") from None
 
 
 def prompt_id(conversation: Conversation) -> str:
     """The id of the turns before the first answer. Rows with the same one stay on one side of the split."""
-    return digest_json(conversation["messages"][: answer_turns(conversation)[0]])[:ID_LENGTH]
+    first = next(iter(answer_turns(conversation)), None)
+    return digest_json(conversation["messages"][:first])[:ID_LENGTH]
 
 
 def corpus_hash(row_ids: Iterable[str]) -> str:

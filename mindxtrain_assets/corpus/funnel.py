@@ -5,6 +5,9 @@ from typing import Any, Self
 
 from mindxtrain_assets.core.models import Frozen
 
+BAD_ROWS = {"unreadable": "are unreadable", "secret": "hold a secret"}
+"""The fates that count toward data.max_set_aside."""
+
 
 class Funnel(Frozen):
     read: int
@@ -39,3 +42,14 @@ def is_too_many(set_aside: int, total: int, limit: float) -> bool:
 def examples(rows: Sequence[Mapping[str, Any]], most: int = 3) -> str:
     lines = [f"\n  {row['file']}:{row['line']}: {row['reason']}" for row in rows[:most]]
     return "".join(lines) + (f"\n  and {len(rows) - most} more" if len(rows) > most else "")
+
+
+def refusal(bad: Sequence[Mapping[str, Any]], total: int, limit: float) -> str | None:
+    """Why so many bad rows stop a run, if they do."""
+    if not is_too_many(len(bad), total, limit):
+        return None
+    fates = {row["fate"] for row in bad}
+    what = " or ".join(text for fate, text in BAD_ROWS.items() if fate in fates)
+    fix = f"Mend them, or raise data.max_set_aside (now {limit})."
+    fix += " To train on secrets, set data.secrets=keep." * ("secret" in fates)
+    return f"{len(bad)} of {total} rows {what}:{examples(bad)}\n{fix}"

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from mindxtrain_assets.core.files import read_jsonl
-from mindxtrain_assets.corpus.conversation import Conversation
+from mindxtrain_assets.corpus.conversation import Conversation, with_an_answer
+from mindxtrain_assets.corpus.parsed import read_conversations
 
-Side = Literal["train", "holdout", "inherited"]
+Side = Literal["train", "holdout"]
 
 
 class Place(TypedDict):
@@ -27,7 +28,15 @@ class Row(Conversation):
 
 
 def read_side(corpus: Path, side: Side) -> Iterator[Row]:
-    return read_jsonl(corpus / f"{side}.jsonl")
+    """Every held-out row comes with a prompt and an answer."""
+    rows = read_jsonl(corpus / f"{side}.jsonl")
+    return map(with_an_answer, rows) if side == "holdout" else rows
+
+
+def read_inherited(corpus: Path, snapshot: Path) -> Iterator[Row]:
+    rows = {row["row_id"]: row for row in read_jsonl(corpus / "inherited.jsonl")}
+    texts = read_conversations(snapshot) if rows else ()
+    return (rows[row_id] | text for row_id, text in texts if row_id in rows)
 
 
 def draw_prompts(rows: Iterable[Row], most: int | None) -> list[Row]:

@@ -1,70 +1,68 @@
 """The `dream_snapshot` stage: the source files as they were, and every row with its file and line."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import link_or_copy, to_json_line, write_json
-from mindxtrain_assets.corpus.conversation import prompt_id
+from mindxtrain_assets.core.files import link_or_copy, read_jsonl, to_json_line, write_json
+from mindxtrain_assets.corpus.conversation import Conversation
 from mindxtrain_assets.corpus.funnel import examples
-from mindxtrain_assets.corpus.reader import read_rows
+from mindxtrain_assets.corpus.parsed import File, in_parts, is_among, part_path, place_parts
 from mindxtrain_assets.corpus.sources import written_at
 from mindxtrain_assets.lineage.ancestry import read_tombstones
 from mindxtrain_assets.lineage.job import Job, Outcome
 
-FILES, ROWS, CONVERSATIONS = "files.json", "rows.jsonl", "conversations.jsonl"
+FILES, ROWS = "files.json", "rows.jsonl"
+
+
+def _rows(snapshot: Path, parts: list[list[File]]) -> Iterator[tuple[File, dict[str, Any]]]:
+    for number, files in enumerate(parts):
+        times = [written_at(file["file"]) for file in files]
+        places = [
+            {"file": file["file"], "agent": file["agent"], "written_at": when and when.isoformat()}
+            for file, when in zip(files, times, strict=True)
+        ]
+        for line in read_jsonl(part_path(snapshot, number)):
+            source = line.pop("source")
+            yield (
+                files[source],
+                places[source] | {k: v for k, v in line.items() if k not in Conversation.__annotations__},
+            )
 
 
 def run(job: Job) -> Outcome:
     files, blobs = job.given["files"], Path(job.given["blobs"])
-    (job.output / "sources").mkdir(parents=True)
-    purged = set(read_tombstones(job.input("tombstones")).purged)
+    purged, parts = frozenset(read_tombstones(job.input("tombstones")).purged), in_parts(files)
+    parsed = place_parts(parts, blobs, purged, job.output, job.cache)
     withheld: set[str] = set()
-    seen: set[str] = set()
-    unreadable = []
-    count = 0
-    with (
-        (job.output / ROWS).open("w", encoding="utf-8") as rows,
-        (job.output / CONVERSATIONS).open("w", encoding="utf-8") as conversations,
-    ):
-        for file in files:
-            when = written_at(file["file"])
-            for read in read_rows(blobs / file["blake3"]):
-                if read.ends_file:
-                    raise InputError(f"{file['file']}:{read.line}: {read.reason}. Mend the file, or move it away.")
-                count += 1
-                row = {
-                    "file": file["file"],
-                    "line": read.line,
-                    "position": count,
-                    "agent": file["agent"],
-                    "written_at": when and when.isoformat(),
-                    "row_id": read.row_id,
-                    "prompt_id": read.conversation and prompt_id(read.conversation),
-                    "reason": read.reason,
-                }
-                rows.write(to_json_line(row))
-                if read.conversation is None or read.row_id is None:
-                    unreadable.append(row)
-                elif read.row_id in purged:
-                    withheld.add(file["blake3"])
-                elif read.row_id not in seen:
-                    seen.add(read.row_id)
-                    conversations.write(to_json_line({"row_id": read.row_id, **read.conversation}))
-    if not seen:
+    unreadable, count, usable = [], 0, 0
+    with (job.output / ROWS).open("w", encoding="utf-8") as rows:
+        for count, (file, row) in enumerate(_rows(job.output, parts), 1):
+            rows.write(to_json_line(row | {"position": count}))
+            if row["reason"]:
+                unreadable.append(row)
+            elif is_among(row, purged):
+                withheld.add(file["blake3"])
+            else:
+                usable += 1
+    if not usable:
         cause = f"all {count} rows are unreadable:{examples(unreadable)}" if count else "its files are empty."
-        raise InputError(f'{job.recipe.data.path} has no usable row: {cause}\nEach line should be {{"messages": […]}}.')
+        source = job.recipe.data.described
+        raise InputError(f'{source} has no usable row: {cause}\nEach line should be {{"messages": […]}}.')
 
+    (job.output / "sources").mkdir()
     for digest in {file["blake3"] for file in files} - withheld:
         link_or_copy(blobs / digest, job.output / "sources" / digest)
-    synthetic = job.recipe.data.source == "synthetic"
-    listing = {"synthetic": synthetic, "files": files, "withheld": sorted(withheld)}
-    write_json(job.output / FILES, {"schema_version": "1"} | listing)
+    synthetic, origin = job.recipe.data.source == "synthetic", job.given.get("origin")
+    listing = {"synthetic": synthetic, "origin": origin, "files": files, "withheld": sorted(withheld)}
+    write_json(job.output / FILES, {"schema_version": "2"} | listing)
 
     notes = ["The corpus is synthetic. Pass --data PATH to train on real dreams."] if synthetic else []
     if unreadable:
         notes.append(f"{len(unreadable)} of {count} rows are unreadable and set aside:{examples(unreadable)}")
     if withheld:
         notes.append(f"{len(withheld)} source files hold a purged row, so only their other rows are stored.")
-    agents = len({file["agent"] for file in files})
-    summary = {"files": len(files), "rows": count, "unreadable": len(unreadable), "agents": agents}
-    return Outcome(summary | {"synthetic": synthetic}, notes)
+    summary = {"files": len(files), "files_parsed": parsed, "rows": count, "unreadable": len(unreadable)}
+    summary |= {"agents": len({file["agent"] for file in files}), "synthetic": synthetic}
+    return Outcome(summary | ({"pinned_to": origin["pinned_to"]} if origin else {}), notes)

@@ -1,17 +1,23 @@
 """Which files a source holds, and what their names say about agent and date."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path, PurePosixPath
+from itertools import takewhile
+from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.recipe.data import Data
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.corpus.reading.reader import ENDINGS
+from mindxtrain_assets.recipe.data import CID_SCHEME, Data
 
 TRAINING, EVOLUTIONS = "_training.jsonl", "_evolutions.jsonl"
-_STAMP = re.compile(r"\d{8}_\d{6}")
+_STAMP = re.compile(r"(\d{4})(\d\d)(\d\d)_(\d\d)(\d\d)(\d\d)")
+_WILDCARD = re.compile(r"[*?\[]")
+_GIVE = "Give mindX's data/memory folder, or a file, folder or quoted glob of rows."
 
 
 @dataclass(frozen=True)
@@ -24,9 +30,9 @@ class SourceFile:
 
 def written_at(name: str) -> datetime | None:
     """The time in a dream's file name. Modification times do not survive a copy, so they are not used."""
-    if match := _STAMP.match(PurePosixPath(name).name):
+    if match := _STAMP.match(name.rpartition("/")[2]):
         try:
-            return datetime.strptime(match.group(), "%Y%m%d_%H%M%S")
+            return datetime.fromisoformat("{}-{}-{}T{}:{}:{}".format(*match.groups()))
         except ValueError:
             return None
     return None
@@ -51,7 +57,7 @@ def _below(root: Path, *endings: str) -> Iterator[str]:
 
 
 def _dream_files(root: Path, *endings: str) -> Iterator[str]:
-    return _below(root / "ltm" if (root / "ltm").is_dir() else root, *endings)
+    return _below(root / "ltm" if (root / "ltm").is_dir() else root, *endings, *(f"{e}.gz" for e in endings))
 
 
 def source_kind(path: Path) -> str:
@@ -62,48 +68,93 @@ def source_kind(path: Path) -> str:
     return "mindx_dreams" if is_dreams else "local"
 
 
+def _pattern(data: Data) -> Path | None:
+    """`data.path`, where it is a glob and not the name of a file."""
+    path = Path(str(data.path)).expanduser()
+    return path if data.source == "local" and _WILDCARD.search(str(path)) and not path.exists() else None
+
+
+def _candidates(data: Data, root: Path, *endings: str) -> Iterator[str]:
+    if (pattern := _pattern(data)) is None:
+        return _below(root, *endings)
+    matches = [Path(root, name) for name in glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)]  # noqa: PTH207
+    # A pattern with an ending of its own, such as *.log, takes its files whatever they are called.
+    named = ("",) if pattern.suffix and not _WILDCARD.search(pattern.suffix) else endings
+    files = [str(path) for path in matches if not path.is_dir() and path.name.lower().endswith(named)]
+    folders = (path for path in matches if path.is_dir())
+    return iter({*files, *(str(Path(name)) for folder in folders for name in _below(folder, *endings))})
+
+
 def source_paths(data: Data, root: Path) -> Iterator[str]:
     if not root.is_dir():
         return iter([str(root)])
     if data.source == "local":
-        return _below(root, ".jsonl", ".ndjson", ".json")
+        return _candidates(data, root, *ENDINGS)
     return _dream_files(root, TRAINING, *[EVOLUTIONS] * data.include_evolutions)
 
 
 def _readable(text: str) -> str:
-    return os.fsencode(text).decode(errors="backslashreplace")
+    return text if text.isascii() else os.fsencode(text).decode(errors="backslashreplace")
+
+
+def unread_files(data: Data, root: Path) -> list[str]:
+    """A note on the files of a local folder whose endings are not those of rows."""
+    if data.source != "local" or not root.is_dir():
+        return []
+    others = {*_candidates(data, root, "")} - {*source_paths(data, root)}
+    names = sorted(_readable(os.path.relpath(path, root)) for path in others)
+    note = f"{len(names)} files are not JSON, Parquet, CSV or TSV by name, and were not read: {some(names)}"
+    return [note] if names else []
 
 
 def find_files(data: Data, root: Path) -> list[SourceFile]:
-    paths = sorted(map(Path, source_paths(data, root)))
+    paths = sorted(map(Path, source_paths(data, root)), key=lambda path: path.parts)
     if not paths and data.source == "local":
-        raise InputError(f"data.path: {root} holds no *.jsonl, *.ndjson or *.json file. Check the path.")
+        what = "matches" if _pattern(data) else "holds"
+        found = "".join(f" {note}." for note in unread_files(data, root))
+        raise InputError(
+            f"data.path: {data.path} {what} no JSONL, JSON, Parquet, CSV or TSV file.{found} Check the path."
+        )
     if not paths:
         raise InputError(
             f"data.path: {root} holds no ltm/<agent>/*{TRAINING} file. Give mindX's data/memory folder, "
             "or set data.source=local for other files."
         )
     root = root if root.is_dir() else root.parent
+    depth, own = len(root.parts), root.absolute().name
 
-    def agent(path: Path) -> str:
-        if data.source != "local" or written_at(path.name):
-            return path.absolute().parent.name
-        return path.parent.name if path.parent != root else "local"
+    def describe(path: Path) -> SourceFile:
+        parts = path.parts[depth:]
+        is_dream = data.source != "local" or written_at(parts[-1])
+        agent = parts[-2] if len(parts) > 1 else own if is_dream else "local"
+        return SourceFile(path, _readable("/".join(parts)), _readable(agent))
 
-    return [SourceFile(p, _readable(p.relative_to(root).as_posix()), _readable(agent(p))) for p in paths]
+    return list(map(describe, paths))
+
+
+def check_readable(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is not a readable file. Mend the link, or move it out of the data.")
 
 
 def data_overrides(path: str) -> dict[str, str]:
     """The recipe keys that `--data PATH` sets."""
     if not path:
-        raise InputError("--data is empty. Give mindX's data/memory folder or a JSONL file.")
+        raise InputError(f"--data is empty. {_GIVE}")
+    if CID_SCHEME.match(path):
+        return {"data.source": "lighthouse", "data.cid": path}
     return {"data.source": source_kind(Path(path).expanduser()), "data.path": path}
 
 
 def data_root(data: Data) -> Path:
+    """For a glob, the folder before its first wildcard."""
     root = Path(str(data.path)).expanduser()
+    if pattern := _pattern(data):
+        there = next((parent for parent in pattern.parents if parent.is_dir()), Path())
+        rest = pattern.parts[len(there.parts) :]
+        root = Path(there, *takewhile(lambda part: not _WILDCARD.search(part), rest))
     if not root.exists():
-        raise InputError(f"data.path: {root} does not exist. Give mindX's data/memory folder or a JSONL file.")
+        raise InputError(f"data.path: {root} does not exist. {_GIVE}")
     return root
 
 

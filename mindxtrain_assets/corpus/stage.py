@@ -1,31 +1,31 @@
 """The `dream_corpus` stage: joins the text of each row to the split that dbt gave it."""
 
 from collections import Counter, defaultdict
+from contextlib import ExitStack
+from typing import Any, cast
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import read_jsonl, write_json, write_jsonl
+from mindxtrain_assets.core.files import to_json_line, write_json, write_jsonl
 from mindxtrain_assets.corpus.conversation import corpus_hash
-from mindxtrain_assets.corpus.funnel import Funnel, examples, is_too_many
-from mindxtrain_assets.corpus.rows import Side
-from mindxtrain_assets.corpus.snapshot import CONVERSATIONS
+from mindxtrain_assets.corpus.funnel import BAD_ROWS, Funnel, refusal
+from mindxtrain_assets.corpus.parsed import read_conversations
+from mindxtrain_assets.corpus.profile import PROFILE, Profile
+from mindxtrain_assets.corpus.rows import Row
 from mindxtrain_assets.lineage.job import Job, Outcome
 
 INDEX, LEDGER = "index.json", "ledger.jsonl"
-SIDES: dict[Side, tuple[str, ...]] = {
-    "train": ("train",),
-    "holdout": ("holdout", "newest"),
-    "inherited": ("inherited",),
-}
+SIDES = {"train": "train", "holdout": "holdout", "newest": "holdout", "inherited": "inherited"}
 _COUNTED_APART = ("train", "holdout", "newest", "duplicate")
 
 
-def run(job: Job) -> Outcome:
+def _table(job: Job, name: str) -> list[dict[str, Any]]:
     import pyarrow.parquet as pq
 
-    tables = job.input("corpus_tables")
-    ledger = pq.read_table(tables / "row_ledger.parquet").drop_columns("position").to_pylist()
-    rows = {row["row_id"]: row for row in pq.read_table(tables / "corpus_rows.parquet").to_pylist()}
-    fates = Counter(entry["fate"] for entry in ledger)
+    table = pq.read_table(job.input("corpus_tables") / f"{name}.parquet")
+    return list(table.select([column for column in table.column_names if column != "position"]).to_pylist())
+
+
+def _funnel(job: Job, ledger: list[dict[str, Any]], fates: Counter[str]) -> Funnel:
     funnel = Funnel(
         read=len(ledger),
         trained=fates["train"],
@@ -33,12 +33,9 @@ def run(job: Job) -> Outcome:
         duplicate=fates["duplicate"],
         set_aside={cause: count for cause, count in sorted(fates.items()) if cause not in _COUNTED_APART},
     )
-    if is_too_many(fates["unreadable"], funnel.read, job.recipe.data.max_set_aside):
-        bad = [entry for entry in ledger if entry["fate"] == "unreadable"]
-        raise InputError(
-            f"{len(bad)} of {funnel.read} rows are unreadable:{examples(bad)}\n"
-            f"Mend them, or raise data.max_set_aside (now {job.recipe.data.max_set_aside})."
-        )
+    bad = [entry for entry in ledger if entry["fate"] in BAD_ROWS]
+    if reason := refusal(bad, funnel.read, job.recipe.data.max_set_aside):
+        raise InputError(reason)
     if not funnel.trained and fates["inherited"]:
         raise InputError(
             f"The champion has learned every training row: {funnel}. Add dreams, or set incremental.start=base."
@@ -48,19 +45,43 @@ def run(job: Job) -> Outcome:
             f"No row is left to train on: {funnel}. Add rows, or set data.holdout.share=0, "
             "data.eval_split=null and data.holdout.newest_cycle=false."
         )
+    return funnel
 
-    sources = defaultdict(list)
-    for entry in ledger:
-        sources[entry["row_id"]].append({"file": entry["file"], "line": entry["line"]})
-    for identifier, row in rows.items():
-        row.update(first_seen=row["first_seen"] and row["first_seen"].isoformat(), sources=sources[identifier])
+
+def _write_sides(job: Job, rows: dict[str, dict[str, Any]], sources: dict[str, list[tuple[str, int]]]) -> Profile:
+    """Inherited rows go without their text, which would be a copy of most of the corpus in every generation."""
+    profile = Profile()
+    with ExitStack() as stack:
+        files = {
+            side: stack.enter_context((job.output / f"{side}.jsonl").open("w", encoding="utf-8", newline="\n"))
+            for side in set(SIDES.values())
+        }
+        for row_id, text in read_conversations(job.input("dream_snapshot")):
+            if (row := rows.get(row_id)) is None:
+                continue
+            row = row | {
+                "first_seen": row["first_seen"] and row["first_seen"].isoformat(),
+                "sources": [{"file": file, "line": line} for file, line in sources[row_id]],
+            }
+            profile.add(whole := cast(Row, {**row, **text}))
+            if side := SIDES.get(row["split"]):
+                files[side].write(to_json_line(row if side == "inherited" else whole))
+    return profile
+
+
+def run(job: Job) -> Outcome:
+    ledger = _table(job, "row_ledger")
+    fates = Counter(entry["fate"] for entry in ledger)
+    funnel = _funnel(job, ledger, fates)
     job.output.mkdir()
     write_jsonl(job.output / LEDGER, ledger)
-    for side, splits in SIDES.items():
-        texts = read_jsonl(job.input("dream_snapshot") / CONVERSATIONS)
-        joined = (rows[text["row_id"]] | text for text in texts if text["row_id"] in rows)
-        write_jsonl(job.output / f"{side}.jsonl", (row for row in joined if row["split"] in splits))
+    sources = defaultdict(list)
+    for entry in ledger:
+        sources[entry["row_id"]].append((entry["file"], entry["line"]))
+    del ledger
 
+    rows = {row["row_id"]: row for row in _table(job, "corpus_rows")}
+    write_json(job.output / PROFILE, _write_sides(job, rows, sources).result(funnel))
     prompts = Counter(split for split, _ in {(row["split"], row["prompt_id"]) for row in rows.values()})
     agents = Counter(row["agent"] for row in rows.values() if row["split"] == "train")
     summary = {
@@ -70,6 +91,6 @@ def run(job: Job) -> Outcome:
         "splits": {split: {"rows": fates[split], "prompts": prompts[split]} for split in sorted(prompts)},
         "trained_by_agent": dict(sorted(agents.items())),
     }
-    write_json(job.output / INDEX, {"schema_version": "1"} | summary)
+    write_json(job.output / INDEX, {"schema_version": "2"} | summary)
     notes = [] if funnel.held_out else ["No prompt is held out, so the model's quality will not be measured."]
     return Outcome(summary, notes)

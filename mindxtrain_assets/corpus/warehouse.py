@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
 
+from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.corpus.snapshot import ROWS
 from mindxtrain_assets.lineage.ancestry import read_parent, read_tombstones
 from mindxtrain_assets.recipe.schema import Recipe
@@ -16,6 +17,7 @@ _ROW_SCHEMA = pa.schema(
     [("file", pa.string()), ("line", pa.int64()), ("position", pa.int64())]
     + [(name, pa.string()) for name in ("agent", "written_at", "row_id", "prompt_id", "reason")]
 )
+_EXCLUDED_SCHEMA = pa.schema([(name, pa.string()) for name in ("row_id", "cause", "reason")])
 
 
 def connect(database: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
@@ -34,6 +36,7 @@ def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
         "hold_newest_cycle": int(data.holdout.newest_cycle),
         "cycle_gap_minutes": data.holdout.cycle_gap_minutes,
         "max_samples": data.max_samples or 0,
+        "max_rows_per_agent": data.max_rows_per_agent or 0,
         "seed": recipe.meta.seed,
         "replay_ratio": recipe.incremental.replay_ratio,
         "max_replay_rows": recipe.incremental.max_replay_rows,
@@ -42,10 +45,11 @@ def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
 
 def load_sources(path_of: Callable[[str], Path], database: Path) -> None:
     """Fills dbt's source tables from the assets that `path_of` locates."""
-    options = pyarrow.json.ParseOptions(explicit_schema=_ROW_SCHEMA)
+    options = pyarrow.json.ParseOptions(explicit_schema=_ROW_SCHEMA, unexpected_field_behavior="ignore")
     learned = read_parent(path_of("parent")).learned
     tables = {
         "snapshot_rows": pyarrow.json.read_json(path_of("dream_snapshot") / ROWS, parse_options=options),
+        "excluded_rows": pa.Table.from_pylist(read_json(path_of("curation"))["excluded"], _EXCLUDED_SCHEMA),
         "learned_ids": pa.table({"id": pa.array(sorted({*learned.row_ids, *learned.prompt_ids}), pa.string())}),
         "tombstoned_rows": pa.table({"row_id": pa.array(read_tombstones(path_of("tombstones")).row_ids, pa.string())}),
     }

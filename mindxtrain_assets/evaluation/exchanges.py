@@ -3,7 +3,14 @@
 import json
 
 from mindxtrain_assets.core.hashing import digest_json
-from mindxtrain_assets.corpus.conversation import ID_LENGTH, Conversation, Message, answer_turns, before_turn
+from mindxtrain_assets.corpus.conversation import (
+    ID_LENGTH,
+    Conversation,
+    Message,
+    answer_turns,
+    before_turn,
+    with_an_answer,
+)
 from mindxtrain_assets.evaluation.metrics import without_reasoning
 
 
@@ -22,4 +29,5 @@ def answer_text(message: Message) -> str:
 
 def exchanges(row: Conversation) -> list[tuple[list[Message], str]]:
     """Each answer of a row, with the messages before it."""
+    row = with_an_answer(row)
     return [(row["messages"][:turn], answer_text(row["messages"][turn])) for turn in answer_turns(row)]

@@ -8,7 +8,7 @@ from typing import Any
 from mindxtrain_assets.autotune.choices import open_choices
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.machine import this_machine
-from mindxtrain_assets.corpus.reader import read_rows
+from mindxtrain_assets.corpus.reading.reader import read_rows
 from mindxtrain_assets.engine.architectures import traits_of
 from mindxtrain_assets.engine.loading import load_config, load_model, load_trained
 from mindxtrain_assets.engine.runner import Runner, answer_tokens, make_runner

@@ -9,7 +9,7 @@ from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import library_versions
 from mindxtrain_assets.corpus.funnel import examples
-from mindxtrain_assets.corpus.rows import draw_prompts, read_side
+from mindxtrain_assets.corpus.rows import draw_prompts, read_inherited, read_side
 from mindxtrain_assets.engine.loading import load_model, load_trained
 from mindxtrain_assets.engine.plan import read_execution
 from mindxtrain_assets.engine.runner import make_runner
@@ -86,7 +86,7 @@ class Exam:
         trained = set(read_json(self.job.input("packed_shards") / shards.INDEX)["row_ids"])
         corpus = self.job.input("dream_corpus")
         own = (row for row in read_side(corpus, "train") if row["row_id"] in trained)
-        rows = chain(own, read_side(corpus, "inherited"))
+        rows = chain(own, read_inherited(corpus, self.job.input("dream_snapshot")))
         answers = nearest_answers(rows, self.questions) if self.questions else []
         return {"replies": [Reply(text=answer) for answer in answers], "harness": {}}
 

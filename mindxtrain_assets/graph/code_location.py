@@ -6,6 +6,7 @@ from dagster import AssetSelection, Definitions, colored_console_logger, define_
 
 from mindxtrain_assets.graph.ancestry_assets import parent, tombstones
 from mindxtrain_assets.graph.corpus_assets import corpus_models, dream_corpus
+from mindxtrain_assets.graph.curation_asset import curation
 from mindxtrain_assets.graph.gate_asset import gate
 from mindxtrain_assets.graph.logger import progress
 from mindxtrain_assets.graph.manifest_asset import manifest
@@ -13,7 +14,7 @@ from mindxtrain_assets.graph.model_assets import model_assets
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, release, rollback_job, status_job
 from mindxtrain_assets.graph.sensor import dreams_sensor
 from mindxtrain_assets.graph.source_assets import base_model, dream_snapshot, recipe
-from mindxtrain_assets.resources.dbt import corpus_dbt
+from mindxtrain_assets.resources.dbt import CorpusDbt
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.store import StoreResource
@@ -40,13 +41,13 @@ verdict, add the config `ops: {release: {config: {force: true, reason: why}}}`.
 
 
 def build_definitions(home: Path) -> Definitions:
-    dbt = corpus_dbt()
+    dbt = CorpusDbt()
     models = corpus_models(dbt.parsed(home / "cache"))
     inputs = [recipe, base_model, tombstones, parent, dream_snapshot]
     generation = define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)
     promote = define_asset_job(PROMOTE_JOB, [gate, release], description=_HOW_TO_PROMOTE)
     return Definitions(
-        assets=[*inputs, models, dream_corpus, *model_assets, manifest, gate, release],
+        assets=[*inputs, curation, models, dream_corpus, *model_assets, manifest, gate, release],
         jobs=[generation, promote, rollback_job, status_job],
         sensors=[dreams_sensor(home, JOB, Target.from_environment())],
         resources={

@@ -17,7 +17,7 @@ from dagster_dbt import DagsterDbtTranslator, dbt_assets
 
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
-from mindxtrain_assets.resources.dbt import CorpusDbt, project_digest
+from mindxtrain_assets.resources.dbt import DBT_PROJECT, CorpusDbt, project_digest
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.store import StoreResource
 
@@ -38,7 +38,10 @@ def corpus_models(manifest: dict[str, Any]) -> AssetsDefinition:
     ) -> Iterator[MaterializeResult | AssetCheckResult]:
         # The models are built together and stored as one artifact, so a reused one reports as a new one does.
         with step(context, store, "corpus_tables") as current:
-            made = current.materialize(current.run.recipe(), dbt.build, outside={"the dbt project": project_digest()})
+            if current.run.is_sealed:
+                made = current.as_recorded()
+            else:
+                made = current.materialize(current.run.recipe(), dbt.build, outside={DBT_PROJECT: project_digest()})
         summary = made.record.summary
         graph = context.job_def.asset_layer.asset_graph
         for key in (key for key in graph.toposorted_asset_keys if key in context.selected_asset_keys):

@@ -15,8 +15,7 @@ from dagster import (
 from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.gate.verdict import CHECKS, VERSION, Verdict
-from mindxtrain_assets.graph.markdown import table
-from mindxtrain_assets.graph.metadata import Metadata
+from mindxtrain_assets.graph.markdown import Metadata, table
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import Step, step
 from mindxtrain_assets.lineage.record import Cause

@@ -14,8 +14,7 @@ from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.files import to_json
 from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.graph.markdown import table
-from mindxtrain_assets.graph.metadata import Metadata
+from mindxtrain_assets.graph.markdown import Metadata, table
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES

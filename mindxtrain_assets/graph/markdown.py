@@ -3,12 +3,15 @@
 import base64
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from dagster import MetadataValue
 
 from mindxtrain_assets.core.chart import line_svg
 from mindxtrain_assets.core.secrets import redact
 
+Metadata = dict[str, Any]
+SHOWN_ROWS = 50
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 _INSIDE_AN_ADDRESS = re.compile(r"(?=://)|(?<=www)(?=\.)|(?<=@)", re.IGNORECASE)
 

@@ -3,47 +3,19 @@
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from dagster import MetadataValue
 
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.text import figure
-from mindxtrain_assets.corpus.funnel import Funnel
-from mindxtrain_assets.corpus.rows import read_side
-from mindxtrain_assets.corpus.stage import LEDGER
 from mindxtrain_assets.engine.plan import read_plan
 from mindxtrain_assets.evaluation import report
-from mindxtrain_assets.graph.markdown import code, line_chart, table
+from mindxtrain_assets.graph import row_metadata
+from mindxtrain_assets.graph.markdown import SHOWN_ROWS, Metadata, code, line_chart, table
 from mindxtrain_assets.mei.formula import WEIGHTS
 from mindxtrain_assets.mei.profiles import RECORD
-from mindxtrain_assets.packing import shards
 from mindxtrain_assets.resources.run_folder import RunFolder
 from mindxtrain_assets.resources.store import Materialized
-
-Metadata = dict[str, Any]
-SHOWN_ROWS = 50
-
-
-def _funnel(summary: Metadata) -> Metadata:
-    funnel = Funnel(**summary["funnel"])
-    counts = {
-        "read": funnel.read,
-        "trained": funnel.trained,
-        "held out": funnel.held_out,
-        "duplicate": funnel.duplicate,
-    }
-    counts |= {f"set aside: {cause}": count for cause, count in funnel.set_aside.items()}
-    return {
-        "rows": str(funnel),
-        "row funnel": table(["rows", "count"], counts.items()),
-        "dagster/partition_row_count": funnel.trained,
-    }
-
-
-def _set_aside(rows: list[Metadata]) -> Metadata:
-    cells = [(row["file"], row["line"], row["reason"]) for row in rows[:SHOWN_ROWS]]
-    return {"set aside": table(["file", "line", "reason"], cells)} if rows else {}
 
 
 def _recipe(path: Path, summary: Metadata) -> Metadata:
@@ -52,29 +24,6 @@ def _recipe(path: Path, summary: Metadata) -> Metadata:
 
 def _base_model(path: Path, summary: Metadata) -> Metadata:
     return {"model files": table(["file", "BLAKE3"], read_json(path)["files"].items())}
-
-
-def _corpus(path: Path, summary: Metadata) -> Metadata:
-    samples = [
-        code("\n\n".join([f"row {row['row_id']}", *(f"[{m['role']}]\n{m['content']}" for m in row["messages"])]))
-        for row in islice(read_side(path, "train"), 3)
-    ]
-    splits = [(split, counts["rows"], counts["prompts"]) for split, counts in summary["splits"].items()]
-    unreadable = (row for row in read_jsonl(path / LEDGER) if row["fate"] == "unreadable")
-    return (
-        _funnel(summary)
-        | _set_aside(list(islice(unreadable, SHOWN_ROWS)))
-        | {
-            "splits": table(["split", "rows", "prompts"], splits),
-            "trained by agent": table(["agent", "rows"], islice(summary["trained_by_agent"].items(), 200)),
-            "sample rows": MetadataValue.md("\n\n".join(samples)),
-        }
-    )
-
-
-def _shards(path: Path, summary: Metadata) -> Metadata:
-    saving = {"tokens per tree token": round(summary["tokens"] / summary["tree_tokens"], 2)}
-    return _funnel(summary) | _set_aside(read_json(path / shards.INDEX)["set_aside"]) | saving
 
 
 def _plan(path: Path, summary: Metadata) -> Metadata:
@@ -133,8 +82,9 @@ def _mei(path: Path, summary: Metadata) -> Metadata:
 _DETAILS: dict[str, Callable[[Path, Metadata], Metadata]] = {
     "recipe": _recipe,
     "base_model": _base_model,
-    "dream_corpus": _corpus,
-    "packed_shards": _shards,
+    "curation": row_metadata.curation,
+    "dream_corpus": row_metadata.corpus,
+    "packed_shards": row_metadata.packed_shards,
     "autotune_plan": _plan,
     "checkpoint": _checkpoint,
     "eval_report": _evaluation,

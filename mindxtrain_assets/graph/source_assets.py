@@ -1,22 +1,25 @@
 """Where a generation starts: its recipe, its base model and its source files."""
 
-from pathlib import Path
+from contextlib import suppress
+from typing import Any
 
 from dagster import AssetExecutionContext, Config, MaterializeResult, asset
 from pydantic import Field
 
-from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_bytes, digest_json
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files
-from mindxtrain_assets.corpus.synthetic import write_sample_corpus
+from mindxtrain_assets.corpus.snapshot import FILES
+from mindxtrain_assets.corpus.sources import data_overrides
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.preflight import check_model, check_recipe
-from mindxtrain_assets.graph.step import step
+from mindxtrain_assets.graph.step import Step, step
 from mindxtrain_assets.lineage.ancestry import read_tombstones
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.recipe.data import Data
 from mindxtrain_assets.recipe.load import (
     built_in_names,
     load_recipe,
@@ -25,6 +28,7 @@ from mindxtrain_assets.recipe.load import (
     revise,
 )
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys
+from mindxtrain_assets.resources.data_sources import asked_for, gather
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.run_folder import RunFolder
@@ -38,7 +42,7 @@ class RecipeChoice(Config):
         description=f"A recipe file, or one of: {', '.join(built_in_names())}. "
         "Empty keeps the generation's recipe, or gives a new generation the default one.",
     )
-    data: str = Field(default="", description="mindX's data/memory folder, or JSONL files. Empty keeps the recipe's.")
+    data: str = Field(default="", description="mindX's data/memory, files, or cid://CID. Empty keeps the recipe's.")
     overrides: list[str] = Field(default=[], description="Changes to the recipe, each as dotted.key=value.")
     recipe_yaml: str = Field(default="", description="A whole recipe as text, in place of `recipe`.")
 
@@ -65,6 +69,8 @@ def recipe(
         if run.is_sealed and (keys := differing_keys(chosen.flat(), run.recipe().flat())):
             raise run.refusal(some(keys))
         check_recipe(chosen, current)
+        if run.is_sealed:
+            return current.result(current.as_recorded())
         outside = {"the recipe": digest_bytes(chosen.snapshot().encode())}
         return current.result(current.materialize(chosen, executor.run, outside=outside))
 
@@ -88,6 +94,25 @@ def base_model(
         return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
 
 
+def _store_sources(current: Step, data: Data) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+    """What this generation has downloaded is not downloaded again."""
+    run = current.run
+    earlier: dict[str, Any] = {}
+    with suppress(MindxtrainError):
+        earlier = read_json(run.checked("dream_snapshot", f"snapshot/{FILES}")) if data.is_remote else {}
+    origin = earlier.get("origin")
+    is_pinned = origin and origin["pinned_to"] and origin["asked"] == asked_for(data)
+    if is_pinned and all(current.store.holds(file["blake3"]) for file in earlier["files"]):
+        return earlier["files"], origin
+    if data.is_remote:
+        current.log(f"downloading {data.described}")
+    with run.workspace() as work:
+        gathered = gather(data, work, origin)
+        for note in gathered.notes:
+            current.warn(note)
+        return current.store.ingest(gathered.files, work), gathered.origin
+
+
 @asset(partitions_def=generations, deps=["tombstones"], group_name="inputs", kinds={"json"})
 def dream_snapshot(
     context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource
@@ -98,11 +123,11 @@ def dream_snapshot(
         purged = Standing(run.home).read().purged
         if not run.is_sealed and purged - set(read_tombstones(run.checked("tombstones", "tombstones.json")).purged):
             raise InputError(f"A row was purged after {run.name} began. Materialize tombstones again.")
-        with run.workspace() as work:
-            root: Path = write_sample_corpus(work) if chosen.data.source == "synthetic" else data_root(chosen.data)
-            files = store.ingest(find_files(chosen.data, root), work)
-        outside = {"the source files": digest_json(files)}
-        given = {"files": files, "blobs": str(store.blobs)}
+        if run.is_sealed and chosen.data.is_remote:
+            return current.result(current.as_recorded())
+        files, origin = _store_sources(current, chosen.data)
+        outside = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
+        given = {"files": files, "blobs": str(store.blobs), "origin": origin}
         try:
             return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
         finally:

@@ -28,6 +28,9 @@ class Step:
     def log(self, message: str) -> None:
         self.context.log.info(f"{self.asset}: {redact(message)}")
 
+    def warn(self, note: str) -> None:
+        self.context.log.warning(f"{self.asset}: {redact(note)}")
+
     def will_make(self, asset: str) -> bool:
         """Whether this run goes as far as `asset`, and may have to build it."""
         selected = {key.to_user_string() for key in self.context.job_def.asset_layer.executable_asset_keys}
@@ -36,7 +39,7 @@ class Step:
     def materialize(self, recipe: Recipe, build: Callable[[Job], Outcome], **sources: Any) -> Materialized:
         made = self.store.materialize(self.run, self.asset, recipe, build, self.log, **sources)
         for note in made.record.notes:
-            self.context.log.warning(f"{self.asset}: {redact(note)}")
+            self.warn(note)
         self.log("reused" if made.reused else f"done in {duration(made.record.seconds)}")
         return made
 

@@ -1,6 +1,5 @@
 """The record that every artifact leaves in `lineage/<asset>.json`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +7,8 @@ from mindxtrain_assets.core.files import to_json
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import Machine
 from mindxtrain_assets.core.models import Frozen, read_model
-from mindxtrain_assets.lineage.stages import RECORDS
+from mindxtrain_assets.lineage.stages import RECORDS, STAGES
+from mindxtrain_assets.recipe.schema import Recipe
 
 
 class Cause(Frozen):
@@ -25,14 +25,14 @@ class Cause(Frozen):
     def key(self) -> str:
         return digest_json(self.model_dump(mode="json"))
 
-    def differences(self, other: "Cause") -> list[str]:
-        names = [] if self.stage_version == other.stage_version else ["the stage's version"]
-        pairs: list[tuple[Mapping[str, Any], Mapping[str, Any]]] = [
-            (self.settings, other.settings),
-            (self.inputs, other.inputs),
-            (self.outside, other.outside),
-        ]
-        return names + [key for a, b in pairs for key in sorted({*a, *b}) if a.get(key) != b.get(key)]
+    @property
+    def is_of_this_release(self) -> bool:
+        return self.stage_version == STAGES[self.asset].version
+
+    def follows(self, recipe: Recipe) -> bool:
+        """An earlier version of a stage is held only to the keys that it knew."""
+        now = STAGES[self.asset].settings(recipe)
+        return now == self.settings if self.is_of_this_release else now | self.settings == now
 
 
 class Record(Frozen):

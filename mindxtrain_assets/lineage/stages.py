@@ -26,6 +26,8 @@ class Stage:
     reads: tuple[str, ...] = ()
     """The recipe keys and sections that can change its files."""
     version: int = 1
+    is_in_every_receipt: bool = True
+    """False for a stage that the generations of an earlier release lack."""
 
     def settings(self, recipe: Recipe) -> dict[str, Any]:
         return {key: value for key, value in recipe.flat().items() if is_under(key, *self.reads)}
@@ -53,19 +55,29 @@ STAGES = {stage.name: stage for stage in (
         "dream_snapshot", ("snapshot",), "corpus.snapshot:run",
         inputs=("tombstones",),
         reads=("data.source", "data.include_evolutions"),
+        version=2,
+    ),
+    # The eval tasks reach it from outside, so that `eval` with other tasks does not make a checkpoint stale.
+    Stage(
+        "curation", ("curation.json",), "curation.stage:run",
+        inputs=("dream_snapshot", "tombstones"),
+        reads=("data.dedupe", "data.secrets", "data.eval_overlap", "train.method.kind"),
+        is_in_every_receipt=False,
     ),
     Stage(
         "corpus_tables", ("tables",),
-        inputs=("dream_snapshot", "tombstones", "parent"),
+        inputs=("dream_snapshot", "curation", "tombstones", "parent"),
         reads=(
             "data.holdout", "data.eval_split", "data.max_samples", "meta.seed", "incremental.replay_ratio",
-            "incremental.max_replay_rows",
+            "incremental.max_replay_rows", "data.max_rows_per_agent",
         ),
+        version=2,
     ),
     Stage(
         "dream_corpus", ("corpus",), "corpus.stage:run",
         inputs=("dream_snapshot", "corpus_tables"),
         reads=("data.max_set_aside",),
+        version=2,
     ),
     Stage(
         "packed_shards", ("shards", "dataset_manifest.json"), "packing.stage:run",
@@ -97,7 +109,10 @@ STAGES = {stage.name: stage for stage in (
     ),
     Stage(
         "eval_report", ("eval",), "evaluation.stage:run",
-        inputs=("checkpoint", "quantized_model", "base_model", "dream_corpus", "packed_shards", "autotune_plan"),
+        inputs=(
+            "checkpoint", "quantized_model", "base_model", "dream_snapshot", "dream_corpus", "packed_shards",
+            "autotune_plan",
+        ),
         reads=("eval.harness", "eval.holdout", "data.seq_len", "meta.seed"),
     ),
     Stage(

@@ -6,6 +6,7 @@ render a turn differently once a later one exists. Prefix trees merge whatever t
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from typing import Any
 from jinja2 import TemplateError
 
 from mindxtrain_assets.core.errors import InputError, first_line
-from mindxtrain_assets.corpus.conversation import Conversation, Message, answer_turns, before_turn
-from mindxtrain_assets.packing.tree import Sequence, common_length
+from mindxtrain_assets.core.prefixes import common_length
+from mindxtrain_assets.corpus.conversation import Conversation, Message, answer_turns, before_turn, is_text
+from mindxtrain_assets.packing.tree import Sequence
 
 CHATML = (
     "{% for message in messages %}"
@@ -22,6 +24,8 @@ CHATML = (
     "{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
+# Each answer costs as much as all before it, so a row with more is first tried by its last.
+MANY_ANSWERS = 16
 
 
 class Unencodable(ValueError):
@@ -60,12 +64,31 @@ class ChatEncoder:
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
 
-    def encode(self, row_id: str, conversation: Conversation) -> list[Sequence]:
-        """One sequence for each answer."""
+    def encode(self, row_id: str, conversation: Conversation, limit: int = sys.maxsize) -> list[Sequence]:
+        """One sequence for each answer. Plain text is one sequence, or as many as keep within `limit` tokens."""
         as_text = json.dumps([conversation["messages"], conversation.get("tools")], ensure_ascii=False)
         if control := self._control_text.search(as_text):
             raise Unencodable(f"its text holds the model's control token {control.group()}")
-        return [self._encode_turn(row_id, conversation, turn) for turn in answer_turns(conversation)]
+        if is_text(conversation):
+            return self._encode_text(row_id, [message["content"] for message in conversation["messages"]], limit)
+        turns = answer_turns(conversation)
+        if (
+            len(turns) > MANY_ANSWERS
+            and len((last := self._encode_turn(row_id, conversation, turns[-1])).tokens) > limit
+        ):
+            return [last]
+        return [self._encode_turn(row_id, conversation, turn) for turn in turns]
+
+    def _encode_text(self, row_id: str, texts: list[str], limit: int) -> list[Sequence]:
+        end = self.end_token if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id
+        start = self.tokenizer("")["input_ids"][:1] or [end]
+        if len(texts) > 1:
+            asked, answer = start + self._tokens(texts[0]), [*self._tokens(texts[1]), end]
+            # Only evaluation gives text a prompt. It looks at one window, around the middle.
+            asked = asked[-max(limit // 2, limit - len(answer)) :]
+            return [Sequence(row_id, tuple(asked + answer)[:limit], len(asked))]
+        tokens = (*start, *self._tokens(texts[0]), end)
+        return [Sequence(row_id, tokens[at : at + limit], 1) for at in range(0, len(tokens) - 1, limit - 1)]
 
     def _render(self, conversation: Conversation, for_answer: bool) -> str:
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import to_json_line
+from mindxtrain_assets.packing.forest import Forest
 from mindxtrain_assets.packing.tree import Sequence, Tree
 
 TREES_PER_SHARD = 1024
@@ -39,12 +40,12 @@ def _from_member(member: dict[str, Any]) -> Iterator[Sequence]:
         yield Sequence(entry["row_id"], (*inputs, entry["last_token"]), entry["answer_start"])
 
 
-def write_shards(trees: list[Tree], folder: Path, at_least: int) -> list[Path]:
-    count = min(len(trees), max(at_least, math.ceil(len(trees) / TREES_PER_SHARD)))
+def write_shards(forest: Forest, pieces: list[slice], folder: Path, at_least: int) -> list[Path]:
+    count = min(len(pieces), max(at_least, math.ceil(len(pieces) / TREES_PER_SHARD)))
     paths = [folder / f"shard-{number:05}.tar" for number in range(count)]
     for number, path in enumerate(paths):
         with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
-            for index, tree in enumerate(trees[number::count]):
+            for index, tree in enumerate(map(forest.tree, pieces[number::count])):
                 data = to_json_line(_to_member(tree)).encode()
                 member = tarfile.TarInfo(f"sample-{number:05}-{index:06}.json")
                 member.size = len(data)

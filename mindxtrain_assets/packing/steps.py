@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, pairwise
 
-from mindxtrain_assets.packing.tree import Sequence, common_length, in_tree_order
+from mindxtrain_assets.core.prefixes import common_length
+from mindxtrain_assets.packing.tree import Sequence, in_tree_order
 
 Row = list[Sequence]
 # Rows that share less than this part of their tokens, such as a system prompt, are shuffled apart.

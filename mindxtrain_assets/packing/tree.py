@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from mindxtrain_assets.core.prefixes import common_length
+
 
 @dataclass(frozen=True)
 class Sequence:
@@ -46,11 +48,6 @@ class Tree:
         self.sequences.append(sequence)
 
 
-def common_length(one: tuple[int, ...] | str, other: tuple[int, ...] | str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
 def in_tree_order(sequences: Iterable[Sequence]) -> list[Sequence]:
     return sorted(sequences, key=lambda sequence: (sequence.tokens[:-1], sequence.tokens[-1], sequence.row_id))
 
@@ -62,17 +59,15 @@ def build_tree(sequences: Iterable[Sequence]) -> Tree:
     return tree
 
 
-def pack(sequences: Iterable[Sequence], max_tokens: int) -> Iterator[Tree]:
-    """Trees of at most `max_tokens`, cut where the fewest tokens are computed twice.
+def cut(inputs: list[int], shared: list[int], max_tokens: int) -> list[slice]:
+    """Where to cut sequences in tree order, given each one's input tokens and those it shares with the one before.
 
-    A sequence longer than the limit gets a tree of its own.
+    A piece has at most `max_tokens`, unless it is one sequence, and the fewest tokens are computed twice.
     """
-    whole = build_tree(sequences)
-    ordered, shared = whole.sequences, whole.shared
-    added = [len(path) - laid for path, laid in zip(whole.paths, shared, strict=True)]
-    # cost[end]: tokens repeated by the best cutting of ordered[:end]; each cut also costs one.
-    cost, cut = [0], [0]
-    for end in range(1, len(ordered) + 1):
+    added = [length - laid for length, laid in zip(inputs, shared, strict=True)]
+    # cost[end]: tokens repeated by the best cutting of the first `end` sequences; each cut also costs one.
+    cost, starts = [0], [0]
+    for end in range(1, len(inputs) + 1):
         options: list[tuple[int, int]] = []
         size = 0
         for start in reversed(range(end)):
@@ -82,8 +77,13 @@ def pack(sequences: Iterable[Sequence], max_tokens: int) -> Iterator[Tree]:
             options.append((cost[start] + shared[start] + 1, start))
         best, start = min(options)
         cost.append(best)
-        cut.append(start)
-    bounds = [len(ordered)]
-    while bounds[0]:
-        bounds.insert(0, cut[bounds[0]])
-    return (build_tree(ordered[start:end]) for start, end in pairwise(bounds))
+        starts.append(start)
+    bounds = [len(inputs)]
+    while bounds[-1]:
+        bounds.append(starts[bounds[-1]])
+    return [slice(start, end) for start, end in pairwise(reversed(bounds))]
+
+
+def pack(sequences: Iterable[Sequence], max_tokens: int) -> Iterator[Tree]:
+    whole = build_tree(sequences)
+    return (build_tree(whole.sequences[piece]) for piece in cut([*map(len, whole.paths)], whole.shared, max_tokens))

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,17 @@ from filelock import Timeout
 from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.hashing import walk_files
 from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.corpus.parsed import PARSED, WHOLE
 from mindxtrain_assets.promotion.parentage import origin_of
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.receipt.signature import Amendment
-from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+from mindxtrain_assets.resources.run_folder import RunFolder, generations_in, unused_shared_files
 from mindxtrain_assets.signing.ledger import Ledger
 
 _WEIGHTS = ("checkpoint/*.safetensors", "checkpoint/tokenizer.json")
-_DERIVED = (
-    "quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar", "snapshot/conversations.jsonl",
-    "corpus/inherited.jsonl",
-)  # fmt: skip
+_DERIVED = ("quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar")
+# Second copies of the rows' text, which only a generation with a snapshot of version 1 has.
+_COPIES = (f"snapshot/{WHOLE}", "corpus/inherited.jsonl")
 
 
 def _protected(standing: Standing, runs: list[RunFolder], keep: int) -> tuple[dict[str, str], set[str]]:
@@ -38,7 +37,8 @@ def _protected(standing: Standing, runs: list[RunFolder], keep: int) -> tuple[di
 
 
 def _bulky(run: RunFolder, patterns: tuple[str, ...]) -> list[Path]:
-    return sorted(p for p in walk_files(run.path) if any(fnmatch(str(p.relative_to(run.path)), x) for x in patterns))
+    patterns += () if (run.of("dream_snapshot") / PARSED).exists() else _COPIES
+    return sorted(path for pattern in patterns for path in run.path.glob(pattern))
 
 
 def _leftovers(run: RunFolder) -> Iterator[Path]:
@@ -86,7 +86,7 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
                     shutil.rmtree(folder)
                 if files:
                     _free(run, files)
-        unlinked = [path for path in home.glob("sources/*") if is_idle and path.stat().st_nlink == 1]
+        unlinked = unused_shared_files(home) if is_idle else []
         total = sum(freed.values()) + _own_size(unlinked)
         if not dry_run:
             for path in unlinked:

@@ -85,7 +85,8 @@ def verify_files(
     if any(name.startswith("shards/") for names in differences.values() for name in names):
         findings.checks["dataset"] = False
     findings.broken += _chain_breaks(records)
-    findings.broken += [f"{name}: is not in the manifest" for name in STAGES if name not in records]
+    required = (name for name, stage in STAGES.items() if stage.is_in_every_receipt)
+    findings.broken += [f"{name}: is not in the manifest" for name in required if name not in records]
     if not findings.problems():
         try:
             findings.broken += _field_breaks(run, manifest, records)

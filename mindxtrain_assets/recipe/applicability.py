@@ -10,10 +10,10 @@ _DEFAULTS = Recipe.model_validate(
 
 def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
     data, quantize = recipe.data, recipe.quantize
+    may_hold_cid = data.source == "lighthouse" and not data.cid
     idle = {
         ("hardware.name", "hardware.gfx_arch", "hardware.expected_hbm_gb"): "the hardware is detected",
         ("autotune.plan_path",): "the plan is stored with the generation; autotune.use_plan names one to obey",
-        ("data.dedupe",): "only exact duplicates are removed",
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
         ("train.fsdp",): "training runs on one device",
         ("train.cpu_throttle.omp_proc_bind",): "threads are never pinned",
@@ -21,10 +21,17 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
         ("receipt",): "the receipt is always the whole manifest.json of the generation",
     }
     for applies, keys, reason in (
-        (data.source == "hf", ("data.hf_id", "data.split", "data.streaming"), "the source is not hf"),
-        (data.source in ("local", "mindx_dreams"), ("data.path",), f"the source is {data.source}"),
         (
-            data.source in ("mindx_dreams", "synthetic"),
+            data.source == "hf",
+            ("data.hf_config", "data.revision", "data.split", "data.streaming"),
+            "the source is not hf",
+        ),
+        (data.source == "hf" or (may_hold_cid and not data.path), ("data.hf_id",), f"the source is {data.source}"),
+        (data.source in ("local", "mindx_dreams") or may_hold_cid, ("data.path",), f"the source is {data.source}"),
+        (data.source == "lighthouse", ("data.cid", "data.gateway"), "the source is not lighthouse"),
+        (bool(recipe.eval.harness.tasks), ("data.eval_overlap",), "eval.harness.tasks is empty"),
+        (
+            data.source in ("mindx_dreams", "synthetic", "lighthouse"),
             ("data.include_evolutions",),
             "the source is not dreams",
         ),
@@ -83,7 +90,6 @@ def refuse_unsupported(recipe: Recipe) -> None:
     """Values that the schema allows and that this release cannot carry out."""
     train = recipe.train
     for unsupported, key, value, fix in (
-        (recipe.data.source in ("hf", "lighthouse"), "data.source", recipe.data.source, _EXPORT),
         (train.method.kind != "lora", "train.method.kind", train.method.kind, "Use lora."),
         (recipe.hardware.gpus == 8, "hardware.gpus", 8, "Use 0 or 1."),
         (
@@ -103,6 +109,5 @@ def refuse_unsupported(recipe: Recipe) -> None:
             raise InputError(f"{key}: this release cannot run {value}. {fix}")
 
 
-_EXPORT = "Save the rows as JSONL and pass --data PATH."
 _ADAMW = "Use adamw_torch_fused, adamw_torch or adafactor."
 _QUARK = "Use quark_fp8, quark_mxfp4 or none."

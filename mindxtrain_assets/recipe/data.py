@@ -1,11 +1,14 @@
 """The `data` section."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.recipe.types import Count, PathText, Share
+from mindxtrain_assets.recipe.types import Count, PathText, Public, Share, Text
+
+CID_SCHEME = re.compile(r"(cid|ipfs):/+")
 
 
 class MinHash(Frozen):
@@ -35,7 +38,11 @@ class Holdout(Frozen):
 class Data(Frozen):
     source: Literal["hf", "local", "lighthouse", "mindx_dreams", "synthetic"] = "hf"
     hf_id: str = ""
+    hf_config: Text | None = None
+    revision: Text | None = None
     split: str = "train"
+    cid: Text | None = None
+    gateway: Public | None = None
     path: PathText | None = None
     streaming: bool = True
     packing: bool = True
@@ -47,6 +54,9 @@ class Data(Frozen):
     eval_split: float | None = Field(None, ge=0.05, le=0.5)
     holdout: Holdout = Holdout()
     max_set_aside: Share = 0.2
+    secrets: Literal["set_aside", "keep"] = "set_aside"
+    eval_overlap: Literal["set_aside", "keep"] = "set_aside"
+    max_rows_per_agent: Count | None = None
 
     @model_validator(mode="after")
     def _source_is_located(self) -> Self:
@@ -55,6 +65,19 @@ class Data(Frozen):
         if self.source in ("local", "mindx_dreams") and self.path is None:
             raise ValueError(f"source {self.source} needs data.path.")
         return self
+
+    @property
+    def is_remote(self) -> bool:
+        return self.source in ("hf", "lighthouse")
+
+    @property
+    def content_id(self) -> str:
+        """A 1.x recipe has no `cid` key, and may hold it in `path` or `hf_id`."""
+        return CID_SCHEME.sub("", self.cid or self.path or self.hf_id).rstrip("/")
+
+    @property
+    def described(self) -> str:
+        return {"hf": self.hf_id, "lighthouse": self.content_id}.get(self.source, str(self.path))
 
     def token_limit(self, context_tokens: int | None) -> int:
         return min(self.seq_len, context_tokens or self.seq_len)

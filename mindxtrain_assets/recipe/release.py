@@ -1,21 +1,11 @@
 """The `serve`, `publish` and `receipt` sections. Their addresses are 1.x defaults; a run contacts none."""
 
-from typing import Annotated, Literal, get_args
+from typing import Literal, get_args
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.recipe.types import Count, PathText, Text
-
-
-def _holds_no_secret(text: str) -> str:
-    if redact(text) != text:
-        raise ValueError("holds a credential, and the recipe is stored in the receipt. Remove it here.")
-    return text
-
-
-Public = Annotated[str, AfterValidator(_holds_no_secret)]
+from mindxtrain_assets.recipe.types import Count, PathText, Public, Text
 
 
 class Serve(Frozen):

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.secrets import redact
 
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
 
@@ -21,6 +22,13 @@ def check_generation_name(name: str) -> str:
     return name
 
 
+def _holds_no_secret(text: str) -> str:
+    if redact(text) != text:
+        raise ValueError("holds a credential, and the recipe is stored in the receipt. Remove it here.")
+    return text
+
+
+Public = Annotated[str, AfterValidator(_holds_no_secret)]
 GenerationName = Annotated[str, AfterValidator(check_generation_name)]
 PathText = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$"), AfterValidator(os.path.normpath)]
 Text = Annotated[str, Field(min_length=1)]

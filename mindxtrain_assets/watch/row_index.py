@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.corpus.reader import read_rows
+from mindxtrain_assets.corpus.reading.reader import VERSION, read_rows
+from mindxtrain_assets.corpus.sources import check_readable
 from mindxtrain_assets.watch.scan import Scan
 
 # Dagster gives up on a tick after a minute.
@@ -19,8 +20,7 @@ class StillReading(Exception):
 
 
 def _read(path: str) -> str:
-    if not Path(path).is_file():
-        raise InputError(f"{path} is not a readable file. Mend the link, or move it out of the data.")
+    check_readable(Path(path))
     rows = list(read_rows(Path(path)))
     if rows and rows[-1].ends_file:
         raise InputError(f"{path}:{rows[-1].line}: {rows[-1].reason}. Mend the file, or move it away.")
@@ -46,7 +46,7 @@ def _row_ids(database: sqlite3.Connection, found: Scan) -> set[str]:
 
 
 def row_ids(home: Path, found: Scan) -> set[str]:
-    path = home / "cache" / "watched-rows-1.sqlite"
+    path = home / "cache" / f"watched-rows-{VERSION}.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path)) as database:

@@ -1,14 +1,16 @@
+import gzip
 import json
+import subprocess
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindxtrain_assets.corpus import reader
 from mindxtrain_assets.corpus.conversation import prompt_id, row_id
-from mindxtrain_assets.corpus.reader import read_rows
-from tests.support import chat, shared
+from mindxtrain_assets.corpus.reading import limits
+from mindxtrain_assets.corpus.reading.reader import read_rows
+from tests.support import PROGRAM, chat, shared
 
 ROWS = [chat("Où?", "Là\u2028bas 🔑"), chat("Why?", "Because.")]
 LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
@@ -54,6 +56,8 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, data):
         (b'{"messages": "\xe4\xb8', "not valid UTF-8"),
         (b"[1, 2]", "not a JSON object"),
         (b'{"other": 1}', "no conversation"),
+        (b'{"text": "one", "text": "two"}', "has the key text twice"),
+        (b'{"text": "one", "x": ' + b"[" * 101 + b"]" * 101 + b"}", "nested too deeply"),
         (b"[" * 100_000, "nested too deeply"),
         (json.dumps(chat("q", None)).encode(), "null or empty"),
         (json.dumps(chat("q", {"a": 1})).encode(), "not text"),
@@ -71,7 +75,7 @@ def test_a_bad_line_costs_only_itself(tmp_path, line, cause):
 
 
 def test_an_overlong_line_is_set_aside(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_LINE_CHARACTERS", 200)
+    monkeypatch.setattr(limits, "MAX_CHARACTERS", 200)
     rows = read(tmp_path, f"{'x' * 1000}\n{LINES[1]}")
     assert [(row.line, row.conversation) for row in rows] == [(1, None), (2, ROWS[1])]
 
@@ -82,15 +86,30 @@ def test_a_cut_array_keeps_its_whole_rows_and_says_so(tmp_path):
     assert "rest of this file" in cut.reason
 
 
+@pytest.mark.parametrize("most", [150, 151, 173, 400])
+@pytest.mark.parametrize("big", [chat("q", 'a "]}\\' * 300), {"x": [[False, 1.5]] * 300}], ids=["text", "lists"])
+def test_an_array_is_read_through_a_window_past_an_overlong_row(tmp_path, monkeypatch, most, big):
+    monkeypatch.setattr(limits, "MAX_CHARACTERS", most)
+    rows = read(tmp_path, "[\n" + ",\n".join([*LINES * 3, json.dumps(big), *LINES]) + "]")
+    assert [(row.line, row.conversation) for row in rows] == list(enumerate([*ROWS * 3, None, *ROWS], 2))
+    assert "longer than" in rows[6].reason and not rows[6].ends_file
+
+
+def test_a_fifty_megabyte_line_is_set_aside_in_little_memory(tmp_path):
+    huge = "x" * 50_000_000
+    (tmp_path / "a.jsonl").write_text(f'{{"text": "{huge}"}}\n{LINES[0]}')
+    (tmp_path / "b.json").write_text(f'[{{"text": "{huge}"}}, {LINES[1]}]')
+    (tmp_path / "c.csv").write_text(f'prompt,completion\nq,"{huge}\nmore"\nq,a\n')
+    capped = ["sh", "-c", 'ulimit -v 1000000 && exec "$@"', "sh", *PROGRAM]
+    found = json.loads(subprocess.check_output([*capped, "dataset", "check", tmp_path, "--json"]))
+    assert (found["rows_kept"], [row["reason"][:11] for row in found["rejected"]]) == (3, ["longer than"] * 3)
+
+
+KEYS = """messages role content tool_calls function function_call arguments name tools instruction input output prompt
+completion chosen rejected label history text system Role"""
 json_values = st.recursive(
     st.none() | st.booleans() | st.floats() | st.sampled_from(["", "user", "assistant", "tool", "x"]),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(
-            st.sampled_from(["messages", "role", "content", "tool_calls", "function", "name", "tools", "instruction"]),
-            inner,
-        )
-    ),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner),
 )
 
 
@@ -98,6 +117,27 @@ json_values = st.recursive(
 def test_any_json_line_is_kept_or_has_a_reason(tmp_path, value):
     _, row = read(tmp_path, f"{LINES[0]}\n{json.dumps(value)}")
     assert (row.row_id is None) != (row.reason is None)
+
+
+SAMPLES = [
+    "\n".join(LINES).encode(),
+    json.dumps(ROWS, indent=1).encode(),
+    b'prompt,completion,messages\nq,"a, ""b""\nc",\n,,"[{""role"": ""user"", ""content"": ""q""}]"\n',
+    gzip.compress("\n".join(LINES).encode()),
+]
+pieces = st.sampled_from([*(bytes([c]) for c in b'"\\[]{},:\n\r\0\xff'), b""]) | st.binary(max_size=3)
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(SAMPLES), st.lists(st.tuples(st.integers(0, 400), st.integers(0, 3), pieces), max_size=4))
+def test_a_damaged_file_gives_rows_and_reasons_in_order(tmp_path, data, edits):
+    for at, length, piece in edits:
+        data = data[: at % len(data)] + piece + data[at % len(data) + length :]
+    rows = read(tmp_path, data)
+    assert rows and all((row.row_id is None) != (row.reason is None) for row in rows)
+    assert [row.line for row in rows] == sorted(row.line for row in rows)
+    assert not any(row.ends_file for row in rows[:-1])
+    json.dumps([row.reason for row in rows], ensure_ascii=False).encode()
 
 
 def test_the_shared_forms_are_one_corpus():

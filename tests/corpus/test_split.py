@@ -8,7 +8,7 @@ import pytest
 
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.corpus import warehouse
-from mindxtrain_assets.resources.dbt import corpus_dbt
+from mindxtrain_assets.resources.dbt import invoke
 from mindxtrain_assets.resources.run_folder import RunFolder
 from tests.support import chat, sets, shared, write_rows
 
@@ -94,6 +94,5 @@ def test_the_real_dreams(cli, recipe_file):
 @pytest.mark.slow
 def test_the_dbt_unit_tests(first_folder, tmp_path):
     warehouse.load_sources(RunFolder(first_folder.parents[1], "tiny").of, tmp_path / "corpus.duckdb")
-    corpus_dbt().invoke(["build", "--vars", json.dumps({"database": str(tmp_path / "corpus.duckdb")})], tmp_path)
-    results = json.loads((tmp_path / "run_results.json").read_text())["results"]
-    assert [r["status"] for r in results if r["unique_id"].startswith("unit_test.")] == ["pass"] * 8
+    results = invoke(["build"], tmp_path, {})
+    assert [each.status for each in results if each.node.resource_type == "unit_test"] == ["pass"] * 9

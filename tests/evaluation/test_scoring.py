@@ -6,7 +6,7 @@ from mindxtrain_assets.evaluation.holdout_tasks import run_holdout_tasks
 from mindxtrain_assets.evaluation.lookup import nearest_answers
 from mindxtrain_assets.evaluation.metrics import score_answer, without_reasoning
 from mindxtrain_assets.evaluation.questions import Question
-from tests.support import chat, sets, write_rows
+from tests.support import chat, sets, write_task
 
 REFERENCES = ['{"type": "a", "n": 1}', '{"type": "b", "n": 0.5}']
 
@@ -85,13 +85,7 @@ def test_the_report_sets_three_contenders_side_by_side(first, first_folder):
 
 
 def test_a_task_of_the_recipe_runs_on_both_models(cli, recipe_file, first, tmp_path):
-    data = write_rows(tmp_path / "data.jsonl", [{"q": f"{n} + 1 =", "options": [f"{n + 1}", "x"]} for n in range(6)])
-    (tmp_path / "sums.yaml").write_text(
-        f"task: sums\ndataset_path: json\ndataset_kwargs: {{data_files: {{test: '{data}'}}}}\ntest_split: test\n"
-        "output_type: multiple_choice\ndoc_to_text: q\ndoc_to_choice: options\ndoc_to_target: 0\n"
-        "metric_list: [{metric: acc, aggregation: mean, higher_is_better: true}]\n"
-    )
-    changes = sets(eval__harness__tasks="[sums]", eval__harness__include_path=tmp_path, eval__harness__fewshot=2)
+    changes = sets(**write_task(tmp_path, [f"{n} + 1 =" for n in range(6)]), eval__harness__fewshot=2)
     scores = cli("run", recipe_file, "--name", "sums", "--until", "eval_report", "--json", *changes).json["eval"][
         "scores"
     ]

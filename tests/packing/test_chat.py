@@ -1,6 +1,7 @@
 import pytest
 
-from mindxtrain_assets.corpus.conversation import to_conversation
+from mindxtrain_assets.corpus.conversation import with_an_answer
+from mindxtrain_assets.corpus.reading.forms import to_conversation
 from mindxtrain_assets.packing.chat import CHATML, ChatEncoder, Unencodable
 from tests.support import chat, save_tokenizer
 
@@ -72,3 +73,19 @@ def test_a_tool_call_is_supervised_and_its_result_is_not(tmp_path):
 def test_a_row_that_would_be_rendered_wrongly_is_refused(model_dir, row, cause):
     with pytest.raises(Unencodable, match=cause):
         ChatEncoder(model_dir).encode("r", row)
+
+
+def test_long_text_is_split_and_each_token_is_a_label_once(model_dir):
+    encoder, text = ChatEncoder(model_dir), "The index was rebuilt at noon. " * 20
+    row = to_conversation({"text": text})
+    windows = encoder.encode("r", row, limit=50)
+    assert len(windows) > 2 and max(len(window.tokens) for window in windows) == 50
+    labels = [token for window in windows for token in window.tokens[window.answer_start :]]
+    assert encoder.tokenizer.decode(labels) == f"{text}<|im_end|>"
+    (asked,) = encoder.encode("r", with_an_answer(row), limit=50)
+    assert (len(asked.tokens), asked.answer_start) == (50, 25)
+
+
+def test_a_long_conversation_is_judged_by_its_last_answer(model_dir):
+    encoder, row = ChatEncoder(model_dir), {"messages": chat("q", "a")["messages"] * 20}
+    assert encoder.encode("r", row, limit=64) == encoder.encode("r", row)[-1:]

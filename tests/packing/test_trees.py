@@ -4,6 +4,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mindxtrain_assets.packing.forest import Forest
 from mindxtrain_assets.packing.shards import read_shards, write_shards
 from mindxtrain_assets.packing.steps import plan_steps
 from mindxtrain_assets.packing.tree import Sequence, build_tree, pack
@@ -25,6 +26,15 @@ def test_packs_keep_every_sequence_and_the_limit(sequences, limit):
     assert all(len(tree.tokens) <= limit or len(tree.sequences) == 1 for tree in trees)
 
 
+@given(forests(), st.integers(1, 30), st.sampled_from([1, 255, 70_000]))
+def test_the_compact_forest_gives_the_same_trees(sequences, limit, scale):
+    sequences = [Sequence(s.row_id, tuple(scale * token for token in s.tokens), s.answer_start) for s in sequences]
+    forest, trees = Forest(sequences), list(pack(sequences, limit))
+    assert [forest.tree(piece) for piece in forest.cut(limit)] == trees
+    assert forest.tree_tokens(forest.cut(limit)) == sum(len(tree.tokens) for tree in trees)
+    assert forest.answer_tokens == sum(sequence.answer_length for sequence in sequences)
+
+
 def siblings(groups, each):
     return [Sequence(f"{g}.{n}", (*[g] * 20, 100 + n, 2), 20) for g in range(groups) for n in range(each)]
 
@@ -36,7 +46,8 @@ def test_packs_are_cut_between_prompts_and_not_within():
 @given(forests(), st.integers(1, 3))
 def test_shards_give_back_what_was_written(tmp_path_factory, sequences, count):
     folder = tmp_path_factory.mktemp("shards")
-    paths = write_shards(list(pack(sequences, 12)), folder, count)
+    forest = Forest(sequences)
+    paths = write_shards(forest, forest.cut(12), folder, count)
     assert Counter(read_shards(folder)) == Counter(sequences)
     with tarfile.open(paths[0]) as archive:
         member = archive.next()

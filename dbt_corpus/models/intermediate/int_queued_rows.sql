@@ -12,6 +12,7 @@ offered as (
     from {{ ref('int_distinct_rows') }} as distinct_rows
     inner join {{ ref('int_prompt_groups') }} as prompts using (prompt_id)
     where row_id not in (select row_id from {{ source('ancestry', 'tombstoned_rows') }})
+        and row_id not in (select row_id from {{ source('curation', 'excluded_rows') }})
 ),
 
 seeded as (

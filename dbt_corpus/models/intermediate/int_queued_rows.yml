@@ -5,7 +5,7 @@ models:
       Rows that the parent has learned queue apart.
 
 unit_tests:
-  - name: agents_take_turns_and_tombstoned_rows_are_left_out
+  - name: agents_take_turns_and_tombstoned_and_excluded_rows_are_left_out
     model: int_queued_rows
     given:
       - input: source('ancestry', 'learned_ids')
@@ -14,6 +14,9 @@ unit_tests:
       - input: source('ancestry', 'tombstoned_rows')
         rows:
           - { row_id: r5 }
+      - input: source('curation', 'excluded_rows')
+        rows:
+          - { row_id: r7 }
       - input: ref('int_prompt_groups')
         rows:
           - { prompt_id: p1, agent: loud, split: train }
@@ -28,6 +31,7 @@ unit_tests:
           - { row_id: r4, prompt_id: p4, agent: quiet }
           - { row_id: r5, prompt_id: p4, agent: quiet }
           - { row_id: r6, prompt_id: p4, agent: quiet }
+          - { row_id: r7, prompt_id: p4, agent: quiet }
     expect:
       rows:
         - { agent: loud, is_learned: false, draw: 2 }

@@ -1,21 +1,38 @@
-with quota as (
+with capped as (
+    select
+        *,
+        split = 'train' and not is_learned as is_new,
+        is_new and {{ var('max_rows_per_agent') }} > 0
+            and row_number() over (partition by split, is_learned, agent order by draw) > {{ var('max_rows_per_agent') }}
+            as is_capped
+    from {{ ref('int_queued_rows') }}
+),
+
+redrawn as (
+    -- A capped row gives its place in the queue to another agent's.
+    select *, row_number() over (partition by split, is_learned, is_capped order by draw) as place
+    from capped
+),
+
+quota as (
     select
         least(count(*), nullif({{ var('max_samples') }}, 0)) as new_rows,
         least(ceil(new_rows * {{ var('replay_ratio') }}), {{ var('max_replay_rows') }}) as replayed_rows
-    from {{ ref('int_queued_rows') }}
-    where split = 'train' and not is_learned
+    from capped
+    where is_new and not is_capped
 )
 
 select
     row_id,
     prompt_id,
     case
-        when split = 'train' and is_learned and draw > replayed_rows then 'inherited'
-        when split = 'train' and not is_learned and draw > new_rows then 'unsampled'
+        when is_capped then 'capped'
+        when is_new and place > new_rows then 'unsampled'
+        when split = 'train' and is_learned and place > replayed_rows then 'inherited'
         else split
     end as split,
     agent,
     first_seen,
     is_learned
-from {{ ref('int_queued_rows') }}
+from redrawn
 cross join quota

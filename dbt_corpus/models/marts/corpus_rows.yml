@@ -1,8 +1,8 @@
 models:
   - name: corpus_rows
     description: >
-      Each usable row with its split. New rows beyond data.max_samples are unsampled, and the parent's rows beyond
-      the replay are inherited.
+      Each usable row with its split. New rows beyond data.max_rows_per_agent are capped, those beyond
+      data.max_samples are unsampled, and the parent's rows beyond the replay are inherited.
     data_tests:
       - one_value_per:
           name: no_prompt_is_on_both_sides
@@ -37,3 +37,25 @@ unit_tests:
         - { row_id: o1, split: train }
         - { row_id: o2, split: inherited }
         - { row_id: h1, split: holdout }
+
+  - name: a_capped_agent_makes_room_for_the_others
+    model: corpus_rows
+    overrides:
+      vars: { max_samples: 2, max_rows_per_agent: 1 }
+    given:
+      - input: ref('int_queued_rows')
+        rows:
+          - { row_id: l1, agent: loud, split: train, is_learned: false, draw: 1 }
+          - { row_id: l2, agent: loud, split: train, is_learned: false, draw: 2 }
+          - { row_id: q1, agent: quiet, split: train, is_learned: false, draw: 3 }
+          - { row_id: t1, agent: third, split: train, is_learned: false, draw: 4 }
+          - { row_id: h1, agent: loud, split: holdout, is_learned: false, draw: 1 }
+          - { row_id: h2, agent: loud, split: holdout, is_learned: false, draw: 2 }
+    expect:
+      rows:
+        - { row_id: l1, split: train }
+        - { row_id: l2, split: capped }
+        - { row_id: q1, split: train }
+        - { row_id: t1, split: unsampled }
+        - { row_id: h1, split: holdout }
+        - { row_id: h2, split: holdout }

@@ -1,15 +1,17 @@
 with fates as (
     select
         read_rows.*,
+        excluded.reason as objection,
         case
             when read_rows.row_id is null then 'unreadable'
             when read_rows.position != distinct_rows.first_position then 'duplicate'
             when row_id in (select row_id from {{ source('ancestry', 'tombstoned_rows') }}) then 'tombstoned'
-            else corpus_rows.split
+            else coalesce(excluded.cause, corpus_rows.split)
         end as fate
     from {{ ref('stg_rows') }} as read_rows
     left join {{ ref('int_distinct_rows') }} as distinct_rows using (row_id)
     left join {{ ref('corpus_rows') }} as corpus_rows using (row_id)
+    left join {{ source('curation', 'excluded_rows') }} as excluded using (row_id)
 )
 
 select
@@ -23,8 +25,9 @@ select
         when 'holdout' then 'its prompt is in the permanent hold-out'
         when 'newest' then 'its prompt first appeared in the newest cycle'
         when 'unsampled' then 'not drawn within data.max_samples'
+        when 'capped' then 'its agent is over data.max_rows_per_agent'
         when 'inherited' then 'the parent has learned it, and it was not drawn for replay'
         when 'tombstoned' then 'it was forgotten with audit forget'
-        else reason
+        else coalesce(reason, objection)
     end as reason
 from fates

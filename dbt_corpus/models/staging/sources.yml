@@ -8,6 +8,15 @@ sources:
           meta:
             dagster:
               asset_key: [dream_snapshot]
+  - name: curation
+    schema: main
+    tables:
+      - name: excluded_rows
+        description: The rows that curation set aside, each with its cause and reason.
+        config:
+          meta:
+            dagster:
+              asset_key: [curation]
   - name: ancestry
     schema: main
     tables:

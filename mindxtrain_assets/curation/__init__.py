@@ -1,0 +1,1 @@
+"""Which readable rows should not be trained on, and why."""
