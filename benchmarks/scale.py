@@ -1,0 +1,101 @@
+"""Times the corpus stages on multiples of the real dreams, then adds one cycle to the largest."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.report import table
+from mindxtrain_assets.core.files import read_jsonl, write_jsonl
+from mindxtrain_assets.core.hashing import walk_files
+from mindxtrain_assets.core.machine import this_machine
+from mindxtrain_assets.corpus.sources import written_at
+from mindxtrain_assets.resources.run_folder import RunFolder
+
+DAYS_A_COPY = 30
+# 100 copies of the public dreams then have about 200,000 rows.
+SHARE_OF_ROWS = 0.75
+
+
+def write_copy(files: list[Path], root: Path, number: int) -> None:
+    """The dreams again, later, with the copy's number in each prompt and a count in each repeated answer."""
+    seen: Counter[str] = Counter()
+    for file in files:
+        rows = list(read_jsonl(file))
+        rows = rows[: round(SHARE_OF_ROWS * len(rows))]
+        for row in rows:
+            seen[text := json.dumps(row)] += 1
+            *_, asked, answer = row["messages"]
+            asked["content"] = f"Fleet {number}. {asked['content']}"
+            answer["content"] += f" {seen[text]}" * (seen[text] > 1)
+        when = written_at(file.name)
+        assert when
+        (folder := root / "ltm" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        write_jsonl(folder / f"{when + timedelta(DAYS_A_COPY * number):%Y%m%d_%H%M%S}_training.jsonl", rows)
+
+
+def measure(home: Path, *arguments: object) -> tuple[float, float]:
+    """Seconds, and the highest sum in GB of the resident sizes of the command and its children."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "mindxtrain_assets", *map(str, arguments)]
+    process = psutil.Popen(command, env=os.environ | {"MINDXTRAIN_HOME": str(home)}, stdout=sys.stderr)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+        time.sleep(0.2)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, peak / 1e9
+
+
+def stored_gb(home: Path) -> float:
+    return sum({status.st_ino: status.st_size for status in map(Path.stat, walk_files(home))}.values()) / 1e9
+
+
+def generation(home: Path, name: str, recipe: str, data: Path) -> list[Any]:
+    """The second command checks all that the first made, and that time is counted too."""
+    command, before, run = ("run", recipe, "--data", data, "--name", name), stored_gb(home), RunFolder(home, name)
+    corpus, shards = (measure(home, *command, "--until", asset) for asset in ("dream_corpus", "packed_shards"))
+    read, packed = (run.require(asset).summary for asset in ("dream_snapshot", "packed_shards"))
+    counts = [read["files"], read["rows"], read["files_parsed"], packed["rows_tokenized"]]
+    times = [f"{corpus[0]:.0f}", f"{corpus[0] + shards[0]:.0f}"]
+    return [name, *counts, *times, f"{max(corpus[1], shards[1]):.2f}", f"{stored_gb(home) - before:.2f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="mindX's data/memory folder")
+    parser.add_argument("--recipe", default="quickstart")
+    parser.add_argument("--times", type=int, nargs="+", default=[10, 100])
+    parser.add_argument("--work", type=Path, default=Path("out/scale"), help="its dreams/ and home-* are replaced")
+    options = parser.parse_args()
+    if not (files := sorted(options.data.glob("ltm/*/*_training.jsonl"))):
+        parser.error("--data must hold ltm/<agent>/*_training.jsonl")
+    work, copies, rows = options.work.absolute(), 0, []
+    for folder in [work / "dreams", *work.glob("home-*")]:
+        shutil.rmtree(folder, ignore_errors=True)
+    for times in sorted(options.times):
+        for number in range(copies, times):
+            write_copy(files, work / "dreams", number)
+        os.sync()
+        copies, home = times, work / f"home-{times}"
+        rows.append(generation(home, f"{times}x", options.recipe, work / "dreams"))
+    newest = max(file.name[:11] for file in files)
+    write_copy([file for file in files if file.name.startswith(newest)], work / "dreams", copies)
+    rows.append(generation(home, f"{copies}x-and-a-cycle", options.recipe, work / "dreams"))
+    header = ["Corpus", "Files", "Rows", "Files parsed", "Rows tokenized", "s to dream_corpus", "s to packed_shards"]
+    print(f"{this_machine()}\n\n{table([*header, 'Peak GB', 'GB added'], rows)}")
+
+
+if __name__ == "__main__":
+    main()
