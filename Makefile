@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run ui test test-slow lint lock
+.PHONY: install run ui test test-slow lint docs lock
 
 install: $(INSTALLED)
 
@@ -30,6 +30,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/mindxtrain recipe schema > recipes/recipe.schema.json
+	$(BIN)/mindxtrain recipe schema --reference > docs/recipe-reference.md
 
 lock:
 	sed -n 1p requirements.txt > requirements.new

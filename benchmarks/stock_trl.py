@@ -12,7 +12,7 @@ from trl import SFTConfig, SFTTrainer
 
 from benchmarks.generation import Generation
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.recipe.methods import Lora
 
 
 class _Stopwatch(TrainerCallback):

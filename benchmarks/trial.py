@@ -26,7 +26,7 @@ from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.packing.chat import ChatEncoder
 from mindxtrain_assets.packing.fitting import fit
 from mindxtrain_assets.packing.tree import build_tree
-from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.recipe.methods import Lora
 from mindxtrain_assets.training import stage
 
 

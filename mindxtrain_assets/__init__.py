@@ -13,6 +13,9 @@ for _name, _value in {
     "QUARK_DISABLE_COMPILE": "1",
     "QUARK_LOG_LEVEL": "error",
     "TRANSFORMERS_VERBOSITY": "error",
+    # On some CPUs, importing bitsandbytes would download this code from the Hub and run it.
+    "LOCAL_KERNELS": f"kernels-community/quantization-bitsandbytes={os.devnull}",
+    "TRL_EXPERIMENTAL_SILENCE": "1",
     "TQDM_DISABLE": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",

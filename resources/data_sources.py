@@ -1,15 +1,19 @@
 """Every source as a list of files on this machine, so that all go the same way from here."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.corpus.reading.images import with_files_inline
 from mindxtrain_assets.corpus.sources import SourceFile, data_root, find_files, source_kind, unread_files
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
 from mindxtrain_assets.recipe.data import Data
 
 _ASKED = {
-    "hf": {"source", "hf_id", "hf_config", "revision", "split", "max_samples"},
+    "hf": {"source", "hf_id", "hf_config", "revision", "split", "max_samples", "image_folder"},
     "lighthouse": {"source", "cid", "path", "hf_id", "include_evolutions"},
 }
 
@@ -28,6 +32,8 @@ def asked_for(data: Data) -> dict[str, Any]:
 
 def check_source(data: Data) -> None:
     """The mistakes that can be named without the network."""
+    if data.image_folder and not Path(data.image_folder).is_dir():
+        raise InputError(f"data.image_folder: {data.image_folder} is not a folder. Check the path.")
     if data.source == "lighthouse":
         from mindxtrain_assets.resources.ipfs import locate
 
@@ -59,11 +65,32 @@ def _from_ipfs(data: Data, work: Path) -> Gathered:
     return Gathered(files, unread_files(local, root), {"asked": asked_for(data), "pinned_to": root.name})
 
 
-def gather(data: Data, work: Path, earlier: dict[str, Any] | None = None) -> Gathered:
-    """Downloads go to `work`. A generation keeps the commit of its `earlier` origin, even when the branch moves on."""
+def _with_images(file: SourceFile, folder: Path, copy: Path) -> SourceFile:
+    """Line for line, so that a row keeps its place."""
+    if file.path.suffix != ".jsonl":
+        return file
+    with file.path.open("rb") as lines, copy.open("wb") as new:
+        for line in lines:
+            with suppress(ValueError, RecursionError):  # The reader says what is wrong with the line.
+                line = json.dumps(with_files_inline(json.loads(line), folder)).encode() + b"\n"
+            new.write(line)
+    return replace(file, path=copy)
+
+
+def _gather(data: Data, work: Path, earlier: dict[str, Any] | None) -> Gathered:
     if data.source == "hf":
         return _from_hub(data, work, earlier)
     if data.source == "lighthouse":
         return _from_ipfs(data, work)
     root = write_sample_corpus(work) if data.source == "synthetic" else data_root(data)
     return Gathered(find_files(data, root), unread_files(data, root))
+
+
+def gather(data: Data, work: Path, earlier: dict[str, Any] | None = None) -> Gathered:
+    """Downloads go to `work`. A generation keeps the commit of its `earlier` origin, even when the branch moves on."""
+    check_source(data)
+    found = _gather(data, work, earlier)
+    if not data.image_folder or data.source not in ("hf", "local"):
+        return found
+    folder = Path(data.image_folder)
+    return replace(found, files=[_with_images(f, folder, work / f"{n}.jsonl") for n, f in enumerate(found.files)])

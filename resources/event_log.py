@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.resources.instance import open_instance
 
 WITH_ROW_TEXT = ("sample rows", "sample answers")
 _ERASED = "Erased by a purge."
@@ -33,7 +34,24 @@ def _scrub(database: sqlite3.Connection) -> None:
     database.execute("pragma wal_checkpoint(truncate)")
 
 
+def _scrub_postgres(storage: Any) -> None:
+    from sqlalchemy import text
+
+    with storage.index_connection() as database:
+        for table, column in _COLUMNS.items():
+            for label in WITH_ROW_TEXT:
+                query = text(f"select id, {column} from {table} where strpos({column}, :label) > 0")
+                for number, stored in database.execute(query, {"label": label}).fetchall():
+                    values = {"erased": json.dumps(json.loads(stored, object_hook=_erase)), "id": number}
+                    database.execute(text(f"update {table} set {column} = :erased where id = :id"), values)
+
+
 def erase_samples(home: Path) -> None:
+    settings = home / "dagster" / "dagster.yaml"
+    if settings.exists() and "postgres" in settings.read_text().lower():
+        with open_instance(home) as instance:
+            if "Postgres" in type(instance.event_log_storage).__name__:
+                _scrub_postgres(instance.event_log_storage)
     for path in sorted(home.glob("dagster/history/runs/*.db")):
         try:
             with closing(sqlite3.connect(path, timeout=60)) as database:

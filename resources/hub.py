@@ -14,6 +14,7 @@ from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.lineage.roots import BaseModelPin
+from mindxtrain_assets.packing.images import SEEING_MODELS
 from mindxtrain_assets.recipe.schema import Model
 
 # What Transformers reads. Repositories also hold ONNX exports, training logs and pickles.
@@ -22,12 +23,13 @@ _FILES = (
     "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.tiktoken",
     "chat_template.*",
 )  # fmt: skip
+_IMAGE_FILES = "*preprocessor_config.json"
 _EMBEDDER_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def _patterns(model: Model) -> list[str]:
-    return [*_FILES, *(["*.py"] if model.trust_remote_code else [])]
+    return [*_FILES, _IMAGE_FILES, *(["*.py"] if model.trust_remote_code else [])]
 
 
 def _snapshot(key: str, name: str, revision: str | None, wanted: list[str], unwanted: list[str]) -> Path:
@@ -80,9 +82,8 @@ class HubResource(ConfigurableResource):
         is_local = Path(model.name).expanduser().is_dir()
         folder = self.locate(model, earlier) if earlier and not is_local else self.folder(model, model.revision)
         config = _config(model, folder)
-        names = sorted(
-            p.name for p in folder.iterdir() if p.is_file() and any(fnmatch(p.name, x) for x in _patterns(model))
-        )
+        used = [each for each in _patterns(model) if each != _IMAGE_FILES or config["model_type"] in SEEING_MODELS]
+        names = sorted(p.name for p in folder.iterdir() if p.is_file() and any(fnmatch(p.name, x) for x in used))
         if not any(name.endswith(".safetensors") for name in names):
             raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
         return BaseModelPin(
@@ -113,6 +114,32 @@ class HubResource(ConfigurableResource):
         if not (folder := Path(model.name).expanduser()).is_dir():
             folder = _snapshot("model.name", model.name, model.revision, _patterns(model), ["*/*", "*.safetensors"])
         return folder, _context_tokens(_config(model, folder))
+
+    def config_at_hand(self, model: Model) -> Path | None:
+        """A folder with its config.json, if there is one without the network."""
+        from huggingface_hub import try_to_load_from_cache
+
+        if (local := Path(model.name).expanduser()).is_dir():
+            return local
+        with suppress(ValueError):
+            if isinstance(found := try_to_load_from_cache(model.name, "config.json", revision=model.revision), str):
+                return Path(found).parent
+        return None
+
+    def weight_bytes(self, model: Model) -> tuple[int, bool]:
+        """Their size, and whether they are here already. Otherwise the Hub must grant access to them."""
+        from huggingface_hub import HfApi
+
+        if (folder := self.config_at_hand(model)) and (files := list(folder.glob("*.safetensors"))):
+            return sum(path.stat().st_size for path in files), True
+        if Path(model.name).expanduser().is_dir():
+            raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
+        _snapshot("model.name", model.name, model.revision, ["config.json"], [])
+        try:
+            listed = HfApi().model_info(model.name, revision=model.revision, files_metadata=True).siblings or ()
+        except Exception as error:  # As in _snapshot.
+            raise InputError(f"model.name: cannot list {model.name}: {redact(first_line(error))}") from None
+        return sum(file.size or 0 for file in listed if fnmatch(file.rfilename, "*.safetensors")), False
 
     def embedder(self, name: str) -> tuple[Path, str]:
         """The folder of a Sentence Transformers model, and its digest."""

@@ -8,14 +8,15 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.corpus.reading.images import to_uri
 from mindxtrain_assets.corpus.reading.parquet_rows import without_padding
 from mindxtrain_assets.recipe.data import Data
 
 
 def _unavailable(data: Data, error: Exception) -> InputError:
-    detail = " ".join(str(error).split())[:400] or first_line(error)
+    detail = " ".join(redact(str(error)).split())[:400] or first_line(error)
     return InputError(
-        f"data.hf_id: cannot read {data.hf_id}: {redact(detail)}\nCheck data.hf_id, data.hf_config, data.split, "
+        f"data.hf_id: cannot read {data.hf_id}: {detail}\nCheck data.hf_id, data.hf_config, data.split, "
         "data.revision and the network. A private or gated dataset needs HF_TOKEN."
     )
 
@@ -38,14 +39,14 @@ def _rows(data: Data, commit: str | None) -> Iterator[dict[str, Any]]:
     try:
         dataset = load_dataset(data.hf_id, data.hf_config, split=data.split, revision=commit, streaming=data.streaming)
         stream = dataset if data.streaming else dataset.to_iterable_dataset()
-        # Images and sound stay encoded: only text is trained on.
+        # Images stay encoded, as their files had them.
         yield from islice(stream.decode(False) if stream.features else stream, data.max_samples)
     except Exception as error:  # Each file format has a loader with errors of its own.
         raise _unavailable(data, error) from None
 
 
 def _plain(value: Any) -> Any:
-    return {"type": "bytes"} if isinstance(value, bytes) else str(value)
+    return to_uri(value) if isinstance(value, bytes) else str(value)
 
 
 def save_rows(data: Data, commit: str | None, path: Path) -> None:

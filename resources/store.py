@@ -181,6 +181,5 @@ def build_record(job: Job, build: Callable[[Job], Outcome]) -> Record:
         notes=tuple(outcome.notes),
         created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
         seconds=round(time.perf_counter() - start, 2),
-        machine=this_machine(),
-        libraries=library_versions(),
+        **(outcome.ran_on or {"machine": this_machine(), "libraries": library_versions()}),
     )

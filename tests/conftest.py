@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
 from tests.fleet import build_fleet
 from tests.support import Program, save_model
+from tests.tasks import School
 
 settings.register_profile(
     "seeded",
@@ -27,7 +28,7 @@ def own_settings(tmp_path_factory):
     """Keeps the tests away from the user's key and webhook."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
-        for name in ("SIGNING_KEY", "WEBHOOK_URL", "WATCH", "RECIPE", "SET"):
+        for name in ("SIGNING_KEY", "WEBHOOK_URL", "WATCH", "RECIPE", "SET", "CLUSTER", "VLLM"):
             patch.delenv(f"MINDXTRAIN_{name}", raising=False)
         yield
 
@@ -97,6 +98,11 @@ def history(tmp_path_factory, model_dir):
 @pytest.fixture
 def fleet(history, tmp_path):
     return history.copy_to(tmp_path / "fleet")
+
+
+@pytest.fixture(scope="session")
+def school(tmp_path_factory, model_dir):
+    return School(tmp_path_factory.mktemp("school") / "home").open(model_dir)
 
 
 @pytest.fixture

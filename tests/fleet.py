@@ -37,7 +37,7 @@ def write_recipe(path, model_dir):
             "optimizer": {"lr": 0.005},
             "schedule": {"epochs": 12, "type": "constant"},
             "batch": {"per_device": 8, "grad_accum": 1},
-            "cpu_throttle": {"percent": 1},
+            "cpu_throttle": {"percent": 1, "omp_proc_bind": False},
             "gradient_checkpointing": False,
         },
         "quantize": {"enabled": False},

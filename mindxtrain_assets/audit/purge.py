@@ -11,7 +11,7 @@ from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.files import read_json, read_jsonl, sync
 from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.core.text import timestamp
-from mindxtrain_assets.corpus.conversation import Conversation, answer_turns, with_an_answer
+from mindxtrain_assets.corpus.conversation import Conversation, all_messages, answer_turns, with_an_answer
 from mindxtrain_assets.corpus.parsed import PARSED, text_files
 from mindxtrain_assets.corpus.stage import SIDES
 from mindxtrain_assets.evaluation.exchanges import answer_text, question_id
@@ -52,7 +52,7 @@ class Purge:
         self.files.update(line["file"] for line in _lines_of(run, "snapshot/rows.jsonl", self.row_id))
         for row in map(with_an_answer, _texts_of(run, self.row_id).values()):
             self.questions.update(question_id(row, turn) for turn in answer_turns(row))
-            self.answers.update(answer_text(row["messages"][turn]) for turn in answer_turns(row))
+            self.answers.update(answer_text(each) for each in all_messages(row) if each["role"] == "assistant")
 
     def _shows_it(self, sample: dict[str, Any]) -> bool:
         """The lookup baseline repeats a trained answer, and a model may."""

@@ -9,7 +9,6 @@ from typing import Any
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import compare_files
-from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.corpus.snapshot import FILES
 from mindxtrain_assets.lineage.job import Job, Log, Outcome
 from mindxtrain_assets.lineage.record import Record
@@ -45,8 +44,8 @@ def _stages(run: RunFolder, files: list[dict[str, Any]], is_current: bool) -> tu
     raise InputError(f"A purge has erased rows that {run.name} was made from, so it cannot be trained again.")
 
 
-def _what_changed(record: Record) -> list[str]:
-    then, now = record.machine.traits | record.libraries, this_machine().traits | library_versions()
+def _what_changed(stored: Record, made: Record) -> list[str]:
+    then, now = (record.machine.traits | record.libraries for record in (stored, made))
     return [f"{key} was {then.get(key)} and is {now.get(key)}" for key in differing_keys(then, now)]
 
 
@@ -65,6 +64,7 @@ def reproduce(run: RunFolder, log: Log) -> dict[str, Any]:
             "parent_checkpoint": parent_checkpoint(run),
             "model_dir": str(HubResource().locate(recipe.model, read_pin(run.of("base_model")))),
         }
+        executor = ExecutorResource.from_environment()
         (again := work / "run").mkdir()
         write_json(again / run.of("curation").name, {"excluded": []})  # For a generation that has none.
         for asset in filter(run.record, _TAKEN_AS_STORED):
@@ -77,7 +77,7 @@ def reproduce(run: RunFolder, log: Log) -> dict[str, Any]:
             inputs = dict.fromkeys(STAGES[asset].inputs, "") | stored.cause.inputs
             cause = stored.cause.model_copy(update={"inputs": inputs})
             job = replace(store.job(recipe, cause, again, work / asset, log, given), cache=work / "cache")
-            build: Callable[[Job], Outcome] = CorpusDbt().build if asset == "corpus_tables" else ExecutorResource().run
+            build: Callable[[Job], Outcome] = CorpusDbt().build if asset == "corpus_tables" else executor.run
             made = build_record(job, build)
             for entry in job.staging.iterdir():
                 entry.rename(Path(again, entry.name))
@@ -88,5 +88,5 @@ def reproduce(run: RunFolder, log: Log) -> dict[str, Any]:
         "generation": run.name,
         "identical": not any(each["differing_files"] for each in compared.values()),
         "assets": compared,
-        "environment_changes": _what_changed(stored),
+        "environment_changes": _what_changed(stored, made),
     }

@@ -10,7 +10,7 @@ from mindxtrain_assets.audit.rows import fates, stored_rows
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.home import shown
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.corpus.conversation import Conversation
+from mindxtrain_assets.corpus.conversation import Conversation, all_messages
 from mindxtrain_assets.evaluation.exchanges import answer_text
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.resources.run_folder import generations_in
@@ -65,7 +65,7 @@ def trace(home: Path, row_ids: Collection[str]) -> list[dict[str, Any]]:
 
 
 def _excerpt(conversation: Conversation, wanted: re.Pattern[str]) -> str | None:
-    for message in [*conversation["messages"], *conversation.get("rejected", ())]:
+    for message in all_messages(conversation):
         parts = (message["content"], answer_text(message), message.get("reasoning_content", ""))
         for text in filter(wanted.search, parts):
             text = redact(text)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from mindxtrain_assets.core.machine import Machine
 from mindxtrain_assets.engine.architectures import FUSED_MODULES, Traits
 from mindxtrain_assets.engine.plan import AttentionPath, Dtype, Execution, Plan, RocmAttention, RocmGemm, Timing
+from mindxtrain_assets.recipe.methods import Lora, imitates
 from mindxtrain_assets.recipe.schema import Recipe
-from mindxtrain_assets.recipe.train import Lora
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,13 @@ class Choices:
 def device_for(recipe: Recipe, machine: Machine) -> str:
     wanted = recipe.hardware.gpus and recipe.train.backend != "trl_cpu"
     forced_off = os.environ.get("MINDXTRAIN_FORCE_CPU") == "1"
-    return f"cuda:{recipe.hardware.gpu_index}" if wanted and machine.gpus and not forced_off else "cpu"
+    index = recipe.hardware.gpu_index if recipe.hardware.gpus == 1 else 0
+    return f"cuda:{index}" if wanted and machine.gpus and not forced_off else "cpu"
 
 
 def _is_plain_lora(recipe: Recipe) -> bool:
     method = recipe.train.method
-    if not isinstance(method, Lora) or method.dropout:
+    if not isinstance(method, Lora) or method.dropout or recipe.processes > 1:
         return False
     return all(target.rpartition(".")[2] in FUSED_MODULES for target in method.target_modules)
 
@@ -49,22 +50,26 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
     asked = {"train.precision": train.precision, "model.torch_dtype": recipe.model.torch_dtype}
     if "float32" in asked.values() or train.backend == "trl_cpu":
         dtypes = ("float32",)
+    elif "float16" in asked.values():
+        dtypes = ("float16",)
     notes += [
         f"{key}: training does not run in {value}; it runs in {' or '.join(dtypes)}."
         for key, value in asked.items()
-        if value not in ("float32", "bfloat16")
+        if value not in ("float32", "bfloat16", *dtypes)
     ]
 
     paths: tuple[AttentionPath, ...] = ("tree_segments", "tree_dense")
-    if on_cpu and traits.can_fuse and _is_plain_lora(recipe):
+    if on_cpu and traits.can_fuse and _is_plain_lora(recipe) and "float16" not in dtypes:
         paths = ("tree_fused", "tree_native", *paths) if traits.head_size % 16 == 0 else ("tree_fused", *paths)
     if not on_cpu and dtypes == ("bfloat16",):
         paths = ("tree_segments", "tree_varlen")
     if traits.unsafe_for_trees or not recipe.data.packing:
         paths = ("isolated",)
-        notes.append(
-            f"Rows train one at a time, without prefix trees: {traits.unsafe_for_trees or 'data.packing is off'}."
-        )
+    if not imitates(train.method):
+        notes.append(f"TRL batches the rows of {train.method.kind} itself; the path and pack size serve evaluation.")
+    elif paths == ("isolated",):
+        why = traits.unsafe_for_trees or "data.packing is off"
+        notes.append(f"Rows train one at a time, without prefix trees: {why}.")
     elif recipe.model.attn_implementation == "eager":
         notes.append("model.attn_implementation: no effect, prefix trees have their own attention.")
 
@@ -74,6 +79,7 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
         notes.append(f"train.gradient_checkpointing: no effect, {train.backend} turns it off on a CPU.")
 
     most = max(1, machine.cores * train.cpu_throttle.percent // 100)
+    is_sharded = recipe.processes > 1 and train.fsdp.enabled
     start = Execution(
         device=device,
         dtype=dtypes[0],
@@ -82,6 +88,8 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
         threads=most,
         gradient_checkpointing=checkpointing,
         stock_attention="eager" if recipe.model.attn_implementation == "eager" else "sdpa",
+        processes=recipe.processes,
+        sharding=("by_layer" if train.fsdp.auto_wrap else "whole") if is_sharded else "none",
     )
     packs = (1024,) if paths == ("isolated",) else (512, 768, 1024, 2048) if on_cpu else (1024, 4096, 16384)
     threads = tuple(sorted({most, max(1, most // 2)})) if on_cpu else (most,)
@@ -94,11 +102,14 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
 
 
 def to_plan(execution: Execution, machine: Machine, notes: Iterable[str], timings: tuple[Timing, ...] = ()) -> Plan:
-    """Fills the 1.x keys from the execution. One device trains, so RCCL and sharding keep their defaults."""
+    """Fills the 1.x keys from the execution."""
+    is_node = execution.processes == 8 and execution.device != "cpu"
     libraries = {"attention_backend": execution.rocm_attention, "gemm_heuristic": execution.rocm_gemm}
     plan = Plan(
         gpu_arch=machine.gpu_arch,
         rocm_version=machine.rocm_version,
+        rccl_config="8gpu_xgmi" if is_node else "1gpu_noop",
+        fsdp_shard_width=8 if is_node and execution.sharding != "none" else 1,
         probe_timings=timings,
         notes=tuple(notes),
         measured=bool(timings),

@@ -18,7 +18,7 @@ from mindxtrain_assets.lineage.job import Job
 from mindxtrain_assets.packing.shards import read_shards
 from mindxtrain_assets.packing.steps import plan_steps
 from mindxtrain_assets.packing.tree import Sequence, build_tree
-from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.recipe.methods import adapter_of
 
 SAMPLED_STEPS = 64
 
@@ -33,9 +33,8 @@ def _shape(steps: list[list[Sequence]]) -> list[int]:
 def _measure(job: Job, config: Any, choices: Choices, machine: Machine, step: list[Sequence]) -> tuple[Plan, bool]:
     """The plan, and whether every choice in it was measured."""
     recipe, device = job.recipe, choices.start.device
-    assert isinstance(recipe.train.method, Lora)
     deadline = time.monotonic() + recipe.autotune.budget_seconds
-    search = Search(Specimen(config, recipe.train.method, step, recipe.model.trust_remote_code), deadline)
+    search = Search(Specimen(config, adapter_of(recipe.train.method), step, recipe.model.trust_remote_code), deadline)
     memory = machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
     best = search.run(choices, (recipe.autotune.max_activation_gb or memory / 4e9) * 1e9)
     notes = [*choices.notes]

@@ -9,24 +9,24 @@ import time
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
 
 from mindxtrain_assets.core.errors import InputError, first_line
-from mindxtrain_assets.engine.adapter import add_adapter
+from mindxtrain_assets.engine.adapter import make_trainable
 from mindxtrain_assets.engine.fused.runner import FusedRunner
+from mindxtrain_assets.engine.loading import model_class
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.rocm import select_libraries
 from mindxtrain_assets.engine.runner import Runner, make_runner
 from mindxtrain_assets.packing.tree import Sequence
-from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.recipe.methods import Adapter
 
 LAYERS = 3
 
 
 class Specimen:
-    def __init__(self, config: Any, method: Lora, step: list[Sequence], trust_remote_code: bool) -> None:
+    def __init__(self, config: Any, adapter: Adapter | None, step: list[Sequence], trust_remote_code: bool) -> None:
         self.config = copy.deepcopy(config)
-        self.method = method
+        self.adapter = adapter
         self.trust_remote_code = trust_remote_code
         text = self.config.get_text_config()
         self.full_depth = text.num_hidden_layers
@@ -48,7 +48,7 @@ class Specimen:
     def model(self, execution: Execution) -> Any:
         if execution.dtype not in self._models:
             try:
-                model = AutoModelForCausalLM.from_config(
+                model = model_class(self.config).from_config(
                     copy.deepcopy(self.config),
                     dtype=getattr(torch, execution.dtype),
                     attn_implementation=execution.stock_attention,
@@ -56,7 +56,8 @@ class Specimen:
                 )
             except ValueError as error:
                 raise InputError(f"model.name: not a causal language model: {first_line(error)}") from None
-            self._models[execution.dtype] = add_adapter(model.to(execution.device), self.method, execution).train()
+            alone = execution.model_copy(update={"sharding": "none"})
+            self._models[execution.dtype] = make_trainable(model.to(execution.device), self.adapter, alone).train()
         return self._models[execution.dtype]
 
     def seconds(self, execution: Execution, rows: int | None = None) -> float:

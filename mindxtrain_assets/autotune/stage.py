@@ -30,7 +30,8 @@ def _given_plan(path: str, choices: Choices, machine: Machine) -> Plan:
     ):
         if not fits:
             raise InputError(f"{path} {what}. Make a plan for this recipe with `mindxtrain bench RECIPE`.")
-    obeyed = given.model_copy(update={"threads": min(given.threads, start.threads)})
+    own = {"threads": min(given.threads, start.threads), "processes": start.processes, "sharding": start.sharding}
+    obeyed = given.model_copy(update=own)
     return plan.model_copy(update={"execution": obeyed, "notes": ("Given, not probed by this run.", *plan.notes)})
 
 
@@ -39,7 +40,7 @@ def run(job: Job) -> Outcome:
     config = load_config(job.model_dir, recipe.model.trust_remote_code)
     traits = traits_of(config)
     choices = open_choices(recipe, machine, traits)
-    if choices.start.device != "cpu" and recipe.hardware.gpu_index >= len(machine.gpus):
+    if int(choices.start.device.partition(":")[2] or -1) >= len(machine.gpus):
         raise InputError(f"hardware.gpu_index: this machine has GPUs 0 to {len(machine.gpus) - 1}.")
     if recipe.autotune.use_plan:
         plan = _given_plan(recipe.autotune.use_plan, usable(choices, traits), machine)

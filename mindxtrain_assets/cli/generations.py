@@ -44,12 +44,14 @@ def check_inputs(recipe: Recipe) -> None:
         find_files(recipe.data, data_root(recipe.data))
 
 
-def make(recipe: Recipe, until: str = "release", only: Sequence[str] = ()) -> dict[str, bool]:
+def make(
+    recipe: Recipe, until: str = "release", only: Sequence[str] = (), cluster: Path | None = None
+) -> dict[str, bool]:
     if not only:
         check_inputs(recipe)
     from mindxtrain_assets.graph.launch import materialize
 
-    return materialize(home(), recipe, until, only)
+    return materialize(home(), recipe, until, only, cluster)
 
 
 def export_folder(source: Path, target: Path) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,10 @@ from mindxtrain_assets.core.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Config = Annotated[str, typer.Argument(metavar="CONFIG", help="A recipe file, or a built-in name.")]
+ClusterFile = Annotated[
+    Path | None,
+    typer.Option("--cluster", metavar="FILE", help="Run the GPU stages in pods.  [env: MINDXTRAIN_CLUSTER]"),
+]
 Generation = Annotated[str, typer.Argument(metavar="GENERATION", help="A name from `mindxtrain status`.")]
 Reason = Annotated[str, typer.Option(help="Why, for the ledger.")]
 Overrides = Annotated[

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, Overrides, print_json, say
+from mindxtrain_assets.cli.output import AsJson, ClusterFile, Overrides, print_json, say
 
 app = typer.Typer()
 
@@ -16,23 +16,26 @@ def run(
     name: Annotated[str | None, typer.Option(metavar="GENERATION", help="[default: meta.run_name]")] = None,
     until: Annotated[str, typer.Option(metavar="ASSET", help="Stop after this asset.")] = "release",
     overrides: Overrides = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the resolved recipe; touch nothing.")] = False,
+    cluster: ClusterFile = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the recipe and any pods; touch nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a generation: from dreams to a model with its receipt."""
+    import yaml
+
     from mindxtrain_assets.cli import summary
     from mindxtrain_assets.cli.generations import folder_of, make, resolve
-    from mindxtrain_assets.recipe.applicability import idle_keys
 
     resolved = resolve(recipe, overrides, data, name)
     if not dry_run:
-        reused = make(resolved, until)
+        reused = make(resolved, until, cluster=cluster)
         facts = summary.collect(folder_of(resolved), reused)
         return print_json(facts) if as_json else print(summary.render(facts))
-    notes = idle_keys(resolved) + summary.obstacles(resolved)
+    plan = summary.dry_run(resolved, cluster)
     if as_json:
-        plan = {"generation": resolved.meta.run_name, "recipe": resolved.model_dump(mode="json")}
-        return print_json(plan | {"executor": "local", "pods": [], "notes": notes})
-    print(resolved.snapshot(), end="")
-    for note in notes:
+        return print_json(plan)
+    print(
+        resolved.snapshot(), *(f"---\n{yaml.safe_dump(pod, sort_keys=False)}" for pod in plan["pods"]), sep="", end=""
+    )
+    for note in plan["notes"]:
         say(f"note: {note}")

@@ -1,12 +1,14 @@
 """What `run` prints at its end."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.cli.generations import check_inputs
 from mindxtrain_assets.cli.output import columns
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_jsonl
-from mindxtrain_assets.core.home import shown
+from mindxtrain_assets.core.home import home, shown
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line, printable
 from mindxtrain_assets.corpus.funnel import Funnel
@@ -16,16 +18,30 @@ from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
 from mindxtrain_assets.mei.formula import Basis, Score, describe
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import last_verdict, standing_verdict
+from mindxtrain_assets.recipe.applicability import idle_keys
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
+from mindxtrain_assets.resources.cluster.settings import VARIABLE, read_cluster
 from mindxtrain_assets.resources.run_folder import RunFolder
 
 
-def obstacles(recipe: Recipe) -> list[str]:
+def dry_run(recipe: Recipe, cluster_file: Path | None) -> dict[str, Any]:
+    from mindxtrain_assets.resources.readiness import check_trains_here
+
+    given, notes = cluster_file or os.environ.get(VARIABLE), idle_keys(recipe)
+    cluster = read_cluster(Path(given).expanduser()) if given else None
     try:
         check_inputs(recipe)
+        check_shared(cluster, recipe, home()) if cluster else check_trains_here(recipe)
     except InputError as error:
-        return [f"A real run would stop here: {error}"]
-    return []
+        notes.append(f"A real run would stop here: {error}")
+    return {
+        "generation": recipe.meta.run_name,
+        "recipe": recipe.model_dump(mode="json"),
+        "executor": "kubernetes" if cluster else "local",
+        "pods": planned_pods(cluster, recipe, home()) if cluster else [],
+        "notes": notes,
+    }
 
 
 def _sample(run: RunFolder) -> dict[str, str] | None:

@@ -12,11 +12,17 @@ TEXT = "text"
 """The role of plain text, which is a row's only message and passes through no chat template."""
 
 
+IMAGE = "<image>"
+"""Marks the place of each of a message's `images`, which are data URIs."""
+
+
 class Conversation(TypedDict):
     messages: list[Message]
     tools: NotRequired[list[Any]]
     rejected: NotRequired[list[Message]]
     """In a preference pair: the worse ending. `messages` has the chosen one."""
+    fork: NotRequired[int]
+    """Where in `messages` the two endings part, unless that is at the last message. Not part of the row's id."""
     label: NotRequired[Literal[False]]
     """An undesirable KTO example. A desirable one is an ordinary conversation."""
 
@@ -35,6 +41,14 @@ def conversation_in(row: Mapping[str, Any]) -> Conversation:
 
 def is_text(conversation: Conversation) -> bool:
     return bool(conversation["messages"][0]["role"] == TEXT)
+
+
+def all_messages(conversation: Conversation) -> list[Message]:
+    return [*conversation["messages"], *conversation.get("rejected", ())]
+
+
+def images_in(messages: Iterable[Message]) -> tuple[str, ...]:
+    return tuple(image for message in messages for image in message.get("images", ()))
 
 
 def kind_of(conversation: Conversation) -> Kind:
@@ -67,7 +81,7 @@ def before_turn(conversation: Conversation, turn: int) -> Conversation:
 
 def row_id(conversation: Conversation) -> str:
     try:
-        return digest_json(conversation)[:ID_LENGTH]
+        return digest_json({key: value for key, value in conversation.items() if key != "fork"})[:ID_LENGTH]
     except UnicodeEncodeError:
         raise BadRow("holds half of a surrogate pair, which is not text") from None
     except ValueError:

@@ -15,7 +15,7 @@ from mindxtrain_assets.core.files import beside, link_or_copy, read_jsonl, to_js
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.machine import usable_cores
 from mindxtrain_assets.core.secrets import secret_in
-from mindxtrain_assets.corpus.conversation import Conversation, conversation_in, kind_of, prompt_id
+from mindxtrain_assets.corpus.conversation import Conversation, all_messages, conversation_in, kind_of, prompt_id
 from mindxtrain_assets.corpus.reading import reader
 from mindxtrain_assets.corpus.reading.read import Read
 from mindxtrain_assets.corpus.sources import written_at
@@ -29,7 +29,7 @@ File = dict[str, Any]
 
 
 def _all_text(conversation: Conversation) -> str:
-    messages = [*conversation["messages"], *conversation.get("rejected", ())]
+    messages = all_messages(conversation)
     texts = [message[key] for message in messages for key in ("content", "reasoning_content") if key in message]
     data = [conversation.get("tools"), *(message.get("tool_calls") for message in messages)]
     return "\n:\n".join([*texts, *(json.dumps(each, ensure_ascii=False) for each in data if each)])

@@ -33,6 +33,11 @@ def read_side(corpus: Path, side: Side) -> Iterator[Row]:
     return map(with_an_answer, rows) if side == "holdout" else rows
 
 
+def desirable(rows: Iterable[Row]) -> list[Row]:
+    """Those whose answers may serve as references."""
+    return [row for row in rows if "label" not in row]
+
+
 def read_inherited(corpus: Path, snapshot: Path) -> Iterator[Row]:
     rows = {row["row_id"]: row for row in read_jsonl(corpus / "inherited.jsonl")}
     texts = read_conversations(snapshot) if rows else ()

@@ -56,7 +56,7 @@ def run(job: Job) -> Outcome:
         link_or_copy(blobs / digest, job.output / "sources" / digest)
     synthetic, origin = job.recipe.data.source == "synthetic", job.given.get("origin")
     listing = {"synthetic": synthetic, "origin": origin, "files": files, "withheld": sorted(withheld)}
-    write_json(job.output / FILES, {"schema_version": "2"} | listing)
+    write_json(job.output / FILES, {"schema_version": "3"} | listing)
 
     notes = ["The corpus is synthetic. Pass --data PATH to train on real dreams."] if synthetic else []
     if unreadable:

@@ -7,7 +7,7 @@ from typing import Any, cast
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import to_json_line, write_json, write_jsonl
 from mindxtrain_assets.corpus.conversation import corpus_hash
-from mindxtrain_assets.corpus.funnel import BAD_ROWS, Funnel, refusal
+from mindxtrain_assets.corpus.funnel import BAD_ROWS, Funnel, examples, refusal
 from mindxtrain_assets.corpus.parsed import read_conversations
 from mindxtrain_assets.corpus.profile import PROFILE, Profile
 from mindxtrain_assets.corpus.rows import Row
@@ -40,6 +40,9 @@ def _funnel(job: Job, ledger: list[dict[str, Any]], fates: Counter[str]) -> Funn
         raise InputError(
             f"The champion has learned every training row: {funnel}. Add dreams, or set incremental.start=base."
         )
+    if not funnel.trained and fates["unsuited"]:
+        unsuited = examples([entry for entry in ledger if entry["fate"] == "unsuited"])
+        raise InputError(f"No row suits the method:{unsuited}\nGive rows of its form, or change train.method.kind.")
     if not funnel.trained:
         raise InputError(
             f"No row is left to train on: {funnel}. Add rows, or set data.holdout.share=0, "

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mindxtrain_assets.corpus.conversation import Conversation
+from mindxtrain_assets.corpus.conversation import Conversation, all_messages
 from mindxtrain_assets.curation.texts import words
 from mindxtrain_assets.evaluation.harness import load_tasks
 from mindxtrain_assets.recipe.measure import Harness
@@ -54,7 +54,7 @@ class Questions:
                 self.by_start[run[:SHORT]].append((run, task))
 
     def task_quoted_by(self, conversation: Conversation) -> str | None:
-        for message in [*conversation["messages"], *conversation.get("rejected", ())]:
+        for message in all_messages(conversation):
             text = words(message["content"])
             if message["role"] != "assistant" and (task := self.whole.get(tuple(text))):
                 return task

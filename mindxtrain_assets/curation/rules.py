@@ -22,4 +22,8 @@ def objection_to(
         return Objection("secret", f"holds {facts['secret']}; remove it from the source, and revoke it")
     if facts.get("kind") == "undesirable" and method not in (None, "kto"):
         return Objection("undesirable", f"is labelled undesirable, and {method} would imitate it")
+    if method in ("dpo", "orpo") and facts.get("kind") != "pair":
+        return Objection("unsuited", f"has no chosen and rejected answers, which {method} compares")
+    if method in ("kto", "grpo", "gspo") and facts.get("kind") == "text":
+        return Objection("unsuited", f"is plain text, and {method} needs a prompt and an answer")
     return None

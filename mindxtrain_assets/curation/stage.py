@@ -18,6 +18,7 @@ from mindxtrain_assets.curation.rules import Objection, objection_to
 from mindxtrain_assets.curation.texts import asked_and_answered
 from mindxtrain_assets.lineage.ancestry import read_tombstones
 from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.recipe.methods import Preference
 
 EMBEDDER = "the embedding model"
 Search = Callable[[np.ndarray, float], Iterator[tuple[int, int, float]]]
@@ -87,8 +88,9 @@ class Curation:
             rows = [{"file": file, "line": line, "reason": reason} for (_, _, file, line), reason in places]
             if cause != "tombstoned":
                 yield f"{count} rows are set aside as {cause}:{examples(rows)}"
-        if pairs := len(self.pairs - self.excluded.keys()):
-            yield f"{pairs} rows are preference pairs; {self.job.recipe.train.method.kind} learns their chosen answers."
+        method = self.job.recipe.train.method
+        if (pairs := len(self.pairs - self.excluded.keys())) and not isinstance(method, Preference):
+            yield f"{pairs} rows are preference pairs; {method.kind} learns their chosen answers."
 
 
 def run(job: Job) -> Outcome:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from mindxtrain_assets.corpus.conversation import Conversation, with_an_answer
+from mindxtrain_assets.corpus.conversation import Conversation, all_messages, with_an_answer
 from mindxtrain_assets.evaluation.exchanges import answer_text
 
 # Chinese, Japanese and Thai are written without spaces, so each of their characters counts as a word.
@@ -17,7 +17,7 @@ def words(text: str) -> list[str]:
 
 def asked_and_answered(conversation: Conversation) -> tuple[str, str]:
     """A shared system prompt would make all rows look alike, so it counts only where nothing else is asked."""
-    messages = [*with_an_answer(conversation)["messages"], *conversation.get("rejected", ())]
+    messages = all_messages(with_an_answer(conversation))
     asked = [message["content"] for message in messages if message["role"] not in ("system", "assistant")]
     answered = [answer_text(message) for message in messages if message["role"] == "assistant"]
     return "\n".join(asked or [messages[0]["content"]]), "\n".join(answered)

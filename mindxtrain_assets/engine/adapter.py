@@ -1,13 +1,15 @@
-"""Puts a PEFT LoRA adapter on a model."""
+"""Makes a model trainable: through a PEFT LoRA adapter, or in every weight."""
 
 from typing import Any
 
+import torch
 from peft import LoraConfig, get_peft_model
 
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.text import suggest
+from mindxtrain_assets.engine.loading import cast_weights
 from mindxtrain_assets.engine.plan import Execution
-from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.recipe.methods import Adapter
 
 
 def _check_targets(model: Any, targets: tuple[str, ...]) -> None:
@@ -24,7 +26,7 @@ def _check_targets(model: Any, targets: tuple[str, ...]) -> None:
             )
 
 
-def add_adapter(model: Any, method: Lora, execution: Execution) -> Any:
+def add_adapter(model: Any, method: Adapter, execution: Execution) -> Any:
     _check_targets(model, method.target_modules)
     config = LoraConfig(
         task_type="CAUSAL_LM",
@@ -39,3 +41,23 @@ def add_adapter(model: Any, method: Lora, execution: Execution) -> Any:
         return get_peft_model(model, config)
     except ValueError as error:
         raise InputError(f"train.method.target_modules: {first_line(error)}") from None
+
+
+def compute_in(model: Any, execution: Execution) -> None:
+    """The forward pass runs in the plan's dtype, whatever the weights are held in."""
+    if execution.dtype != "float32":
+        for module in (model, model.base_model):
+            cast = torch.autocast(execution.device.partition(":")[0], getattr(torch, execution.dtype))
+            module.forward = cast(module.forward)
+
+
+def make_trainable(model: Any, adapter: Adapter | None, execution: Execution) -> Any:
+    """Without an adapter the weights are held in float32, where a small update is not rounded away."""
+    if adapter:
+        return add_adapter(model, adapter, execution)
+    if execution.gradient_checkpointing:
+        model.activation_checkpointing_enable({"use_reentrant": False})
+    if execution.sharding == "none":  # Sharding widens one layer at a time, as the whole may not fit.
+        cast_weights(model, torch.float32)
+    compute_in(model, execution)
+    return model.requires_grad_()

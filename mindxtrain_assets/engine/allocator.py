@@ -4,7 +4,9 @@ glibc returns large blocks to the kernel, so every pack would fault its activati
 """
 
 import ctypes
+import gc
 import platform
+import sys
 from functools import cache
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -24,3 +26,10 @@ def keep_freed_memory() -> None:
 def return_freed_memory() -> None:
     if glibc := _glibc():
         glibc.malloc_trim(0)
+
+
+def free_gpu_memory() -> None:
+    """For another process. A model is held in reference cycles, and PyTorch keeps what it freed."""
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 # Architectures whose tokens meet in attention alone.
-TREE_SAFE = ("llama", "mistral", "qwen2", "qwen3")
+TREE_SAFE = ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe")
 FUSED_MODULES = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
 
@@ -22,4 +22,5 @@ def traits_of(config: Any) -> Traits:
     if (config.rope_parameters or {}).get("rope_type") in ("dynamic", "longrope"):
         return Traits("its rotary frequencies depend on the longest row of a pack")
     head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    return Traits(can_fuse=config.hidden_act == "silu" and not config.attention_dropout, head_size=head_size)
+    is_plain = config.model_type != "qwen3_moe" and config.hidden_act == "silu" and not config.attention_dropout
+    return Traits(can_fuse=is_plain, head_size=head_size)

@@ -1,6 +1,7 @@
 """One sequence at a time through the model's own code: right for any architecture, and the tests' reference."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,21 +10,30 @@ from torch.nn.functional import cross_entropy
 from transformers import GenerationConfig
 
 from mindxtrain_assets.engine.runner import Reading, answer_tokens, prompt_of
+from mindxtrain_assets.packing.images import Eyes
 from mindxtrain_assets.packing.tree import Sequence
 
 
 class IsolatedRunner:
     def __init__(self, model: Any) -> None:
         self.model = model
+        self.eyes = Eyes(Path(model.name_or_path))
+
+    def _inputs(self, tokens: tuple[int, ...], images: tuple[str, ...]) -> dict[str, Tensor]:
+        inputs = {"input_ids": torch.tensor([tokens])}
+        if images:
+            is_image = inputs["input_ids"] == self.model.config.image_token_id
+            inputs |= self.eyes.look(images) | {"mm_token_type_ids": is_image.int()}
+        return {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
 
     def _loss(self, sequence: Sequence) -> Tensor:
-        tokens_T = torch.tensor(sequence.tokens, device=self.model.device)
-        length = sequence.answer_length
-        logits = self.model(input_ids=tokens_T[None, :-1], logits_to_keep=length, use_cache=False).logits
-        return cross_entropy(logits[0, -length:].float(), tokens_T[-length:], reduction="sum")
+        length, inputs = sequence.answer_length, self._inputs(sequence.tokens[:-1], sequence.images)
+        logits = self.model(**inputs, logits_to_keep=length, use_cache=False).logits
+        targets = torch.tensor(sequence.tokens[-length:], device=self.model.device)
+        return cross_entropy(logits[0, -length:].float(), targets, reduction="sum")
 
-    def backward(self, sequences: list[Sequence]) -> Tensor:
-        count = answer_tokens(sequences)
+    def backward(self, sequences: list[Sequence], count: float | None = None) -> Tensor:
+        count = count or answer_tokens(sequences)
         total = torch.zeros((), device=self.model.device)
         for sequence in sequences:
             loss = self._loss(sequence) / count
@@ -42,8 +52,8 @@ class IsolatedRunner:
             max_new_tokens=new_tokens, do_sample=False, eos_token_id=list(stop), pad_token_id=min(stop)
         )
         answers = {}
-        for prompt in dict.fromkeys(map(prompt_of, sequences)):
-            tokens = torch.tensor([prompt], device=self.model.device)
-            output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), use_cache=True)
-            answers[prompt] = output[0, len(prompt) :].tolist()
+        for prompt, sequence in {prompt_of(sequence): sequence for sequence in sequences}.items():
+            inputs = self._inputs(sequence.tokens[: sequence.answer_start], sequence.images)
+            output = self.model.generate(**inputs, attention_mask=torch.ones_like(inputs["input_ids"]), use_cache=True)
+            answers[prompt] = output[0, sequence.answer_start :].tolist()
         return Reading(self.score(sequences), answers)

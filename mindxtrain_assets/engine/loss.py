@@ -35,9 +35,13 @@ def label_losses(hidden_UD: Tensor, head_VD: Tensor, labels: Labels) -> Tensor:
 
 @torch.no_grad()
 def loss_and_gradient(
-    hidden_UD: Tensor, head_VD: Tensor, labels: Labels, matmul: Matmul = library_matmul
+    hidden_UD: Tensor,
+    head_VD: Tensor,
+    labels: Labels,
+    matmul: Matmul = library_matmul,
+    of_head_VD: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The summed loss, and its gradient for the hidden states. The head is frozen."""
+    """The summed loss, and its gradient for the hidden states. That for the head is added to `of_head_VD`."""
     loss = hidden_UD.new_zeros((), dtype=torch.float32)
     gradient_UD = torch.empty_like(hidden_UD)
     count_U = torch.bincount(labels.row_L, minlength=len(hidden_UD))
@@ -48,6 +52,8 @@ def loss_and_gradient(
         error_UV = log_p_UV.clamp_(min=-60).exp_().mul_(count_U[rows, None])
         error_UV.index_put_((row, target), error_UV.new_tensor(-1.0), accumulate=True)
         gradient_UD[rows] = matmul(error_UV.to(head_VD.dtype), head_VD)
+        if of_head_VD is not None:
+            of_head_VD += error_UV.to(head_VD.dtype).T @ hidden_UD[rows]
     return loss, gradient_UD
 
 

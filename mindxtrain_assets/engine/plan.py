@@ -1,4 +1,4 @@
-"""autotune_plan.json: how a model is run on one machine. Version 1 is the 1.x file; 2 adds `Execution`."""
+"""autotune_plan.json: how a model is run on one machine. Version 1 is the 1.x file, without `Execution`."""
 
 from pathlib import Path
 from typing import Literal
@@ -7,7 +7,7 @@ from pydantic import Field
 
 from mindxtrain_assets.core.models import Frozen, read_model
 
-Dtype = Literal["float32", "bfloat16"]
+Dtype = Literal["float32", "bfloat16", "float16"]
 AttentionPath = Literal["tree_native", "tree_fused", "tree_segments", "tree_varlen", "tree_dense", "isolated"]
 
 
@@ -30,6 +30,9 @@ class Execution(Frozen):
     """The kernel of the isolated path."""
     rocm_attention: RocmAttention | None = None
     rocm_gemm: RocmGemm | None = None
+    processes: int = Field(1, ge=1)
+    """That train together. Every other stage has one."""
+    sharding: Literal["none", "by_layer", "whole"] = "none"
 
     @property
     def allows_native_matmul(self) -> bool:
@@ -38,7 +41,10 @@ class Execution(Frozen):
     def __str__(self) -> str:
         packs = "" if self.attention_path == "isolated" else f", packs of {self.pack_tokens}"
         libraries = "".join(f", {name}" for name in (self.rocm_attention, self.rocm_gemm) if name)
-        libraries += ", int16 matmul" if self.int16_matmul else ", native matmul" * self.native_matmul
+        if self.allows_native_matmul:
+            libraries += ", int16 matmul" if self.int16_matmul else ", native matmul" * self.native_matmul
+        if self.processes > 1:
+            libraries += f", {self.processes} processes{', sharded' * (self.sharding != 'none')}"
         return f"{self.device}, {self.dtype}, {self.attention_path}{packs}, {self.threads} threads{libraries}"
 
 
@@ -50,7 +56,7 @@ class Timing(Frozen):
 
 
 class Plan(Frozen):
-    schema_version: Literal["1", "2"] = "2"
+    schema_version: Literal["1", "2", "3"] = "3"
     gpu_arch: str = ""
     rocm_version: str = ""
     attention_backend: RocmAttention = "ck"

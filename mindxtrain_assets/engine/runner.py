@@ -25,8 +25,8 @@ class Reading:
 
 
 class Runner(Protocol):
-    def backward(self, sequences: list[Sequence]) -> Tensor:
-        """Adds the gradient of the mean loss over all answer tokens, and returns that loss."""
+    def backward(self, sequences: list[Sequence], count: float | None = None) -> Tensor:
+        """Adds the gradient of the summed loss over `count`, by default the answer tokens, and returns that loss."""
 
     def score(self, sequences: list[Sequence]) -> dict[Sequence, float]: ...
 
@@ -34,7 +34,9 @@ class Runner(Protocol):
 
 
 def prompt_of(sequence: Sequence) -> Prompt:
-    return sequence.tokens[: sequence.answer_start]
+    """Two images have the same tokens, so a prompt with any ends in a negative number that stands for them."""
+    tokens = sequence.tokens[: sequence.answer_start]
+    return (*tokens, -1 - abs(hash(sequence.images))) if sequence.images else tokens
 
 
 def answer_tokens(sequences: Collection[Sequence]) -> int:

@@ -40,14 +40,20 @@ class TreeRunner:
         layout = _LAYOUTS.get(self.execution.attention_path, Segments)(batch, observer)
         return self._trunk(batch.tokens_T[None], batch.depth_T[None], layout)[0, batch.labels.positions_U]
 
-    def _learn(self, batch: Batch, labels_in_step: int) -> Tensor:
-        hidden_UD = self._hidden(batch)
-        loss, gradient_UD = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels)
-        hidden_UD.backward(gradient_UD.div_(labels_in_step))
+    def _learn(self, batch: Batch, labels_in_step: float) -> Tensor:
+        hidden_UD, head_VD = self._hidden(batch), head_of(self.model)
+        if not head_VD.requires_grad:
+            loss, gradient_UD = loss_and_gradient(hidden_UD, head_VD, batch.labels)
+        else:
+            dtype, of_head_VD = getattr(torch, self.execution.dtype), torch.zeros_like(head_VD)
+            inputs = hidden_UD.detach().to(dtype), head_VD.detach().to(dtype)
+            loss, gradient_UD = loss_and_gradient(*inputs, batch.labels, of_head_VD=of_head_VD)
+            head_VD.backward(of_head_VD.div_(labels_in_step))
+        hidden_UD.backward(gradient_UD.to(hidden_UD.dtype).div_(labels_in_step))
         return loss
 
-    def backward(self, sequences: list[Sequence]) -> Tensor:
-        count = answer_tokens(sequences)
+    def backward(self, sequences: list[Sequence], count: float | None = None) -> Tensor:
+        count = count or answer_tokens(sequences)
         return torch.stack([self._learn(batch, count) for batch in self._batches(sequences)]).sum() / count
 
     def _losses(self, batch: Batch, hidden_UD: Tensor) -> dict[Sequence, float]:

@@ -4,12 +4,14 @@ import json
 import math
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.text import suggest
 from mindxtrain_assets.recipe.measure import Harness
 
+CONCURRENT_REQUESTS = 16
 _WITHOUT = "To evaluate on the hold-out alone, set eval.harness.tasks=[]."
 
 
@@ -42,9 +44,31 @@ def load_tasks(settings: Harness) -> Any:
     return loaded
 
 
-def run_tasks(settings: Harness, model: Any, tokenizer: Any, seed: int) -> dict[str, Any]:
-    from lm_eval.evaluator import evaluate
+def in_process(model: Any, tokenizer: Any) -> Any:
     from lm_eval.models.huggingface import HFLM
+
+    return HFLM(pretrained=model, tokenizer=tokenizer, backend="causal", batch_size=1)
+
+
+def behind(url: str, name: str, folder: Path, length: int, trusted: bool) -> Any:
+    """A model on a server that has OpenAI's completions, with log-probabilities."""
+    from lm_eval.models.openai_completions import LocalCompletionsAPI
+
+    return LocalCompletionsAPI(
+        base_url=f"{url}/v1/completions",
+        model=name,
+        tokenizer=str(folder),
+        tokenizer_backend="huggingface",
+        trust_remote_code=trusted,
+        max_length=length,
+        num_concurrent=CONCURRENT_REQUESTS,
+        timeout=3600,
+        header={"Content-Type": "application/json"},  # Otherwise it sends OPENAI_API_KEY.
+    )
+
+
+def run_tasks(settings: Harness, language_model: Any, seed: int) -> dict[str, Any]:
+    from lm_eval.evaluator import evaluate
 
     loaded = load_tasks(settings)
     for task in loaded["tasks"].values():
@@ -52,7 +76,6 @@ def run_tasks(settings: Harness, model: Any, tokenizer: Any, seed: int) -> dict[
         if task.get_config("num_fewshot") != 0:
             task.set_config(key="num_fewshot", value=settings.fewshot)
         task.set_fewshot_seed(seed=seed)
-    language_model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=1)
     results = evaluate(
         language_model,
         loaded,

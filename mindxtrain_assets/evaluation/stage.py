@@ -3,31 +3,39 @@
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
+from statistics import fmean
 from typing import Any
 
 from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import library_versions
 from mindxtrain_assets.corpus.funnel import examples
-from mindxtrain_assets.corpus.rows import draw_prompts, read_inherited, read_side
+from mindxtrain_assets.corpus.rows import desirable, draw_prompts, read_inherited, read_side
+from mindxtrain_assets.engine.allocator import free_gpu_memory
 from mindxtrain_assets.engine.loading import load_model, load_trained
 from mindxtrain_assets.engine.plan import read_execution
-from mindxtrain_assets.engine.runner import make_runner
+from mindxtrain_assets.engine.runner import Runner, make_runner
 from mindxtrain_assets.evaluation import harness
 from mindxtrain_assets.evaluation.holdout_tasks import run_holdout_tasks
 from mindxtrain_assets.evaluation.lookup import nearest_answers
 from mindxtrain_assets.evaluation.metrics import matching_fields
+from mindxtrain_assets.evaluation.objectives import Judged, as_results, rewards_of
 from mindxtrain_assets.evaluation.questions import Question, to_questions
 from mindxtrain_assets.evaluation.replies import Reply, ask
 from mindxtrain_assets.evaluation.report import LM_EVAL, QUANTIZATION, REPORT, SAMPLES
+from mindxtrain_assets.evaluation.rewards import load_rewards
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.packing import shards
 from mindxtrain_assets.packing.chat import ChatEncoder
 from mindxtrain_assets.packing.fitting import fit, token_limit
+from mindxtrain_assets.packing.for_method import takes
+from mindxtrain_assets.recipe.methods import Preference, Sampled, imitates
+from mindxtrain_assets.serving import vllm
 
 # An answer may run this much longer than the longest reference before it counts as not stopping.
 ANSWER_ROOM = 1.25
+TASK_TOKENS = 16384
 
 
 class Exam:
@@ -38,24 +46,46 @@ class Exam:
         self.encoder = ChatEncoder(job.model_dir, job.recipe.model.trust_remote_code)
         self.held_out = list(read_side(job.input("dream_corpus"), "holdout"))
         drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
-        self.fitted = fit(drawn, self.encoder, token_limit(job))
+        self.fitted = fit(desirable(drawn), self.encoder, token_limit(job))
+        self.method = method = job.recipe.train.method
+        self.judged = fit(drawn * isinstance(method, Preference), self.encoder, token_limit(job), takes(method.kind))
+        self.uses_vllm = bool(self.settings.harness.tasks) and vllm.is_used(job.recipe, self.execution.device)
         self.questions = to_questions(self.fitted)
         longest = max((sequence.answer_length for sequence in self.fitted.sequences), default=0)
-        self.new_tokens = self.settings.holdout.max_new_tokens or int(ANSWER_ROOM * longest) + 8
-        if (context := read_pin(job.input("base_model")).context_tokens) and self.questions:
-            self.new_tokens = min(self.new_tokens, context - max(len(q.prompt) for q in self.questions))
+        room = max(int(ANSWER_ROOM * longest) + 8, method.max_new_tokens if isinstance(method, Sampled) else 0)
+        self.new_tokens = self.settings.holdout.max_new_tokens or room
+        self.context = read_pin(job.input("base_model")).context_tokens
+        if self.context and self.questions:
+            self.new_tokens = min(self.new_tokens, self.context - max(len(q.prompt) for q in self.questions))
+
+    def _tasks_on_vllm(self, is_new: bool) -> dict[str, Any]:
+        job, length = self.job, min(self.context or TASK_TOKENS, TASK_TOKENS)
+        folder = vllm.whole_model(job, self.execution) if is_new else job.model_dir
+        free_gpu_memory()
+        with vllm.running(job, folder, self.execution, length, ["--gpu-memory-utilization", "0.8"]) as served:
+            model = harness.behind(served.url, vllm.NAME, job.model_dir, length, job.recipe.model.trust_remote_code)
+            return harness.run_tasks(self.settings.harness, model, job.recipe.meta.seed)
+
+    def _objective(self, runner: Runner, replies: list[Reply]) -> dict[str, Any]:
+        if isinstance(self.method, Sampled) and replies:
+            rewards = load_rewards(self.method)
+            each = [rewards_of(rewards, *pair, self.encoder) for pair in zip(self.questions, replies, strict=True)]
+            return as_results("holdout_reward", {name: fmean(one[name] for one in each) for name in rewards})
+        return as_results("holdout_preference", Judged(runner, self.judged).figures()) if self.judged.rows else {}
 
     def sit(self, name: str, load: Callable[[], Any]) -> dict[str, Any]:
-        """One model's replies to the hold-out, and its results on the recipe's tasks."""
+        """One model's replies to the hold-out, and its results on the recipe's tasks and the method's objective."""
         if not self.questions and not self.settings.harness.tasks:
             return {"replies": [], "harness": {}}
         self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
-        model, results, replies = load(), {}, []
-        if self.settings.harness.tasks:
-            results = harness.run_tasks(self.settings.harness, model, self.encoder.tokenizer, self.job.recipe.meta.seed)
-        if self.questions:
-            replies = ask(make_runner(model, self.execution), self.encoder, self.questions, self.new_tokens)
-        return {"replies": replies, "harness": harness.plain(results)}
+        results = self._tasks_on_vllm(name == "new") if self.uses_vllm else {}
+        model = load()
+        if self.settings.harness.tasks and not self.uses_vllm:
+            language_model = harness.in_process(model, self.encoder.tokenizer)
+            results = harness.run_tasks(self.settings.harness, language_model, self.job.recipe.meta.seed)
+        runner = make_runner(model, self.execution)
+        replies = ask(runner, self.encoder, self.questions, self.new_tokens) if self.questions else []
+        return {"replies": replies, "harness": harness.merge(harness.plain(results), self._objective(runner, replies))}
 
     def sit_base(self) -> dict[str, Any]:
         """The base model's replies are kept for later generations. Tasks may read data that changes."""
@@ -66,9 +96,9 @@ class Exam:
                 "base", lambda: load_model(job.model_dir, self.execution, job.recipe.model.trust_remote_code)
             )
 
-        if self.settings.harness.tasks:
+        if self.settings.harness.tasks or not imitates(self.method):
             return sit()
-        asked = [[(s.tokens, s.answer_start) for s in question.sequences] for question in self.questions]
+        asked = [[(s.tokens, s.answer_start, s.images) for s in question.sequences] for question in self.questions]
         cause = [
             job.cause.stage_version,
             job.cause.inputs["base_model"],
@@ -86,8 +116,8 @@ class Exam:
         trained = set(read_json(self.job.input("packed_shards") / shards.INDEX)["row_ids"])
         corpus = self.job.input("dream_corpus")
         own = (row for row in read_side(corpus, "train") if row["row_id"] in trained)
-        rows = chain(own, read_inherited(corpus, self.job.input("dream_snapshot")))
-        answers = nearest_answers(rows, self.questions) if self.questions else []
+        rows = desirable(chain(own, read_inherited(corpus, self.job.input("dream_snapshot"))))
+        answers = nearest_answers(rows, self.questions) if self.questions and rows else [""] * len(self.questions)
         return {"replies": [Reply(text=answer) for answer in answers], "harness": {}}
 
 
@@ -119,6 +149,7 @@ def run(job: Job) -> Outcome:
         "prompts_held_out": len({row["prompt_id"] for row in exam.held_out}),
         "max_new_tokens": exam.new_tokens if questions else None,
         "scores": {who: harness.summarize(result) for who, result in results.items()},
+        "tasks_ran_on": ("vllm" if exam.uses_vllm else "transformers") if exam.settings.harness.tasks else None,
         "quantized": read_json(quantization) if quantization.exists() else None,
     }
     details = {
@@ -137,6 +168,7 @@ def run(job: Job) -> Outcome:
         ),
     )
     notes = [] if questions else ["Hold-out tasks were not measured: no held-out prompt fits the model."]
+    notes += vllm.notes_on_engine(job.recipe, exam.execution.device) * bool(exam.settings.harness.tasks)
     if lost := exam.fitted.set_aside:
         notes.append(f"{len(lost)} held-out rows were not evaluated:{examples(lost)}")
     return Outcome(summary, notes)

@@ -9,19 +9,27 @@ from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.corpus.rows import Row
 from mindxtrain_assets.engine.loading import load_model, load_trained
 from mindxtrain_assets.engine.plan import Execution
-from mindxtrain_assets.engine.runner import answer_tokens, make_runner
+from mindxtrain_assets.engine.runner import Runner, answer_tokens, make_runner
+from mindxtrain_assets.evaluation.objectives import Judged, rewards_of
 from mindxtrain_assets.evaluation.questions import to_questions
 from mindxtrain_assets.evaluation.replies import Reply, ask
+from mindxtrain_assets.evaluation.rewards import load_rewards
 from mindxtrain_assets.packing.chat import ChatEncoder
 from mindxtrain_assets.packing.fitting import fit
+from mindxtrain_assets.packing.for_method import takes
 from mindxtrain_assets.packing.tree import Sequence
+from mindxtrain_assets.recipe.methods import Method, Preference, Sampled
+
+Costs = dict[str, tuple[float, int]]
 
 
 @dataclass
 class Marks:
-    losses: dict[str, tuple[float, int]] = field(default_factory=dict)
+    losses: Costs = field(default_factory=dict)
     """By row id or paragraph number: the summed loss, and the tokens that it is summed over."""
     replies: dict[str, Reply] = field(default_factory=dict)
+    costs: Costs = field(default_factory=dict)
+    """As `losses`, in the terms of the challenger's method. Lower is better."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,26 @@ class Contender:
     trust_remote_code: bool
     token_limit: int
 
-    def sit(self, rows: list[Row], paragraphs: list[str], to_answer: list[Row], new_tokens: int) -> Marks:
+    def _costs(self, method: Method, rows: list[Row], runner: Runner, encoder: ChatEncoder, new_tokens: int) -> Costs:
+        if isinstance(method, Preference):
+            judged = Judged(runner, fit(rows, encoder, self.token_limit, takes(method.kind)))
+            return {row: (-margin, 1) for row, margin in judged.margins().items()}
+        assert isinstance(method, Sampled)
+        questions, rewards = to_questions(fit(rows, encoder, self.token_limit)), load_rewards(method)
+        replies = ask(runner, encoder, questions, new_tokens) if questions else []
+        return {
+            question.sequences[0].row_id: (-sum(rewards_of(rewards, question, reply, encoder).values()), 1)
+            for question, reply in zip(questions, replies, strict=True)
+        }
+
+    def sit(
+        self,
+        rows: list[Row],
+        paragraphs: list[str],
+        to_answer: list[Row],
+        new_tokens: int,
+        judge_by: tuple[Method, list[Row]] | None = None,
+    ) -> Marks:
         """Loads the model and lets it go again, so that only one is in memory at a time."""
         gc.collect()
         encoder = ChatEncoder(self.base, self.trust_remote_code)
@@ -54,4 +81,5 @@ class Contender:
         if questions := to_questions(fit(to_answer, encoder, self.token_limit)):
             replies = ask(runner, encoder, questions, new_tokens)
             marks.replies = {question.id: reply for question, reply in zip(questions, replies, strict=True)}
+        marks.costs = self._costs(*judge_by, runner, encoder, new_tokens) if judge_by else marks.losses
         return marks

@@ -9,7 +9,7 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import decode
 from mindxtrain_assets.corpus.conversation import answer_turns
-from mindxtrain_assets.corpus.rows import Row, draw_prompts
+from mindxtrain_assets.corpus.rows import Row, desirable, draw_prompts
 from mindxtrain_assets.recipe.measure import Regression
 
 MOST_SWAPS = 32
@@ -39,7 +39,7 @@ class Papers:
 
     def swapped(self) -> dict[str, Row]:
         """By row id: one answer to each of some new prompts, behind another of them."""
-        rows = list({row["prompt_id"]: row for row in self.new}.values())
+        rows = list({row["prompt_id"]: row for row in desirable(self.new)}.values())
         rows = random.Random(0).sample(rows, min(len(rows), MOST_SWAPS))
         swaps: dict[str, Row] = {}
         for row, other in zip(rows, rows[1:] + rows[:1], strict=True):

@@ -11,7 +11,7 @@ from mindxtrain_assets.autotune.choices import open_choices
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.text import timestamp
-from mindxtrain_assets.corpus.rows import Row, read_side
+from mindxtrain_assets.corpus.rows import Row, desirable, read_side
 from mindxtrain_assets.engine.architectures import traits_of
 from mindxtrain_assets.engine.loading import load_config
 from mindxtrain_assets.engine.plan import read_execution
@@ -19,7 +19,7 @@ from mindxtrain_assets.evaluation.replies import Reply
 from mindxtrain_assets.evaluation.report import LM_EVAL, REPORT, SAMPLES
 from mindxtrain_assets.gate import rules
 from mindxtrain_assets.gate.bootstrap import Pair, paired
-from mindxtrain_assets.gate.contender import Contender, Marks
+from mindxtrain_assets.gate.contender import Contender, Costs, Marks
 from mindxtrain_assets.gate.efficiency import compare_mei
 from mindxtrain_assets.gate.papers import choose, general_text
 from mindxtrain_assets.gate.tasks import ByPrompt, harness_findings, mark_replies
@@ -32,6 +32,7 @@ from mindxtrain_assets.lineage.stages import LEARNED, STAGES
 from mindxtrain_assets.mei.profiles import RECORD, quality_raw
 from mindxtrain_assets.mei.record import read_record
 from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.recipe.methods import Preference, imitates
 
 
 class Entrant:
@@ -57,12 +58,12 @@ class Entrant:
         return {sample["id"]: sample[who] for sample in self.samples}
 
 
-def _pairs(groups: Iterable[tuple[str, str]], theirs: Marks, ours: Marks) -> list[Pair]:
+def _pairs(groups: Iterable[tuple[str, str]], theirs: Costs, ours: Costs) -> list[Pair]:
     """Both sums are divided by the challenger's tokens, so that two tokenizers can be compared."""
     sums: dict[str, Pair] = defaultdict(lambda: (0, 0, 0))
     for group, name in groups:
-        if name in theirs.losses and name in ours.losses:
-            (rival, _), (own, tokens), before = theirs.losses[name], ours.losses[name], sums[group]
+        if name in theirs and name in ours:
+            (rival, _), (own, tokens), before = theirs[name], ours[name], sums[group]
             sums[group] = (before[0] + rival, before[1] + own, before[2] + tokens)
     return list(sums.values())
 
@@ -85,6 +86,9 @@ class Contest:
             self.rival.model = replace(self.rival.model, execution=self.own.model.execution)
         self.entrants = [self.own, self.rival] if self.rival else [self.own]
         seen = {prompt for entrant in self.entrants for prompt in entrant.learned.prompt_ids}
+        self.method = job.recipe.train.method
+        for entrant in self.entrants if self.method.kind != "kto" else ():
+            entrant.held_out = desirable(entrant.held_out)
         rivals = self.rival.held_out if self.rival else None
         self.papers = choose(self.own.held_out, rivals, seen, self.settings.min_prompts, self.settings.max_prompts)
         self.swaps = self.papers.swapped() if self.settings.require_prompt_use else {}
@@ -95,27 +99,31 @@ class Contest:
     def sit(self) -> tuple[Marks, Marks]:
         """The champion's marks, then the challenger's. Answers that an evaluation stored are not asked for again."""
         papers, rival = self.papers, self.rival
-        rows = [*{row["row_id"]: row for row in papers.new + papers.permanent}.values(), *self.swaps.values()]
+        compared = list({row["row_id"]: row for row in papers.new + papers.permanent}.values())
+        rows, new_tokens = [*desirable(compared), *self.swaps.values()], self.own.report["max_new_tokens"]
+        judge_by = None if imitates(self.method) else (self.method, compared)
         known = self.own.replies("base")
         if rival:
             known = {name: reply for name, reply in rival.replies("new").items() if reply["stopped"]}
         missing = {sample["prompt_id"] for sample in self.samples if sample["id"] not in known}
-        to_answer = [row for row in self.own.held_out if row["prompt_id"] in missing]
+        to_answer = [row for row in desirable(self.own.held_out) if row["prompt_id"] in missing]
         self.job.log(f"scoring {rival.name if rival else 'the base model'} and {self.own.name} on {len(rows)} rows")
         champion = rival.model if rival else self.base
-        theirs = champion.sit(rows, self.paragraphs, to_answer, self.own.report["max_new_tokens"])
+        theirs = champion.sit(rows, self.paragraphs, to_answer, new_tokens, judge_by)
         theirs.replies = known | theirs.replies
-        return theirs, self.own.model.sit(rows, self.paragraphs, [], 0)
+        return theirs, self.own.model.sit(rows, self.paragraphs, [], new_tokens, judge_by)
 
     def losses(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
         papers, confidence = self.papers, self.settings.confidence
-        what = f"answer loss on new{' and hold-out' * papers.is_pooled} prompts"
-        if pairs := _pairs(_by_prompt(papers.new), theirs, ours):
+        other = "negated preference margin" if isinstance(self.method, Preference) else "negated reward"
+        cost = "answer loss" if imitates(self.method) else other
+        what = f"{cost} on new{' and hold-out' * papers.is_pooled} prompts"
+        if pairs := _pairs(_by_prompt(papers.new), theirs.costs, ours.costs):
             yield rules.improved(what, paired(pairs, confidence), self.settings.min_prompts)
         else:
             yield _unmeasured("answers_are_better", what, "unclear", "no held-out prompt is unseen by both models")
-        what = "answer loss on the permanent hold-out"
-        if pairs := _pairs(_by_prompt(papers.permanent), theirs, ours):
+        what = f"{cost} on the permanent hold-out"
+        if pairs := _pairs(_by_prompt(papers.permanent), theirs.costs, ours.costs):
             yield rules.kept("holdout_is_kept", what, paired(pairs, confidence), self.limits.threshold_pct)
         elif self.job.recipe.data.holdout_share:
             yield _unmeasured("holdout_is_kept", what, "unclear", "it has no prompt that is unseen by both models")
@@ -123,7 +131,7 @@ class Contest:
             yield _unmeasured("holdout_is_kept", what, "skipped", "the recipe has none")
 
     def general(self, theirs: Marks, ours: Marks, label: str = "") -> Finding:
-        pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs, ours)
+        pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs.losses, ours.losses)
         measured = paired(pairs, self.settings.confidence)
         return rules.kept(
             "general_text_is_kept", f"loss on general text{label}", measured, self.limits.general_text_pct

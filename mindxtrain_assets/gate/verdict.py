@@ -11,8 +11,8 @@ Check = Literal[
     "answers_are_better", "holdout_is_kept", "general_text_is_kept", "tasks_are_kept", "prompts_matter", "mei_is_kept"
 ]
 CHECKS: dict[Check, str] = {
-    "answers_are_better": "The answer loss on new, unseen prompts is below the champion's, beyond chance.",
-    "holdout_is_kept": "The answer loss on the permanent hold-out has not risen beyond eval.regression.",
+    "answers_are_better": "On new, unseen prompts the answer loss, or the method's objective, is better beyond chance.",
+    "holdout_is_kept": "On the permanent hold-out it is not worse beyond eval.regression.",
     "general_text_is_kept": "The loss on general text has not risen beyond eval.regression.",
     "tasks_are_kept": "No task metric has dropped beyond eval.regression.",
     "prompts_matter": "Answers are likelier after their own prompt than after another, as shuffled training undoes.",

@@ -26,6 +26,10 @@ def _rows_add_up(summary: dict[str, Any]) -> tuple[bool, str]:
 
 
 def _loss_fell(summary: dict[str, Any]) -> tuple[bool, str]:
+    scores = summary["scores"]
+    if own := [name for name in scores["new"] if name.startswith(("holdout_reward/", "holdout_preference/margin"))]:
+        base, new = (sum(scores[who][name] for name in own) for who in ("base", "new"))
+        return new > base, f"{', '.join(own)}: base {base:.4f}, new {new:.4f}"
     base, new = (summary["scores"][who].get("holdout_loss/answer_loss") for who in ("base", "new"))
     return (False, "not measured") if new is None else (new < base, f"base {base:.4f}, new {new:.4f}")
 
@@ -41,7 +45,7 @@ CHECKS = (
     Check(
         "eval_report",
         "holdout_loss_fell",
-        "The new model's hold-out loss is below the base's.",
+        "The new model's hold-out loss is below the base's; or its preference margin or reward is above.",
         False,
         _loss_fell,
     ),

@@ -40,7 +40,7 @@ verdict, add the config `ops: {release: {config: {force: true, reason: why}}}`.
 """
 
 
-def build_definitions(home: Path) -> Definitions:
+def build_definitions(home: Path, cluster_file: Path | None = None) -> Definitions:
     dbt = CorpusDbt()
     models = corpus_models(dbt.parsed(home / "cache"))
     inputs = [recipe, base_model, tombstones, parent, dream_snapshot]
@@ -52,7 +52,7 @@ def build_definitions(home: Path) -> Definitions:
         sensors=[dreams_sensor(home, JOB, Target.from_environment())],
         resources={
             "store": StoreResource(home=str(home)),
-            "executor": ExecutorResource(),
+            "executor": ExecutorResource.from_environment(cluster_file),
             "hub": HubResource(),
             "dbt": dbt,
         },

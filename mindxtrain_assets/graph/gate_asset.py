@@ -51,7 +51,8 @@ def _judge(current: Step, champion: RunFolder | None, executor: ExecutorResource
     cause = Cause(asset="gate", stage_version=VERSION, settings={}, inputs=inputs, outside={})
     with run.workspace() as work:
         job = current.store.job(run.recipe(), cause, run.path, work, current.log, given)
-        return Verdict(**executor.call("gate.stage:run", job).summary)
+        judged = executor.call("gate.stage:run", job, current.context).summary
+    return Verdict(**{key: value for key, value in judged.items() if key in Verdict.model_fields})
 
 
 def _checks(verdict: Verdict, taint: list[str]) -> Iterator[tuple[str, bool, str]]:

@@ -42,10 +42,12 @@ def _execute(
     return {each.asset_key.to_user_string(): bool(each.metadata["reused"].value) for each in made}
 
 
-def materialize(home: Path, recipe: Recipe, until: str = "release", only: Sequence[str] = ()) -> dict[str, bool]:
+def materialize(
+    home: Path, recipe: Recipe, until: str = "release", only: Sequence[str] = (), cluster_file: Path | None = None
+) -> dict[str, bool]:
     """Makes `until` and all that it needs, or just the assets in `only`."""
     run = RunFolder(home, recipe.meta.run_name)
-    job = build_definitions(home).resolve_job_def(JOB)
+    job = build_definitions(home, cluster_file).resolve_job_def(JOB)
     graph = job.asset_layer.asset_graph
     if not graph.has(AssetKey(until)):
         names = [key.to_user_string() for key in graph.toposorted_asset_keys]

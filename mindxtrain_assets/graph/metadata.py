@@ -96,6 +96,7 @@ def describe(run: RunFolder, made: Materialized) -> Metadata:
     record, asset = made.record, made.record.cause.asset
     shown = _DETAILS[asset](run.of(asset), record.summary) if asset in _DETAILS else {}
     shown |= {key.replace("_", " "): v for key, v in record.summary.items() if isinstance(v, str | int | float)}
+    shown |= {f"pod {key}".replace("_", " "): str(v) for key, v in record.summary.get("pod", {}).items()}
     if record.notes:
         shown["notes"] = MetadataValue.md(code("\n".join(record.notes), most=5000))
     if record.cause.inputs:

@@ -1,6 +1,7 @@
 """The assets that work with the model, from tokenizing to scoring."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from dagster import AssetExecutionContext, AssetsDefinition, MaterializeResult, asset
 
@@ -26,7 +27,7 @@ def _model_asset(
     kind: str,
     deps: list[str],
     description: str,
-    beyond: Callable[[Recipe], dict[str, str]] = lambda _: {},
+    beyond: Callable[[Recipe, ExecutorResource], dict[str, str]] = lambda *_: {},
     afterwards: Callable[[RunFolder], None] = lambda _: None,
 ) -> AssetsDefinition:
     """`deps` are the edges worth drawing. The stage's other inputs lie upstream of them."""
@@ -48,11 +49,11 @@ def _model_asset(
             job.given["model_dir"] = str(hub.locate(job.recipe.model, read_pin(job.input("base_model"))))
             if "parent" in job.cause.inputs:
                 job.given["parent_checkpoint"] = parent_checkpoint(store.generation(context.partition_key))
-            return executor.run(job)
+            return executor.run(replace(job, report=current.report), context)
 
         with step(context, store, name) as current:
             recipe = current.run.recipe()
-            made = current.materialize(recipe, build, outside=beyond(recipe))
+            made = current.materialize(recipe, build, outside=beyond(recipe, executor))
             afterwards(current.run)
             return current.result(made)
 
@@ -71,7 +72,7 @@ model_assets = [
     ),
     _model_asset(
         "checkpoint", "training", "pytorch", ["packed_shards", "autotune_plan"],
-        "A PEFT LoRA adapter, trained by TRL on the answers in the packed shards.",
+        "A PEFT adapter or a whole model, trained by TRL on the packed shards.",
         beyond=outside.for_checkpoint,
     ),
     _model_asset(

@@ -8,12 +8,25 @@ from mindxtrain_assets.mei.profiles import tiers_to_measure
 from mindxtrain_assets.quantization.schemes import check_quantizable
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.cluster.api import Api
+from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
+from mindxtrain_assets.resources.cluster.settings import Cluster
 from mindxtrain_assets.resources.data_sources import check_source
+from mindxtrain_assets.resources.readiness import check_evaluates_here, check_rewards, check_trains_here
 from mindxtrain_assets.signing.keys import signer
 
 
-def check_recipe(recipe: Recipe, step: Step) -> None:
+def check_recipe(recipe: Recipe, step: Step, cluster: Cluster | None) -> None:
     refuse_unsupported(recipe)
+    if step.will_make("checkpoint") or step.will_make("eval_report"):
+        check_rewards(recipe)
+    if cluster and step.will_make("autotune_plan"):
+        check_shared(cluster, recipe, step.run.home)
+        Api(cluster, step.log).create(planned_pods(cluster, recipe, step.run.home)[0], dry_run="All")
+    if not cluster and step.will_make("checkpoint") and not recipe.train.import_checkpoint:
+        check_trains_here(recipe)
+    if not cluster and step.will_make("eval_report"):
+        check_evaluates_here(recipe)
     if step.will_make("dream_snapshot"):
         check_source(recipe.data)
     if step.will_make("eval_report") and recipe.eval.harness.tasks:
@@ -24,8 +37,8 @@ def check_recipe(recipe: Recipe, step: Step) -> None:
         general_text(recipe.eval.regression)
 
 
-def check_model(recipe: Recipe, pin: BaseModelPin, step: Step) -> None:
+def check_model(recipe: Recipe, pin: BaseModelPin, step: Step, cluster: Cluster | None) -> None:
     if step.will_make("mei_score"):
         tiers_to_measure(recipe.mei, pin.context_tokens)
     if step.will_make("quantized_model") and recipe.quantize.active:
-        check_quantizable(pin.model_type)
+        check_quantizable(pin.model_type, here=not cluster)

@@ -68,7 +68,7 @@ def recipe(
             raise run.refusal("format from the run of mindxtrain 1.x that has this name")
         if run.is_sealed and (keys := differing_keys(chosen.flat(), run.recipe().flat())):
             raise run.refusal(some(keys))
-        check_recipe(chosen, current)
+        check_recipe(chosen, current, executor.cluster())
         if run.is_sealed:
             return current.result(current.as_recorded())
         outside = {"the recipe": digest_bytes(chosen.snapshot().encode())}
@@ -88,7 +88,7 @@ def base_model(
             chosen.model,
             read_pin(run.of("base_model")) if is_same and run.of("base_model").exists() else None,
         )
-        check_model(chosen, pin, current)
+        check_model(chosen, pin, current, executor.cluster())
         given = {"pin": pin.model_dump(mode="json")}
         outside = {"the base model's files": digest_json(given["pin"])}
         return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dagster import AssetCheckResult, AssetExecutionContext, DataVersion, MaterializeResult
+from dagster._core.events import EngineEventData
 
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import duration
@@ -16,6 +17,8 @@ from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
 from mindxtrain_assets.resources.store import Materialized, StoreResource
+
+TRAINING_STEP = "Training step"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Step:
 
     def warn(self, note: str) -> None:
         self.context.log.warning(f"{self.asset}: {redact(note)}")
+
+    def report(self, figures: dict[str, float]) -> None:
+        """At once: events that a step yields wait for its end."""
+        step = self.context.op_execution_context.get_step_execution_context().step.key
+        data = EngineEventData(dict(figures))
+        self.context.instance.report_engine_event(TRAINING_STEP, self.context.run, data, step_key=step)
 
     def will_make(self, asset: str) -> bool:
         """Whether this run goes as far as `asset`, and may have to build it."""

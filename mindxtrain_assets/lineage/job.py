@@ -24,6 +24,8 @@ class Job:
     log: Log
     given: dict[str, Any] = field(default_factory=dict)
     """What resources fetched for the stage, such as the base model's folder."""
+    report: Callable[[dict[str, float]], None] = lambda _: None
+    """Takes the figures of a training step."""
 
     def input(self, asset: str) -> Path:
         if asset not in self.cause.inputs:
@@ -48,3 +50,5 @@ class Job:
 class Outcome:
     summary: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    ran_on: dict[str, Any] = field(default_factory=dict)
+    """The record's `machine` and `libraries`, where they are not this process's."""

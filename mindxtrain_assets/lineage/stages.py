@@ -55,7 +55,7 @@ STAGES = {stage.name: stage for stage in (
         "dream_snapshot", ("snapshot",), "corpus.snapshot:run",
         inputs=("tombstones",),
         reads=("data.source", "data.include_evolutions"),
-        version=2,
+        version=3,
     ),
     # The eval tasks reach it from outside, so that `eval` with other tasks does not make a checkpoint stale.
     Stage(
@@ -82,7 +82,8 @@ STAGES = {stage.name: stage for stage in (
     Stage(
         "packed_shards", ("shards", "dataset_manifest.json"), "packing.stage:run",
         inputs=("dream_corpus", "base_model"),
-        reads=("data.seq_len", "data.shard", "data.max_set_aside", "model.trust_remote_code"),
+        reads=("data.seq_len", "data.shard", "data.max_set_aside", "model.trust_remote_code", "train.method.kind"),
+        version=2,
     ),
     Stage(
         "autotune_plan", ("autotune_plan.json",), "autotune.stage:run",
@@ -91,8 +92,9 @@ STAGES = {stage.name: stage for stage in (
             "autotune.enabled", "autotune.budget_seconds", "autotune.max_activation_gb", "autotune.use_plan",
             "hardware.gpus", "hardware.gpu_index", "model.attn_implementation", "model.torch_dtype", "data.packing",
             "train.backend", "train.precision", "train.method", "train.batch",
-            "train.gradient_checkpointing", "train.cpu_throttle.percent",
+            "train.gradient_checkpointing", "train.cpu_throttle.percent", "train.fsdp",
         ),
+        version=2,
     ),
     Stage(
         "checkpoint", ("checkpoint", LEARNED), "training.stage:run",
@@ -113,12 +115,14 @@ STAGES = {stage.name: stage for stage in (
             "checkpoint", "quantized_model", "base_model", "dream_snapshot", "dream_corpus", "packed_shards",
             "autotune_plan",
         ),
-        reads=("eval.harness", "eval.holdout", "data.seq_len", "meta.seed"),
+        reads=("eval.engine", "eval.harness", "eval.holdout", "data.seq_len", "meta.seed", "train.method"),
+        version=2,
     ),
     Stage(
         "mei_score", ("mei",), "mei.stage:run",
         inputs=("eval_report", "checkpoint", "base_model", "packed_shards", "autotune_plan"),
-        reads=("mei", "meta.seed"),
+        reads=("mei", "meta.seed", "eval.engine"),
+        version=2,
     ),
 )}
 # fmt: on

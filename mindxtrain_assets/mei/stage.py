@@ -12,10 +12,11 @@ from mindxtrain_assets.engine.plan import Execution, read_execution
 from mindxtrain_assets.evaluation.report import REPORT
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.lineage.roots import BaseModelPin, read_pin
-from mindxtrain_assets.mei import formula
+from mindxtrain_assets.mei import formula, on_vllm
 from mindxtrain_assets.mei.profiles import RECORD, SCORE, quality_raw, tiers_to_measure
 from mindxtrain_assets.mei.record import LocalRecord, Record, StandardRecord
 from mindxtrain_assets.packing.shards import read_shards
+from mindxtrain_assets.serving import vllm
 
 WARMUP = {"local": 1, "standard": 5}
 CONCURRENCY = {"local": [], "standard": [1, 4, 16, 64]}
@@ -37,6 +38,9 @@ def _measure(job: Job, pin: BaseModelPin, execution: Execution, tiers: list[int]
         "requests": settings.requests,
         "new_tokens": settings.new_tokens,
     }
+    if settings.profile == "standard" and vllm.is_used(job.recipe, execution.device):
+        measured, version = on_vllm.measure(job, execution, task)
+        return measured | {"engine": ("vllm", version)}
     asked, answered = job.scratch / "task.json", job.scratch / "measured.json"
     write_json(asked, task)
     command = [sys.executable, "-P", "-m", "mindxtrain_assets.mei.measure", str(asked), str(answered)]
@@ -44,12 +48,13 @@ def _measure(job: Job, pin: BaseModelPin, execution: Execution, tiers: list[int]
     if process.returncode:
         cause = (process.stderr.strip().splitlines() or ["it was killed, most likely for memory"])[-1]
         raise StageError(f"Measuring the model failed: {cause}. Try smaller mei.context_tiers.")
-    return dict(read_json(answered))
+    return dict(read_json(answered)) | {"engine": ("transformers", library_versions()["transformers"])}
 
 
 def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict[str, Any]) -> Record:
     settings, machine = job.recipe.mei, this_machine()
     concurrency, cache_gb = measured.pop("concurrency"), measured.pop("kv_cache_gb")
+    engine, version = measured["engine"]
     fields = measured | {
         "model_id": pin.name,
         "model_sha256": job.cause.inputs["checkpoint"],
@@ -62,8 +67,8 @@ def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict
             "os_kernel": machine.os,
         },
         "engine": {
-            "name": "transformers",
-            "commit_sha": f"v{library_versions()['transformers']}",
+            "name": engine,
+            "commit_sha": f"v{version}",
             "config": {"threads": str(execution.threads), "new_tokens": str(settings.new_tokens)},
         },
         "seed": job.recipe.meta.seed,
@@ -92,4 +97,5 @@ def run(job: Job) -> Outcome:
     summary = {"basis": basis.model_dump(mode="json"), "score": score and score.model_dump(mode="json")}
     write_json(job.output / RECORD, record.model_dump(mode="json"))
     write_json(job.output / SCORE, {"schema_version": "1"} | summary)
-    return Outcome(summary, [] if score else ["There is no MEI score, because quality was not measured."])
+    notes = vllm.notes_on_engine(job.recipe, execution.device) * (job.recipe.mei.profile == "standard")
+    return Outcome(summary, notes + ["There is no MEI score, because quality was not measured."] * (not score))

@@ -6,6 +6,7 @@ render a turn differently once a later one exists. Prefix trees merge whatever t
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ from jinja2 import TemplateError
 
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.prefixes import common_length
-from mindxtrain_assets.corpus.conversation import Conversation, Message, answer_turns, before_turn, is_text
+from mindxtrain_assets.corpus.conversation import Conversation, Message, answer_turns, before_turn, images_in, is_text
+from mindxtrain_assets.packing.images import BadImage, Eyes, with_parts
 from mindxtrain_assets.packing.tree import Sequence
 
 CHATML = (
@@ -40,6 +42,7 @@ class ChatEncoder:
             self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"model.name: cannot load the tokenizer in {folder}: {first_line(error)}") from None
+        self.eyes = Eyes(folder)
         self.uses_chatml = not self.tokenizer.chat_template
         if self.uses_chatml:
             self.tokenizer.chat_template = CHATML
@@ -60,15 +63,15 @@ class ChatEncoder:
         """The tokenizer with its template, ending generation where training ended an answer."""
         self.tokenizer.eos_token = self.tokenizer.convert_ids_to_tokens(self.end_token)
         self.tokenizer.save_pretrained(folder)
+        for path in self.eyes.folder.glob("*preprocessor_config.json") if self.eyes.can_see else ():
+            shutil.copyfile(path, folder / path.name)
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
 
     def encode(self, row_id: str, conversation: Conversation, limit: int = sys.maxsize) -> list[Sequence]:
         """One sequence for each answer. Plain text is one sequence, or as many as keep within `limit` tokens."""
-        as_text = json.dumps([conversation["messages"], conversation.get("tools")], ensure_ascii=False)
-        if control := self._control_text.search(as_text):
-            raise Unencodable(f"its text holds the model's control token {control.group()}")
+        self._refuse_control_tokens(conversation)
         if is_text(conversation):
             return self._encode_text(row_id, [message["content"] for message in conversation["messages"]], limit)
         turns = answer_turns(conversation)
@@ -78,6 +81,15 @@ class ChatEncoder:
         ):
             return [last]
         return [self._encode_turn(row_id, conversation, turn) for turn in turns]
+
+    def encode_last(self, row_id: str, conversation: Conversation) -> Sequence:
+        self._refuse_control_tokens(conversation)
+        return self._encode_turn(row_id, conversation, answer_turns(conversation)[-1])
+
+    def _refuse_control_tokens(self, conversation: Conversation) -> None:
+        as_text = json.dumps([conversation["messages"], conversation.get("tools")], ensure_ascii=False)
+        if control := self._control_text.search(as_text):
+            raise Unencodable(f"its text holds the model's control token {control.group()}")
 
     def _encode_text(self, row_id: str, texts: list[str], limit: int) -> list[Sequence]:
         end = self.end_token if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id
@@ -94,7 +106,7 @@ class ChatEncoder:
         try:
             return str(
                 self.tokenizer.apply_chat_template(
-                    conversation["messages"],
+                    list(map(with_parts, conversation["messages"])) if self.eyes.can_see else conversation["messages"],
                     tools=conversation.get("tools"),
                     add_generation_prompt=for_answer,
                     tokenize=False,
@@ -124,7 +136,12 @@ class ChatEncoder:
             if self.tokenizer.eos_token_id is None:
                 raise Unencodable("neither the chat template nor the tokenizer has an end token")
             answer_tokens.append(self.tokenizer.eos_token_id)
-        return Sequence(row_id, tuple(prompt_tokens + answer_tokens), len(prompt_tokens))
+        images = images_in(conversation["messages"][:turn])
+        try:
+            prompt_tokens = self.eyes.widened(prompt_tokens, images) if images else prompt_tokens
+        except BadImage as error:
+            raise Unencodable(str(error)) from None
+        return Sequence(row_id, tuple(prompt_tokens + answer_tokens), len(prompt_tokens), images=images)
 
 
 def _called(message: Message) -> Iterator[str]:

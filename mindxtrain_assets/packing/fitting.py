@@ -9,6 +9,7 @@ from mindxtrain_assets.corpus.rows import Row
 from mindxtrain_assets.lineage.job import Job
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.packing.chat import ChatEncoder, Unencodable
+from mindxtrain_assets.packing.for_method import ANSWERS, sequences_for
 from mindxtrain_assets.packing.tree import Sequence
 from mindxtrain_assets.recipe.data import Data
 
@@ -17,9 +18,9 @@ Encoded = list[Sequence] | str
 """A row's sequences, or why it has none."""
 
 
-def encode(row: Row, encoder: ChatEncoder, limit: int) -> Encoded:
+def encode(row: Row, encoder: ChatEncoder, limit: int, taken: str = ANSWERS) -> Encoded:
     try:
-        return encoder.encode(row["row_id"], row, limit)
+        return sequences_for(taken, row["row_id"], row, encoder, limit)
     except Unencodable as error:
         return str(error)
 
@@ -74,6 +75,6 @@ def token_limit(job: Job) -> int:
     return job.recipe.data.token_limit(read_pin(job.input("base_model")).context_tokens)
 
 
-def fit(rows: Iterable[Row], encoder: ChatEncoder, limit: int) -> Fitted:
+def fit(rows: Iterable[Row], encoder: ChatEncoder, limit: int, taken: str = ANSWERS) -> Fitted:
     sieve = Sieve(limit)
-    return Fitted(list(sieve.passing((row, encode(row, encoder, limit)) for row in rows)), sieve.set_aside)
+    return Fitted(list(sieve.passing((row, encode(row, encoder, limit, taken)) for row in rows)), sieve.set_aside)

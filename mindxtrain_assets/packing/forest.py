@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 from mindxtrain_assets.core.prefixes import common_length
 from mindxtrain_assets.packing.tree import Sequence, Tree, build_tree, cut
@@ -21,7 +22,10 @@ def from_bytes(data: bytes) -> tuple[int, ...]:
 
 class Forest:
     def __init__(self, sequences: Iterable[Sequence]) -> None:
-        self._entries = sorted((to_bytes(s.tokens[:-1]), s.tokens[-1], s.row_id, s.answer_start) for s in sequences)
+        self._entries = sorted(
+            (to_bytes(s.tokens[:-1]), s.tokens[-1], s.row_id, s.answer_start, s.is_rejected, s.images)
+            for s in sequences
+        )
         self.inputs = [len(entry[0]) // _WIDTH for entry in self._entries]
         neighbours = pairwise([b"", *(entry[0] for entry in self._entries)])
         self._shared = [common_length(before, after) // _WIDTH for before, after in neighbours]
@@ -37,5 +41,5 @@ class Forest:
         return sum(self.inputs) - sum(self._shared) + sum(self._shared[piece.start] for piece in pieces)
 
     def tree(self, piece: slice) -> Tree:
-        entries = self._entries[piece]
-        return build_tree(Sequence(row, (*from_bytes(inputs), last), start) for inputs, last, row, start in entries)
+        entries: list[Any] = self._entries[piece]
+        return build_tree(Sequence(row, (*from_bytes(inputs), last), *rest) for inputs, last, row, *rest in entries)

@@ -1,12 +1,12 @@
 """Tokenizes a row once for each model, however many generations train on it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from mindxtrain_assets.core.memo import Memo
+from mindxtrain_assets.corpus.conversation import images_in
 from mindxtrain_assets.corpus.rows import Row
-from mindxtrain_assets.packing.chat import ChatEncoder
-from mindxtrain_assets.packing.fitting import Encoded, encode
+from mindxtrain_assets.packing.fitting import Encoded
 from mindxtrain_assets.packing.forest import from_bytes, to_bytes
 from mindxtrain_assets.packing.tree import Sequence
 
@@ -16,20 +16,22 @@ _REASON = b"\xff"
 def _dump(encoded: Encoded) -> bytes:
     if isinstance(encoded, str):
         return _REASON + encoded.encode()
-    return to_bytes(tuple(chain.from_iterable((len(s.tokens), s.answer_start, *s.tokens) for s in encoded)))
+    numbers = ((len(s.tokens), s.answer_start, s.is_rejected, len(s.images), *s.tokens) for s in encoded)
+    return to_bytes(tuple(chain.from_iterable(numbers)))
 
 
-def _load(row_id: str, data: bytes) -> Encoded:
+def _load(row: Row, data: bytes) -> Encoded:
     if data.startswith(_REASON):
         return data[1:].decode()
     numbers, at, sequences = from_bytes(data), 0, []
     while at < len(numbers):
-        end = at + 2 + numbers[at]
-        sequences.append(Sequence(row_id, numbers[at + 2 : end], numbers[at + 1]))
-        at = end
+        length, start, is_rejected, images = numbers[at : at + 4]
+        at += 4 + length
+        shown = images_in(row["messages"])[:images]
+        sequences.append(Sequence(row["row_id"], numbers[at - length : at], start, bool(is_rejected), shown))
     return sequences
 
 
-def encode_once(rows: Iterable[Row], encoder: ChatEncoder, limit: int, memo: Memo) -> Iterator[tuple[Row, Encoded]]:
-    stored = memo.through(rows, lambda row: row["row_id"], lambda new: (_dump(encode(r, encoder, limit)) for r in new))
-    return ((row, _load(row["row_id"], data)) for row, data in stored)
+def encode_once(rows: Iterable[Row], encode: Callable[[Row], Encoded], memo: Memo) -> Iterator[tuple[Row, Encoded]]:
+    stored = memo.through(rows, lambda row: row["row_id"], lambda new: map(_dump, map(encode, new)))
+    return ((row, _load(row, data)) for row, data in stored)

@@ -25,6 +25,8 @@ def _to_member(tree: Tree) -> dict[str, Any]:
             "answer_start": sequence.answer_start,
             "last_token": sequence.tokens[-1],
         }
+        | ({"rejected": True} if sequence.is_rejected else {})
+        | ({"images": sequence.images} if sequence.images else {})
         for sequence, shared in zip(tree.sequences, tree.shared, strict=True)
     ]
     return {"input_ids": tree.tokens, "sequences": sequences}
@@ -37,7 +39,8 @@ def _from_member(member: dict[str, Any]) -> Iterator[Sequence]:
         chain = entry["length"] - 1 - entry["shared"]
         inputs = inputs[: entry["shared"]] + member["input_ids"][at : at + chain]
         at += chain
-        yield Sequence(entry["row_id"], (*inputs, entry["last_token"]), entry["answer_start"])
+        more = entry.get("rejected", False), tuple(entry.get("images", ()))
+        yield Sequence(entry["row_id"], (*inputs, entry["last_token"]), entry["answer_start"], *more)
 
 
 def write_shards(forest: Forest, pieces: list[slice], folder: Path, at_least: int) -> list[Path]:

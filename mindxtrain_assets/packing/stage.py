@@ -13,7 +13,8 @@ from mindxtrain_assets.corpus.funnel import Funnel, examples
 from mindxtrain_assets.corpus.rows import read_side
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.packing.chat import ChatEncoder
-from mindxtrain_assets.packing.fitting import Sieve, token_limit
+from mindxtrain_assets.packing.fitting import Sieve, encode, token_limit
+from mindxtrain_assets.packing.for_method import takes
 from mindxtrain_assets.packing.forest import Forest
 from mindxtrain_assets.packing.kept_tokens import encode_once
 from mindxtrain_assets.packing.shards import INDEX, write_shards
@@ -25,11 +26,13 @@ TREE_TOKENS = 8192
 def run(job: Job) -> Outcome:
     trusted, sieve = job.recipe.model.trust_remote_code, Sieve(token_limit(job))
     encoder = ChatEncoder(job.model_dir, trusted)
-    cause = [job.cause.stage_version, job.cause.inputs["base_model"], trusted, sieve.limit, library_versions()]
+    taken = takes(job.recipe.train.method.kind)
+    cause = [job.cause.stage_version, job.cause.inputs["base_model"], trusted, sieve.limit, taken, library_versions()]
     memo, prompt_of = Memo(job.cache, "tokens", cause), {}
 
     def sequences() -> Iterator[Sequence]:
-        encoded = encode_once(read_side(job.input("dream_corpus"), "train"), encoder, sieve.limit, memo)
+        rows = read_side(job.input("dream_corpus"), "train")
+        encoded = encode_once(rows, lambda row: encode(row, encoder, sieve.limit, taken), memo)
         for row, own in sieve.passing(encoded):
             prompt_of[row["row_id"]] = row["prompt_id"]
             yield from own
@@ -61,7 +64,7 @@ def run(job: Job) -> Outcome:
         "prompt_ids": sorted(set(prompt_of.values())),
         "set_aside": sieve.set_aside,
     }
-    write_json(job.output / INDEX, {"schema_version": "1"} | summary | rows)
+    write_json(job.output / INDEX, {"schema_version": "2"} | summary | rows)
 
     notes = ["The model has no chat template, so ChatML is used."] if encoder.uses_chatml else []
     if sieve.set_aside:

@@ -18,6 +18,10 @@ class Sequence:
     row_id: str
     tokens: tuple[int, ...]
     answer_start: int
+    is_rejected: bool = False
+    """The worse answer of a pair, or an undesirable one."""
+    images: tuple[str, ...] = ()
+    """As data URIs. Only the isolated path reads them."""
 
     @property
     def answer_length(self) -> int:

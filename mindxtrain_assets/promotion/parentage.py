@@ -5,13 +5,15 @@ from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.lineage.ancestry import Origin, Parent, read_parent
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
 
 
 def _shape(recipe: Recipe) -> list[object]:
-    method = recipe.train.method.model_dump()
-    return [method["kind"], method.get("r"), method.get("alpha"), set(method.get("target_modules", ()))]
+    """Any method can go on from a checkpoint of its own shape."""
+    adapter = adapter_of(recipe.train.method)
+    return [adapter.r, adapter.alpha, set(adapter.target_modules)] if adapter else []
 
 
 def _obstacle(champion: RunFolder, run: RunFolder, recipe: Recipe) -> str | None:
@@ -22,7 +24,7 @@ def _obstacle(champion: RunFolder, run: RunFolder, recipe: Recipe) -> str | None
     if read_pin(champion.of("base_model")).digest != read_pin(run.of("base_model")).digest:
         return "it has another base model"
     if _shape(champion.recipe()) != _shape(recipe):
-        return "its train.method differs"
+        return "its train.method has another adapter"
     return None
 
 

@@ -9,7 +9,7 @@ from mindxtrain_assets.recipe.measure import Quantize
 
 _WITHOUT = "To go without quantizing, set quantize.enabled=false."
 # Known to have a template, so the check before training need not spend 20 s on importing Quark.
-_HAS_TEMPLATE = ("llama", "mistral", "qwen2", "qwen3")
+_HAS_TEMPLATE = ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "qwen3_5", "qwen3_5_moe", "instella")
 
 
 def scheme_name(settings: Quantize) -> str:
@@ -28,8 +28,8 @@ def import_quark() -> Any:
     return quark.torch
 
 
-def check_quantizable(model_type: str) -> None:
-    if not shutil.which(os.environ.get("CXX", "c++").split()[0]):
+def check_quantizable(model_type: str, here: bool = True) -> None:
+    if here and not shutil.which(os.environ.get("CXX", "c++").split()[0]):
         raise InputError(
             f"AMD Quark builds its kernels with a C++ compiler, and none is on PATH. Install g++. {_WITHOUT}"
         )

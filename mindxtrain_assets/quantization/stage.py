@@ -6,7 +6,7 @@ import torch
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import write_json
-from mindxtrain_assets.corpus.rows import Side, draw_prompts, read_side
+from mindxtrain_assets.corpus.rows import Side, desirable, draw_prompts, read_side
 from mindxtrain_assets.engine.loading import cast_weights, load_model, load_trained
 from mindxtrain_assets.engine.plan import read_execution
 from mindxtrain_assets.engine.runner import make_runner, mean_loss
@@ -20,7 +20,7 @@ from mindxtrain_assets.quantization.schemes import scheme_name
 
 
 def _sample(job: Job, encoder: ChatEncoder, side: Side) -> list[Sequence]:
-    rows, most = list(read_side(job.input("dream_corpus"), side)), job.recipe.quantize.sample_prompts
+    rows, most = desirable(read_side(job.input("dream_corpus"), side)), job.recipe.quantize.sample_prompts
     # If none of the drawn prompts fits, any that fit will do.
     drawn = fit(draw_prompts(rows, most), encoder, token_limit(job)).sequences
     return drawn or fit(rows, encoder, token_limit(job)).sequences[:most]

@@ -1,6 +1,9 @@
 """No key is silently ignored: it takes effect, the run says why it does not, or the run is refused."""
 
+from collections.abc import Iterator
+
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.recipe.methods import Sampled
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys, is_under
 
 _DEFAULTS = Recipe.model_validate(
@@ -12,11 +15,9 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
     data, quantize = recipe.data, recipe.quantize
     may_hold_cid = data.source == "lighthouse" and not data.cid
     idle = {
-        ("hardware.name", "hardware.gfx_arch", "hardware.expected_hbm_gb"): "the hardware is detected",
+        ("hardware.name", "hardware.gfx_arch"): "the hardware is detected",
         ("autotune.plan_path",): "the plan is stored with the generation; autotune.use_plan names one to obey",
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
-        ("train.fsdp",): "training runs on one device",
-        ("train.cpu_throttle.omp_proc_bind",): "threads are never pinned",
         ("serve", "publish"): "a run serves and publishes nothing",
         ("receipt",): "the receipt is always the whole manifest.json of the generation",
     }
@@ -34,6 +35,17 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
             data.source in ("mindx_dreams", "synthetic", "lighthouse"),
             ("data.include_evolutions",),
             "the source is not dreams",
+        ),
+        (data.source in ("hf", "local"), ("data.image_folder",), f"the source is {data.source}"),
+        (recipe.processes > 1, ("train.fsdp.enabled",), "one process trains"),
+        (recipe.processes > 1 and recipe.train.fsdp.enabled, ("train.fsdp.auto_wrap",), "nothing is sharded"),
+        (not recipe.hardware.gpus, ("train.fsdp.cpu_processes",), "hardware.gpus is not 0"),
+        (recipe.hardware.gpus == 1, ("hardware.gpu_index",), "hardware.gpus is not 1"),
+        (recipe.train.cpu_throttle.percent < 100, ("train.cpu_throttle.omp_proc_bind",), "every core is used"),
+        (
+            bool(recipe.eval.harness.tasks) or recipe.mei.profile == "standard",
+            ("eval.engine",),
+            "it has nothing to run",
         ),
         (data.eval_split is None, ("data.holdout.share",), "data.eval_split replaces it"),
         (recipe.train.optimizer.name != "adafactor", ("train.optimizer.betas",), "adafactor has no betas"),
@@ -86,28 +98,26 @@ def idle_keys(recipe: Recipe) -> list[str]:
     return notes
 
 
+def _obstacles(recipe: Recipe) -> Iterator[str]:
+    train, method, together = recipe.train, recipe.train.method, recipe.processes > 1
+    if recipe.quantize.active and recipe.quantize.scheme == "gptq_rocm":
+        yield "quantize.scheme: this release cannot run gptq_rocm. Use quark_fp8, quark_mxfp4 or none."
+    if recipe.hardware.gpus == 8 and train.backend == "trl_cpu":
+        yield "hardware.gpus: train.backend trl_cpu uses no GPU. Use trl_local, or hardware.gpus=0."
+    if together and train.fsdp.enabled and train.optimizer.name == "adafactor":
+        yield "train.optimizer.name: adafactor needs whole matrices, which sharding splits. Use adamw_8bit."
+    if together and "float16" in (train.precision, recipe.model.torch_dtype):
+        yield "train.precision: float16 trains in one process only. Use bfloat16."
+    if method.kind == "kto" and train.batch.per_device < 2:
+        yield "train.batch.per_device: kto compares the rows of a batch with each other. Use 2 or more."
+    if isinstance(method, Sampled) and train.batch.rows_per_step % method.num_generations:
+        yield (
+            f"train.batch: per_device × grad_accum is {train.batch.rows_per_step} answers, which is no multiple of "
+            f"train.method.num_generations, {method.num_generations}. Change one of them."
+        )
+
+
 def refuse_unsupported(recipe: Recipe) -> None:
-    """Values that the schema allows and that this release cannot carry out."""
-    train = recipe.train
-    for unsupported, key, value, fix in (
-        (train.method.kind != "lora", "train.method.kind", train.method.kind, "Use lora."),
-        (recipe.hardware.gpus == 8, "hardware.gpus", 8, "Use 0 or 1."),
-        (
-            train.optimizer.name in ("adamw_8bit", "lion"),
-            "train.optimizer.name",
-            train.optimizer.name,
-            _ADAMW,
-        ),
-        (
-            recipe.quantize.active and recipe.quantize.scheme == "gptq_rocm",
-            "quantize.scheme",
-            "gptq_rocm",
-            _QUARK,
-        ),
-    ):
-        if unsupported:
-            raise InputError(f"{key}: this release cannot run {value}. {fix}")
-
-
-_ADAMW = "Use adamw_torch_fused, adamw_torch or adafactor."
-_QUARK = "Use quark_fp8, quark_mxfp4 or none."
+    """Values that the schema allows one by one, and that cannot be carried out on any machine."""
+    if obstacles := list(_obstacles(recipe)):
+        raise InputError("\n".join(obstacles))

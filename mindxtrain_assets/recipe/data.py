@@ -5,58 +5,87 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.recipe.types import Count, PathText, Public, Share, Text
+from mindxtrain_assets.recipe.types import Count, PathText, Public, Section, Share, Text
 
 CID_SCHEME = re.compile(r"(cid|ipfs):/+")
 
 
-class MinHash(Frozen):
+class MinHash(Section):
     threshold: Share = 0.85
+    """The least similarity of a duplicate."""
 
 
-class SemDedup(Frozen):
+class SemDedup(Section):
     threshold: Share = 0.95
+    """The least cosine of a duplicate."""
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A Sentence Transformers model."""
 
 
-class Dedupe(Frozen):
+class Dedupe(Section):
     minhash: MinHash | None = None
+    """Removes near duplicates by wording."""
     semdedup: SemDedup | None = None
+    """Removes them by meaning."""
 
 
-class Shard(Frozen):
+class Shard(Section):
     num_shards: Count = 1
+    """The fewest shard files."""
 
 
-class Holdout(Frozen):
+class Holdout(Section):
     share: float = Field(0.1, ge=0, le=0.5)
+    """Of the prompts, in the permanent hold-out."""
     newest_cycle: bool = True
+    """Also holds out prompts first seen in the newest cycle."""
     cycle_gap_minutes: Count = 10
+    """A longer gap between dream files starts a cycle."""
 
 
-class Data(Frozen):
+class Data(Section):
     source: Literal["hf", "local", "lighthouse", "mindx_dreams", "synthetic"] = "hf"
+    """See [Data](data.md#sources)."""
     hf_id: str = ""
+    """For `hf`: the dataset."""
     hf_config: Text | None = None
+    """For `hf`: its configuration."""
     revision: Text | None = None
+    """For `hf`: its branch, tag or commit."""
     split: str = "train"
+    """For `hf`: its split."""
     cid: Text | None = None
+    """For `lighthouse`. Without it, `path` or `hf_id` holds the CID."""
     gateway: Public | None = None
+    """For `lighthouse`: the IPFS gateway."""
     path: PathText | None = None
+    """For dreams and local files."""
+    image_folder: PathText | None = None
+    """Holds the image files that rows of `hf` or of local JSONL name."""
     streaming: bool = True
+    """For `hf`: false downloads the whole split first."""
     packing: bool = True
+    """False runs one row at a time, without prefix trees."""
     max_samples: Count | None = None
+    """The most new rows to train on; hold-out and replay are not counted. With `hf`, the most rows to download."""
     seq_len: int = Field(4096, ge=64, le=1_048_576)
+    """Longer conversations are set aside, never cut."""
     dedupe: Dedupe = Dedupe()
     shard: Shard = Shard()
     include_evolutions: bool = False
+    """Also reads `*_evolutions.jsonl`."""
     eval_split: float | None = Field(None, ge=0.05, le=0.5)
+    """The 1.x name for `holdout.share`; wins when set."""
     holdout: Holdout = Holdout()
     max_set_aside: Share = 0.2
+    """The run stops when a larger share of rows is unreadable or holds a secret, or cannot be trained on. One row alone
+    stops it only at 0."""
     secrets: Literal["set_aside", "keep"] = "set_aside"
+    """What becomes of rows that hold one."""
     eval_overlap: Literal["set_aside", "keep"] = "set_aside"
+    """What becomes of rows that quote an eval task."""
     max_rows_per_agent: Count | None = None
+    """The most new rows of one agent to train on."""
 
     @model_validator(mode="after")
     def _source_is_located(self) -> Self:

@@ -4,44 +4,65 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.recipe.types import Count, PathText, Share, Text
+from mindxtrain_assets.recipe.types import Count, PathText, Section, Share, Text
 
 
-class Quantize(Frozen):
+class Quantize(Section):
     enabled: bool = True
+    """False skips quantization."""
     scheme: Literal["quark_fp8", "quark_mxfp4", "gptq_rocm", "none"] = "quark_fp8"
+    """`gptq_rocm` is refused."""
     ptpc: bool = True
+    """FP8 scales for each token and channel; false is one calibrated scale a tensor."""
     weight_only: bool = False
+    """MXFP4 for the weights alone, which loses much less."""
     sample_prompts: Count = 8
+    """Prompts to compare the loss on, and to calibrate with."""
 
     @property
     def active(self) -> bool:
         return self.enabled and self.scheme != "none"
 
 
-class Harness(Frozen):
+class Harness(Section):
     tasks: tuple[Text, ...] = ()
+    """lm-eval tasks beside the hold-out tasks. The 1.x default, `[mmlu, gsm8k, ifeval, humaneval]`, needs the Hub and
+    days on a CPU: list those to keep it."""
     fewshot: int = Field(5, ge=0)
+    """For tasks that do not fix it at 0."""
     limit: Count | None = None
+    """The most documents a task."""
     include_path: PathText | None = None
+    """A folder of your own task files."""
     run_unsafe_code: bool = False
+    """Allows tasks that execute what the model writes."""
 
 
-class HoldoutTasks(Frozen):
+class HoldoutTasks(Section):
     max_prompts: Count | None = 48
+    """Held-out prompts to evaluate; null is all."""
     max_new_tokens: Count | None = None
+    """Null is 1.25 times the longest reference plus 8, and at least a sampling method's own limit."""
 
 
-class Regression(Frozen):
+class Regression(Section):
     baseline: str = ""
+    """Set to `model.name`, the limits on tasks and general text also hold against the base. Any other value has no
+    effect."""
     threshold_pct: float = -1.0
+    """The gate's limit for the hold-out and each task metric, in percent of the champion's; negative tolerates a
+    drop."""
     holdout_tasks_pct: float | None = None
+    """Another limit for the hold-out tasks, where one answer in 48 is 2%."""
     general_text_pct: float = -10.0
+    """The limit for loss on general text."""
     general_text: PathText | None = None
+    """A file of paragraphs in place of the built-in ones."""
 
 
-class Eval(Frozen):
+class Eval(Section):
+    engine: Literal["auto", "transformers", "vllm"] = "auto"
+    """Runs the lm-eval tasks and the standard MEI profile. `auto` is vLLM on a GPU that has it."""
     harness: Harness = Harness()
     holdout: HoldoutTasks = HoldoutTasks()
     regression: Regression = Regression()
@@ -59,9 +80,14 @@ Evaluation = Literal[
 ]
 
 
-class Mei(Frozen):
+class Mei(Section):
     profile: Literal["local", "standard"] = "local"
+    """See [MEI](evaluation.md#mei)."""
     context_tiers: tuple[Annotated[int, Field(ge=8)], ...] = Field((32, 512), min_length=1)
+    """Prompt lengths that the local profile measures."""
     requests: Count = 5
+    """Timed requests a tier."""
     new_tokens: int = Field(16, ge=2)
+    """Tokens a request."""
     quality_raw: dict[Evaluation, Share] = Field(default_factory=dict)
+    """Standard profile: results that you measured elsewhere, such as `mt_bench_2turn`."""

@@ -4,56 +4,75 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.recipe.types import Count, PathText, Public, Text
+from mindxtrain_assets.recipe.types import Count, PathText, Public, Section, Text
 
 
-class Serve(Frozen):
+class Serve(Section):
     backend: Literal["vllm-rocm", "sglang"] = "vllm-rocm"
+    """No effect."""
     reasoning_parser: Literal["deepseek_r1", "qwen3", "none"] = "qwen3"
+    """No effect."""
     tool_call_parser: Literal["hermes", "qwen3_coder", "none"] = "hermes"
+    """No effect."""
     tensor_parallel: Count = 1
+    """No effect."""
     max_model_len: int = Field(8192, ge=512)
+    """No effect."""
     port: int = Field(8000, ge=1024, le=65535)
+    """No effect."""
 
 
-class HubRepo(Frozen):
+class HubRepo(Section):
     repo: Text
+    """No effect."""
     private: bool = False
+    """No effect."""
 
 
-class Lighthouse(Frozen):
+class Lighthouse(Section):
     api_key_env: Public = "LIGHTHOUSE_API_KEY"
+    """No effect."""
 
 
-class MindX(Frozen):
+class MindX(Section):
     api_url: Public = "https://mindx.pythai.net/v1/agents"
+    """No effect."""
     register_as_capability: bool = True
+    """No effect."""
 
 
-class AgenticPlace(Frozen):
+class AgenticPlace(Section):
     api_url: Public = "https://agenticplace.pythai.net/v1/listings"
+    """No effect."""
     chain_map_url: Public = "https://agenticplace.pythai.net/allchain.html"
+    """No effect."""
 
 
-class Bankon(Frozen):
+class Bankon(Section):
     ens_parent: str = "bankon.eth"
+    """No effect."""
     subname: str = ""
+    """No effect."""
 
 
-class X402(Frozen):
+class X402(Section):
     network: Literal["algorand", "base", "base-sepolia"] = "algorand"
+    """No effect."""
     receiver_via: Literal["parsec_wallet", "coinbase_facilitator"] = "parsec_wallet"
+    """No effect."""
     asset: str = "USDC"
+    """No effect."""
     price_per_1k_tokens: float = Field(0.0002, ge=0)
+    """No effect."""
 
 
-class Billing(Frozen):
+class Billing(Section):
     x402: X402 = X402()
 
 
-class Publish(Frozen):
+class Publish(Section):
     enabled: bool = True
+    """No effect."""
     hf: HubRepo | None = None
     lighthouse: Lighthouse = Lighthouse()
     mindx: MindX = MindX()
@@ -74,6 +93,8 @@ ReceiptItem = Literal[
 ]
 
 
-class Receipt(Frozen):
+class Receipt(Section):
     output: PathText = "out/receipt.json"
+    """No effect: the receipt is the generation's manifest.json."""
     include: tuple[ReceiptItem, ...] = get_args(ReceiptItem)
+    """No effect: the receipt is always whole."""

@@ -4,28 +4,41 @@ from typing import Literal
 
 from pydantic import Field
 
-from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.recipe.types import Count
+from mindxtrain_assets.recipe.types import Count, Section
 
 
-class Watch(Frozen):
+class Watch(Section):
     interval_seconds: Count = 30
+    """Between ticks; Dagster's least is 5."""
     quiet_seconds: int = Field(600, ge=0)
+    """How long no file may have changed."""
     min_new_rows: Count = 32
+    """Distinct rows that the champion has not read."""
     max_attempts: Count = 3
+    """Runs of one generation."""
     retry_seconds: int = Field(300, ge=0)
+    """The wait before the second run, which then doubles."""
 
 
-class Incremental(Frozen):
+class Incremental(Section):
     start: Literal["champion", "base"] = "champion"
+    """Where training starts."""
     replay_ratio: float = Field(0.5, ge=0, le=100)
+    """Old rows for each new one."""
     max_replay_rows: int = Field(256, ge=0)
+    """The most old rows."""
     lr_scale: float = Field(0.5, gt=0)
+    """Multiplies the learning rate when continuing."""
 
 
-class Gate(Frozen):
+class Gate(Section):
     promote: Literal["watch", "always", "never"] = "watch"
+    """Which runs promote a better generation; `watch` is the sensor's."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
+    """Of each interval."""
     min_prompts: int = Field(8, ge=2)
+    """The fewest for a verdict."""
     max_prompts: int = Field(96, ge=2)
+    """The most new prompts, and the most hold-out prompts, to score."""
     require_prompt_use: bool = True
+    """Turn it off for data whose answers do not depend on the prompt."""

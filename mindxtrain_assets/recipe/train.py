@@ -4,13 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
-from mindxtrain_assets.recipe.types import Count, PathText, Share, Text
+from mindxtrain_assets.recipe.methods import Lora, Method
+from mindxtrain_assets.recipe.types import Count, PathText, Section, Share
 
 Precision = Literal["bfloat16", "float16", "float32", "fp8_e4m3", "mxfp4"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
-ATTENTION_MODULES = ("q_proj", "k_proj", "v_proj", "o_proj")
 
 MI300X_ENV = {
     "HSA_NO_SCRATCH_RECLAIM": "1",
@@ -23,99 +22,87 @@ MI300X_ENV = {
 }
 
 
-class AllWeights(Frozen):
-    kind: Literal["full", "cpt"]
-
-
-class _Adapter(Frozen):
-    r: int = Field(16, ge=1, le=512)
-    alpha: int = Field(32, ge=1, le=1024)
-    dropout: Share = 0.0
-
-
-class Lora(_Adapter):
-    kind: Literal["lora"]
-    target_modules: tuple[Text, ...] = Field((*ATTENTION_MODULES, "gate_proj", "up_proj", "down_proj"), min_length=1)
-
-
-class QLora(_Adapter):
-    kind: Literal["qlora"]
-    target_modules: tuple[Text, ...] = Field(ATTENTION_MODULES, min_length=1)
-    quant_bits: Literal[4, 8] = 4
-
-
-class Preference(Frozen):
-    kind: Literal["dpo", "orpo", "kto"]
-    beta: float = Field(0.1, gt=0)
-
-
-class Grpo(Frozen):
-    kind: Literal["grpo"]
-    num_generations: int = Field(4, ge=2)
-    kl_coef: float = Field(0.04, ge=0)
-
-
-class Gspo(Frozen):
-    kind: Literal["gspo"]
-    num_generations: int = Field(4, ge=2)
-
-
-Method = Annotated[AllWeights | Lora | QLora | Preference | Grpo | Gspo, Field(discriminator="kind")]
-
-
-class Optimizer(Frozen):
+class Optimizer(Section):
     name: Literal["adamw_torch_fused", "adamw_torch", "adamw_8bit", "lion", "adafactor"] = "adamw_torch_fused"
+    """`adamw_8bit` and `lion` need the `bnb` extra. `adafactor` cannot be sharded."""
     lr: float = Field(1e-4, gt=0)
+    """The peak learning rate."""
     betas: tuple[Beta, Beta] = (0.9, 0.95)
+    """Of AdamW and Lion."""
     weight_decay: float = Field(0.1, ge=0)
+    """Not applied to norms and biases."""
     grad_clip: float = Field(1.0, ge=0)
+    """The largest gradient norm; 0 turns clipping off."""
 
 
-class Schedule(Frozen):
+class Schedule(Section):
     type: Literal["cosine", "linear", "constant", "wsd"] = "cosine"
+    """`wsd` decays over the last tenth of the steps."""
     warmup_ratio: Share = 0.03
+    """Warm-up steps are rounded down."""
     epochs: int = Field(3, ge=1, le=100)
+    """Passes over the rows."""
 
 
-class Batch(Frozen):
+class Batch(Section):
     per_device: Count = 8
+    """Times `grad_accum` and the number of processes, the rows in a step. Supervised methods run as many at once as the
+    plan says; the others run this many."""
     grad_accum: Count = 4
+    """See `per_device`."""
 
     @property
     def rows_per_step(self) -> int:
         return self.per_device * self.grad_accum
 
 
-class FlashAttention(Frozen):
+class FlashAttention(Section):
     backend: Literal["ck", "triton", "aiter"] = "ck"
+    """No effect: the probe chooses among PyTorch's own kernels."""
 
 
-class Fsdp(Frozen):
+class Fsdp(Section):
     enabled: bool = False
+    """With several processes, shards the decoder layers. Otherwise each process holds the whole model."""
     auto_wrap: bool = True
+    """Gathers one layer at a time. False gathers all at once, which takes more memory."""
+    cpu_processes: int = Field(1, ge=1, le=64)
+    """Processes that train together on a CPU, to rehearse sharding."""
 
 
-class CpuThrottle(Frozen):
+class CpuThrottle(Section):
     percent: int = Field(100, ge=1, le=100)
+    """The most threads, as a share of the cores."""
     nice_level: int = Field(0, ge=-20, le=19)
+    """The process's niceness from training on."""
     omp_proc_bind: bool = True
+    """Under 100 percent, training also stays on that share of the cores. Linux only."""
 
 
-class Train(Frozen):
+class Train(Section):
     backend: Literal["axolotl", "unsloth", "torchtune", "primus", "trl_cpu", "trl_local"] = "axolotl"
+    """Every backend runs on mindxtrain's TRL engine, as log and manifest say. `trl_cpu` means CPU and float32."""
     method: Method = Lora(kind="lora")
+    """See [Methods](methods.md). Its `kind` is required once it is given, and decides its other keys."""
     optimizer: Optimizer = Optimizer()
     schedule: Schedule = Schedule()
     batch: Batch = Batch()
     precision: Precision = "bfloat16"
+    """`float32` and `float16` are obeyed. With any other value a GPU computes in bfloat16, and a CPU in the fastest of
+    bfloat16, float32 and float32 with int16 matmuls. Trained weights are updated in float32."""
     gradient_checkpointing: bool = True
+    """Less memory, more time. Off on a CPU with the `trl_*` backends, as in 1.x."""
     flash_attention: FlashAttention = FlashAttention()
     fsdp: Fsdp = Fsdp()
     cpu_throttle: CpuThrottle = CpuThrottle()
     logging_steps: int = Field(1, ge=1, le=10_000)
+    """Steps for each progress line and point of the loss curve."""
     save_seconds: int = Field(120, ge=0)
+    """Time between the saves that an interrupted training resumes from."""
     env: dict[str, str] = MI300X_ENV
+    """Set while the model's stages run. Secrets are refused, because the recipe is stored."""
     import_checkpoint: PathText | None = None
+    """A folder to take as the checkpoint, in place of training."""
 
     @field_validator("env")
     @classmethod

@@ -4,12 +4,18 @@ import os
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.secrets import redact
 
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
+
+
+class Section(Frozen):
+    # Each key's docstring goes into the JSON Schema and the reference.
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 def check_generation_name(name: str) -> str:

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import suggest
+from mindxtrain_assets.recipe.methods import BUILT_IN_REWARDS
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.recipe.yaml_tree import Location
 
@@ -70,6 +71,8 @@ def _explain(fault: ErrorDetails, dotted: str) -> str:
             return "should hold indented `key: value` lines."
         case "tuple_type":
             return "should be a list, such as [a, b]."
+        case "string_pattern_mismatch" if dotted.startswith("train.method.rewards"):
+            return f"is not a reward. Use {', '.join(BUILT_IN_REWARDS)} or FILE.py:FUNCTION."
         case "value_error":
             return str(fault["ctx"]["error"])
     given = fault["input"]

@@ -1,1 +1,1 @@
-"""LoRA training on packed shards."""
+"""Training on packed shards, by any method, in one process or several."""

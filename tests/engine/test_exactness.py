@@ -18,7 +18,7 @@ from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.engine.runner import make_runner
 from mindxtrain_assets.engine.varlen import why_varlen_fails
 from mindxtrain_assets.packing.tree import Sequence
-from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.recipe.methods import Lora
 from tests.engine.varlen_stand_in import varlen_attn
 from tests.strategies import forests
 from tests.support import tiny_config, tiny_model
@@ -86,7 +86,14 @@ def assert_same_as_unpacked(model, sequences, execution):
 
 
 def test_every_architecture_called_safe_is_tested_here():
-    assert set(TREE_SAFE) == {model_type for model_type, _ in MODELS.values()}
+    assert set(TREE_SAFE) == {model_type for model_type, _ in MODELS.values()} | {"qwen3_moe"}
+
+
+def test_a_mixture_of_experts_keeps_packed_rows_apart():
+    model = tiny_model("qwen3_moe", num_experts=4, num_experts_per_tok=2, moe_intermediate_size=16)
+    assert not traits_of(model.config).can_fuse
+    model = add_adapter(model, Lora(kind="lora", r=4, target_modules=("q_proj", "v_proj")), Execution())
+    assert_same_as_unpacked(model, ROWS, Execution(attention_path="tree_segments"))
 
 
 @pytest.mark.parametrize("path", TREE_PATHS)

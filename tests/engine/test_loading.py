@@ -5,7 +5,7 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.engine.adapter import add_adapter
 from mindxtrain_assets.engine.loading import load_model, load_trained
 from mindxtrain_assets.engine.plan import Execution
-from mindxtrain_assets.recipe.train import Lora
+from mindxtrain_assets.recipe.methods import Lora
 from tests.support import tiny_model
 
 

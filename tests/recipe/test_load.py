@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.recipe.applicability import idle_keys, refuse_unsupported
 from mindxtrain_assets.recipe.load import built_in_names, load_recipe, parse_overrides, parse_recipe
-from mindxtrain_assets.recipe.validation import all_keys
-from tests.support import REPOSITORY, shared
+from tests.support import shared
 
 BASE = "model: {name: m}\ndata: {source: local, path: ./out/x}\nmeta:\n  project: p\n"
 
@@ -120,14 +119,11 @@ def test_keys_without_effect_are_named():
     assert idle_keys(load_recipe("quickstart")) == []
 
 
-def test_a_method_that_cannot_run_is_refused_and_not_replaced():
-    with pytest.raises(InputError, match="cannot run dpo"):
-        refuse_unsupported(parse("train: {method: {kind: dpo}}"))
-
-
-def test_the_manual_names_every_key():
-    manual = (REPOSITORY / "docs" / "recipes.md").read_text()
-    assert [key for key in all_keys() if key.rpartition(".")[2] not in manual] == []
+def test_what_cannot_run_is_refused_and_not_replaced():
+    with pytest.raises(InputError, match="cannot run gptq_rocm"):
+        refuse_unsupported(parse("quantize: {scheme: gptq_rocm}"))
+    with pytest.raises(InputError, match="3 of their 7 links"):
+        parse("hardware: {gpus: 4}")
 
 
 @given(st.text(alphabet="ab:{}[]-&*!<?|>#'\",\n 1", max_size=30))

@@ -5,6 +5,7 @@ from typing import Any
 
 from mindxtrain_assets.core.prefixes import common_length
 from mindxtrain_assets.corpus.conversation import TEXT, BadRow, Conversation, Message
+from mindxtrain_assets.corpus.reading.images import attach_images
 from mindxtrain_assets.corpus.reading.limits import check_depth
 from mindxtrain_assets.corpus.reading.messages import decoded, is_turns, key_names, lower_keys, to_messages, to_text
 
@@ -13,8 +14,8 @@ QUESTIONS = ("instruction", "prompt", "question", "query", "input")
 ANSWERS = ("completion", "output", "response", "answer")
 PAIR = ("chosen", "rejected")
 EXPECTED = "messages, conversations, instruction/output, prompt/completion, chosen/rejected or text"
-# Snapshots of version 1 ignored these, and so gave such a row another id.
-_ONCE_IGNORED = frozenset({"history", "context", "system_prompt", "label", "kto_tag", *PAIR})
+# Earlier snapshots ignored these, and so gave such a row another id.
+_ONCE_IGNORED = frozenset({"history", "context", "system_prompt", "label", "kto_tag", "image", "images", *PAIR})
 Row = dict[str, Any]
 
 
@@ -79,10 +80,12 @@ def _pair(row: Row) -> Conversation:
     chosen, rejected = (_ending(row, key) for key in PAIR)
     if chosen == rejected:
         return {"messages": chosen}
-    endings = [messages[common_length(chosen, rejected) :] for messages in (chosen, rejected)]
+    fork = common_length(chosen, rejected)
+    endings = [messages[fork:] for messages in (chosen, rejected)]
     if not all(ending and ending[0]["role"] == "assistant" for ending in endings):
         raise BadRow("chosen and rejected do not answer the same prompt")
-    return {"messages": chosen, "rejected": endings[1]}
+    pair: Conversation = {"messages": chosen, "rejected": endings[1]}
+    return pair if len(endings[0]) == 1 else pair | {"fork": fork}
 
 
 def _is_undesirable(row: Row) -> bool:
@@ -129,6 +132,7 @@ def to_conversation(row: Any) -> Conversation:
             raise BadRow("the text is empty, or one character")
         return {"messages": [{"role": TEXT, "content": text}]}
     conversation = _chat(row)
+    attach_images(conversation["messages"], row.get("images") or row.get("image"))
     if tools := decoded(row.get("tools") or None, "tools is text and"):
         if not isinstance(tools, list):
             raise BadRow("tools is not a list")

@@ -8,7 +8,8 @@ from typing import Any
 
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import suggest
-from mindxtrain_assets.corpus.conversation import BadRow, Message
+from mindxtrain_assets.corpus.conversation import IMAGE, BadRow, Message
+from mindxtrain_assets.corpus.reading.images import image_of, is_image_part
 from mindxtrain_assets.corpus.reading.limits import MAX_TURNS, check_depth
 
 _ROLES = {
@@ -49,7 +50,7 @@ def to_text(content: Any, where: str) -> str:
     if isinstance(content, list):
         parts = [lower_keys(part).get("text") if isinstance(part, dict) else part for part in content]
         if not all(isinstance(part, str) for part in parts):
-            raise BadRow(f"{where}: a content part is not text; only text can be trained on")
+            raise BadRow(f"{where}: a content part is not text or an image, and cannot be trained on")
         content = "".join(map(str, parts))
     elif content is None or type(content) is int:
         content = "" if content is None else str(content)
@@ -85,7 +86,10 @@ def _message(raw: Any, where: str) -> Message:
     calls = raw.get("tool_calls")
     if written.strip().lower() == "function_call":
         content, calls = None, content
-    message: Message = {"role": role, "content": to_text(content, where)}
+    images = [image_of(part) for part in content if is_image_part(part)] if isinstance(content, list) else []
+    if images:
+        content = [IMAGE if is_image_part(part) else part for part in content or ()]
+    message: Message = {"role": role, "content": to_text(content, where)} | ({"images": images} if images else {})
     if calls := decoded(calls or raw.get("function_call") or None, f"{where}: the tool call is"):
         message["tool_calls"] = [_tool_call(c, where) for c in (calls if isinstance(calls, list) else [calls])]
     for key in ("name", "tool_call_id", "reasoning_content"):

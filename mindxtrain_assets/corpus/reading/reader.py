@@ -12,7 +12,7 @@ from mindxtrain_assets.corpus.reading.json_rows import read_json_rows
 from mindxtrain_assets.corpus.reading.parquet_rows import read_parquet_rows
 from mindxtrain_assets.corpus.reading.read import Read
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same bytes would give other rows."""
 _JSON, _TABLES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 ENDINGS = tuple(ending + packed for ending in (*_JSON, *_TABLES, ".parquet") for packed in ("", ".gz"))

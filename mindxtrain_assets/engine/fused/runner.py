@@ -60,7 +60,7 @@ class FusedRunner(TreeRunner):
         return self.kernels.norm(self.norm, self._stream(batch, observer, None))[0]
 
     @torch.no_grad()
-    def _learn(self, batch: Batch, labels_in_step: int) -> Tensor:
+    def _learn(self, batch: Batch, labels_in_step: float) -> Tensor:
         tape: list[Backward] = []
         hidden_UD, unit_UD, factor = self.kernels.norm(self.norm, self._stream(batch, None, tape))
         loss, gradient = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels, self.kernels.matmul)

@@ -1,0 +1,12 @@
+# Neither the code server nor the webserver has a login. Only Dagster's own pods reach anything here.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: only-dagster
+spec:
+  podSelector: {}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/component: dagster}

@@ -1,0 +1,38 @@
+"""`mindxtrain doctor`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+
+from mindxtrain_assets.cli.output import AsJson, ClusterFile, Config, Overrides, print_json, say, show
+from mindxtrain_assets.core.home import home
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(
+    config: Config = "quickstart",
+    data: Annotated[str | None, typer.Option(metavar="PATH", help="As for run.")] = None,
+    cluster: ClusterFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the install, GPU, model access, data, disk and cluster for a recipe. Trains and stores nothing."""
+    from mindxtrain_assets.cli.generations import resolve
+    from mindxtrain_assets.resources.doctor import Doctor
+    from mindxtrain_assets.resources.executor import ExecutorResource
+
+    examined = Doctor(resolve(config, overrides, data), home(), ExecutorResource.from_environment(cluster).cluster())
+    with redirect_stdout(sys.stderr):
+        found = list(examined.examine())
+    failed = [each.check for each in found if each.result == "failed"]
+    if as_json:
+        print_json({"ok": not failed, "checks": [each._asdict() for each in found]})
+    for each in () if as_json else found:
+        show(f"{each.result:<12}{each.check:<16}{each.detail.replace(chr(10), ' ')}")
+    if failed:
+        say(f"error: a run would fail on: {', '.join(failed)}.")
+        raise typer.Exit(1)

@@ -1,0 +1,16 @@
+"""Optional libraries, and how to get them."""
+
+from importlib.util import find_spec
+
+from mindxtrain_assets.core.errors import InputError
+
+EXTRAS = {"kubernetes": ("dagster_k8s", "dagster_postgres"), "bnb": ("bitsandbytes",)}
+
+
+def has(extra: str) -> bool:
+    return all(map(find_spec, EXTRAS[extra]))
+
+
+def require(extra: str, what: str) -> None:
+    if not has(extra):
+        raise InputError(f"{what} needs an extra. Run `pip install 'mindxtrain[{extra}]'`.")

@@ -1,0 +1,1 @@
+"""A recipe in the terms of other trainers."""

@@ -1,0 +1,133 @@
+"""An Axolotl config that trains as the recipe does."""
+
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.recipe.methods import BUILT_IN_REWARDS, Grpo, Preference, QLora, Sampled, adapter_of, imitates
+from mindxtrain_assets.recipe.schema import Recipe
+
+Config = dict[str, Any]
+HOOKS = "mindxtrain_assets.export.hooks"
+_OPTIMIZERS = {"lion": "lion_32bit"}
+_SCHEDULES = {"constant": "constant_with_warmup", "wsd": "warmup_stable_decay"}
+_FILE_TYPES = {".parquet": "parquet", ".csv": "csv"}
+_CHAT = {"type": "chat_template", "field_messages": "messages", "roles_to_train": ["assistant"]}
+_FORMS: dict[str, tuple[Config, str]] = {
+    "cpt": ({"type": "completion", "field": "text"}, "text"),
+    "dpo": ({"type": "chat_template.argilla_chat"}, "chosen and rejected, each a whole conversation"),
+    "orpo": ({"type": "chat_template.argilla"}, "chosen and rejected, each a whole conversation"),
+    "kto": ({"type": f"{HOOKS}.judged"}, ""),
+    "grpo": ({"type": f"{HOOKS}.prompts"}, ""),
+    "gspo": ({"type": f"{HOOKS}.prompts"}, ""),
+}
+
+
+def _source(recipe: Recipe) -> Config:
+    data = recipe.data
+    if data.source == "hf":
+        split = data.split + (f"[:{data.max_samples}]" if data.max_samples else "")
+        return {"path": data.hf_id, "name": data.hf_config, "revision": data.revision, "split": split}
+    if data.source not in ("local", "mindx_dreams"):
+        raise InputError(f"data.source: Axolotl cannot read {data.source}. Save the rows, and pass --data PATH.")
+    path = Path(str(data.path))
+    kinds = ["*_training.jsonl", *["*_evolutions.jsonl"] * data.include_evolutions]
+    patterns = kinds if data.source == "mindx_dreams" else ["*.jsonl"]
+    is_folder = path.is_dir() or not path.suffix
+    files = [str(path / "**" / pattern) for pattern in patterns] if is_folder else [str(path)]
+    kind = _FILE_TYPES.get(path.suffix, "json")
+    return {"path": kind, "ds_type": kind, "data_files": files, "split": "train"}
+
+
+def _method(recipe: Recipe) -> Config:
+    method, config = recipe.train.method, {}
+    if adapter := adapter_of(method):
+        config = {
+            "adapter": "qlora" if isinstance(method, QLora) and method.quant_bits == 4 else "lora",
+            "lora_r": adapter.r,
+            "lora_alpha": adapter.alpha,
+            "lora_dropout": adapter.dropout,
+            "lora_target_modules": list(adapter.target_modules),
+        }
+    if isinstance(method, QLora):
+        config[f"load_in_{method.quant_bits}bit"] = True
+    if isinstance(method, Preference):
+        config |= {"rl": method.kind, "orpo_alpha" if method.kind == "orpo" else "rl_beta": method.beta}
+        config |= {"remove_unused_columns": False}
+    if isinstance(method, Sampled):
+        if own := [name for name in method.rewards if name not in BUILT_IN_REWARDS]:
+            raise InputError(
+                f"train.method.rewards: Axolotl calls rewards in another way than {own[0]} expects. Export with "
+                "--set 'train.method.rewards=[exact_answer]', then put yours in trl.reward_funcs."
+            )
+        gspo = {"importance_sampling_level": "sequence", "loss_type": "grpo", "epsilon": 3e-4, "epsilon_high": 4e-4}
+        trl: dict[str, Any] = {
+            "beta": method.kl_coef if isinstance(method, Grpo) else 0.0,
+            "num_generations": method.num_generations,
+            "num_iterations": method.updates_per_sample,
+            "max_completion_length": method.max_new_tokens,
+            "temperature": method.temperature,
+            "use_vllm": False,
+            "reward_funcs": [f"{HOOKS}.{name}" for name in method.rewards],
+        }
+        config |= {"rl": "grpo", "trl": trl | ({} if isinstance(method, Grpo) else gspo)}
+    return config
+
+
+def _notes(recipe: Recipe, keys: str) -> list[str]:
+    data, method = recipe.data, recipe.train.method
+    notes = ["Axolotl makes its own split, by row, and does none of mindxtrain's curation, evaluation or quantization."]
+    notes += [f"Rows must have the keys {keys}." if keys else "Axolotl's Python must be able to import mindxtrain."]
+    notes += ["data.max_samples is not carried over."] * bool(data.max_samples and data.source != "hf")
+    notes += ["Axolotl trains all weights in the compute dtype, without float32 copies."] * (not adapter_of(method))
+    return notes + ["Set kto_desirable_weight or kto_undesirable_weight to balance the rows."] * (method.kind == "kto")
+
+
+def to_axolotl(recipe: Recipe) -> tuple[Config, list[str]]:
+    """With notes on what differs."""
+    train, model, optimizer = recipe.train, recipe.model, recipe.train.optimizer
+    form, keys = _FORMS.get(train.method.kind, (_CHAT, "messages"))
+    if "alpaca" in recipe.data.hf_id.lower() and form is _CHAT:
+        form, keys = {"type": "alpaca"}, "instruction, input and output; Axolotl puts them in Alpaca's own prompt"
+    asked = (train.precision, model.torch_dtype)
+    is_float32 = "float32" in asked or train.backend == "trl_cpu"
+    config = {
+        "base_model": model.name,
+        "revision_of_model": model.revision,
+        "trust_remote_code": model.trust_remote_code,
+        "chat_template": "tokenizer_default_fallback_chatml",
+        "datasets": [{key: value for key, value in (_source(recipe) | form).items() if value is not None}],
+        "val_set_size": recipe.data.holdout_share,
+        "sequence_len": recipe.data.seq_len,
+        "sample_packing": recipe.data.packing and imitates(train.method),
+        **_method(recipe),
+        "optimizer": _OPTIMIZERS.get(optimizer.name, optimizer.name),
+        "learning_rate": optimizer.lr,
+        "adam_beta1": optimizer.betas[0],
+        "adam_beta2": optimizer.betas[1],
+        "weight_decay": optimizer.weight_decay,
+        "max_grad_norm": optimizer.grad_clip,
+        "lr_scheduler": _SCHEDULES.get(train.schedule.type, train.schedule.type),
+        "warmup_ratio": train.schedule.warmup_ratio,
+        "num_epochs": train.schedule.epochs,
+        "micro_batch_size": train.batch.per_device,
+        "gradient_accumulation_steps": train.batch.grad_accum,
+        "bf16": not is_float32 and "float16" not in asked,
+        "fp16": not is_float32 and "float16" in asked,
+        "gradient_checkpointing": train.gradient_checkpointing,
+        "attn_implementation": model.attn_implementation,
+        "logging_steps": train.logging_steps,
+        "seed": recipe.meta.seed,
+        "output_dir": f"out/axolotl/{recipe.meta.run_name}",
+    }
+    notes = _notes(recipe, keys)
+    if train.schedule.type == "wsd":
+        config["lr_scheduler_kwargs"] = {"num_decay_steps": 1}
+        notes.append("Set lr_scheduler_kwargs.num_decay_steps to a tenth of the steps, which depend on the data.")
+    if config["sample_packing"]:
+        notes.append("With sample_packing, Axolotl's batch counts packs, so a step holds more rows.")
+    if train.fsdp.enabled and recipe.processes > 1:
+        policy = "TRANSFORMER_BASED_WRAP" if train.fsdp.auto_wrap else None
+        sharding = {"auto_wrap_policy": policy, "reshard_after_forward": True, "state_dict_type": "FULL_STATE_DICT"}
+        config |= {"fsdp_version": 2, "fsdp_config": {key: value for key, value in sharding.items() if value}}
+    return {key: value for key, value in config.items() if value is not None}, notes

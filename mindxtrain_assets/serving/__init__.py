@@ -1,0 +1,1 @@
+"""Model servers: their command lines, their processes, and the folders that they load."""

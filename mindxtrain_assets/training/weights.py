@@ -1,0 +1,102 @@
+"""The model that a training starts with, the proof that it moved, and the checkpoint folder."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import load_peft_weights, set_peft_model_state_dict
+from transformers import set_seed
+
+from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.core.files import read_json, write_json
+from mindxtrain_assets.engine.adapter import compute_in, make_trainable
+from mindxtrain_assets.engine.loading import load_model
+from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.lineage.job import Job
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.recipe.methods import QLora, adapter_of, has_reference, imitates
+from mindxtrain_assets.training.common import trained
+from mindxtrain_assets.training.team import Team, local, shard, whole_weights
+
+# A copy of every weight would not fit, so the movement of a large tensor is judged on this many of its numbers.
+WATCHED = 1 << 20
+
+
+def _load(job: Job, execution: Execution) -> Any:
+    """What is to be sharded waits on the CPU."""
+    method, parent = job.recipe.train.method, job.given.get("parent_checkpoint")
+    bits = method.quant_bits if isinstance(method, QLora) else None
+    where = execution if bits or execution.sharding == "none" else execution.model_copy(update={"device": "cpu"})
+    folder = Path(parent) if parent and not adapter_of(method) else job.model_dir
+    return load_model(folder, where, job.recipe.model.trust_remote_code, bits)
+
+
+def starting_model(job: Job, execution: Execution) -> Any:
+    method, model = job.recipe.train.method, _load(job, execution)
+    set_seed(job.recipe.meta.seed % 2**32)
+    if adapter_of(method) and not imitates(method):
+        compute_in(model, execution)
+    model = make_trainable(model, adapter_of(method), execution)
+    if adapter_of(method) and (parent := job.given.get("parent_checkpoint")):
+        set_peft_model_state_dict(model, load_peft_weights(parent, device="cpu"))
+    return model
+
+
+def reference_model(job: Job, execution: Execution, team: Team) -> Any:
+    if not has_reference(job.recipe.train.method):
+        return None
+    model = _load(job, execution).requires_grad_(False)
+    compute_in(model, execution)
+    if execution.sharding != "none":
+        shard(model, team, execution)
+    return model
+
+
+def watched(model: Any) -> torch.Tensor:
+    """Of an adapter, the factor that starts at zero and moves first."""
+    named = trained(model)
+    outer = [p for name, p in named.items() if "lora_B" in name or "lora_embedding_A" in name]
+    flat = (local(parameter).flatten() for parameter in outer or named.values())
+    return torch.cat([numbers[:: 1 + len(numbers) // WATCHED].cpu() for numbers in flat])
+
+
+def update_norm(model: Any, before: torch.Tensor, team: Team) -> float:
+    if team.any(not all(local(parameter).isfinite().all() for parameter in trained(model).values())):
+        raise StageError("Training left NaN or infinite weights. Lower train.optimizer.lr.")
+    norm = float((watched(model) - before).norm(dtype=torch.float64))
+    if not team.any(norm > 0):
+        raise StageError(
+            "Training did not move the weights: every step had a learning rate or gradient of 0. Lower "
+            "train.schedule.warmup_ratio, train on more rows or epochs, or use rewards that some answers earn."
+        )
+    return norm
+
+
+def _save_adapter(model: Any, job: Job, weights: dict[str, torch.Tensor]) -> None:
+    model.save_pretrained(job.output, selected_adapters=["default"], save_embedding_layers=False, state_dict=weights)
+    # PEFT writes this machine's cache path, an unordered set and a blank model card.
+    (job.output / "README.md").unlink(missing_ok=True)
+    pin, config = read_pin(job.input("base_model")), read_json(job.output / "adapter_config.json")
+    config.update(base_model_name_or_path=pin.name, revision=pin.revision)
+    write_json(job.output / "adapter_config.json", config | {"target_modules": sorted(config["target_modules"])})
+
+
+def save(model: Any, encoder: ChatEncoder, job: Job, execution: Execution, team: Team) -> None:
+    """An adapter is saved in float32, and a whole model in the dtype that it computed in."""
+    is_adapter = adapter_of(job.recipe.train.method) is not None
+    dtype, names = torch.float32 if is_adapter else getattr(torch, execution.dtype), set(trained(model))
+    if not is_adapter:
+        names |= {name for name, _ in model.named_buffers()}
+    weights = whole_weights(model, team, names, dtype)
+    if team.rank:
+        return
+    if is_adapter:
+        _save_adapter(model, job, weights)
+    else:
+        model.config.use_cache, model.generation_config.eos_token_id = True, encoder.stop_tokens
+        model.save_pretrained(job.output, state_dict=weights)
+        config = read_json(job.output / "config.json")
+        names_as_stored = [name.removeprefix("FSDP") for name in config["architectures"]]
+        write_json(job.output / "config.json", config | {"dtype": execution.dtype, "architectures": names_as_stored})
+    encoder.save(job.output)

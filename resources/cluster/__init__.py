@@ -1,0 +1,1 @@
+"""Stages in Kubernetes pods."""

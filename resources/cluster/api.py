@@ -1,0 +1,98 @@
+"""The Kubernetes API, patient through an outage."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError, StageError, first_line
+from mindxtrain_assets.core.extras import require
+from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.resources.cluster.pods import GENERATION, Pod
+from mindxtrain_assets.resources.cluster.settings import Cluster
+
+_PASSING = (0, 408, 429, 500, 502, 503, 504)
+# What a server that is starting up answers, until it has read its roles.
+_WHILE_STARTING = (401, 403)
+
+
+def _configuration(cluster: Cluster) -> Any:
+    """Never the user's default kubeconfig, which may name any cluster."""
+    from kubernetes import client, config
+
+    configuration = client.Configuration()
+    configuration.retries = 0
+    if not cluster.kubeconfig and not os.environ.get("KUBERNETES_SERVICE_HOST"):
+        raise InputError("The cluster file names no kubeconfig, and this is not a pod. Add kubeconfig: FILE.")
+    try:
+        if cluster.kubeconfig:
+            config.load_kube_config(os.path.expanduser(cluster.kubeconfig), cluster.context, configuration, False)  # noqa: PTH111
+        else:
+            config.load_incluster_config(configuration)
+    except Exception as error:  # Its messages may quote the file, which holds credentials.
+        where = cluster.kubeconfig or "the pod's service account"
+        raise InputError(f"Cannot use {where} ({type(error).__name__}). Check kubeconfig and context.") from None
+    return configuration
+
+
+class Api:
+    def __init__(self, cluster: Cluster, log: Log) -> None:
+        require("kubernetes", "Running on a cluster")
+        from dagster_k8s.client import DagsterKubernetesClient, PatchedApiClient
+        from kubernetes import client
+
+        connection = PatchedApiClient(_configuration(cluster))
+        self.core = DagsterKubernetesClient.production_client(core_api_override=client.CoreV1Api(connection)).core_api
+        self.authorization = client.AuthorizationV1Api(connection)
+        self.cluster, self.namespace, self.log = cluster, cluster.namespace, log
+
+    def ask(
+        self, call: Callable[..., Any], *arguments: Any, allow: int = -1, patience: float = 0, **options: Any
+    ) -> Any:
+        """The reply's JSON, or None for the status that is allowed."""
+        from kubernetes.client import ApiException
+        from urllib3.exceptions import HTTPError
+
+        since = None
+        while True:
+            try:
+                reply = json.loads(call(*arguments, **options, _preload_content=False, _request_timeout=30).data)
+                if since:
+                    self.log("the Kubernetes API is back")
+                return reply
+            except ApiException as error:
+                if error.status == allow:
+                    return None
+                fault = f"HTTP {error.status} {first_line(Exception(error.reason))}"
+                with suppress(ValueError, TypeError, KeyError):
+                    fault = json.loads(error.body)["message"]
+                if error.status not in _PASSING + _WHILE_STARTING * bool(since):
+                    raise InputError(f"Kubernetes refused: {fault}\n`mindxtrain doctor` checks the cluster.") from None
+            except (HTTPError, OSError) as error:
+                fault = type(getattr(error, "reason", error)).__name__
+            if not since:
+                since = time.monotonic()
+                self.log(f"the Kubernetes API does not answer ({fault}); trying again")
+            if time.monotonic() - since > (patience or self.cluster.outage_seconds):
+                raise StageError(
+                    f"The Kubernetes API did not answer for {self.cluster.outage_seconds:g} s ({fault}). Any pod ends "
+                    "by itself. Run the same command once the API is back, and it goes on from there."
+                )
+            time.sleep(self.cluster.poll_seconds)
+
+    def create(self, pod: Pod, **options: Any) -> None:
+        """A conflict means that an earlier try arrived, and only its answer was lost."""
+        self.ask(self.core.create_namespaced_pod, self.namespace, pod, allow=409, **options)
+
+    def read(self, name: str) -> Pod | None:
+        pod: Pod | None = self.ask(self.core.read_namespaced_pod, name, self.namespace, allow=404)
+        return pod
+
+    def delete(self, name: str, patience: float = 0) -> None:
+        self.ask(self.core.delete_namespaced_pod, name, self.namespace, allow=404, patience=patience)
+
+    def pods_of(self, generation: str) -> list[str]:
+        found = self.ask(self.core.list_namespaced_pod, self.namespace, label_selector=f"{GENERATION}={generation}")
+        return [pod["metadata"]["name"] for pod in found["items"]]

@@ -1,0 +1,145 @@
+"""Runs a stage in a pod, and sees it through.
+
+PipesK8sClient would wait a day for a pod that cannot be placed, take any exit code of 0 for success, and leave its pod
+behind when the run is killed. So this opens the Pipes session itself.
+"""
+
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dagster import PipesFileContextInjector, PipesFileMessageReader, open_pipes_session
+
+from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
+from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.lineage.remote import Inbox, write_job
+from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.resources.cluster import lease
+from mindxtrain_assets.resources.cluster.api import Api
+from mindxtrain_assets.resources.cluster.fate import Fate, fate_of, whereabouts
+from mindxtrain_assets.resources.cluster.pods import Pod, generation_label, pod_for
+from mindxtrain_assets.resources.cluster.settings import Cluster
+from mindxtrain_assets.resources.cluster.worker import LEASE
+
+# The reader follows the file in a thread, and a file server may show a write late.
+LAST_MESSAGE_POLLS = 10
+
+
+class Attempt:
+    """One pod."""
+
+    def __init__(self, api: Api, job: Job, folder: Path) -> None:
+        self.api, self.cluster, self.job, self.folder = api, api.cluster, job, folder
+        self.inbox, self.taken, self.name = Inbox(job), 0, ""
+        self.pod: Pod | None = None
+
+    def _take(self, session: Any) -> None:
+        for message in session.get_custom_messages()[self.taken :]:
+            self.taken += 1
+            self.inbox.take(message)
+
+    def _refuse_if_stuck(self, fate: Fate, seconds: float) -> None:
+        cluster, why = self.cluster, fate.why or "no reason is given"
+        if fate.kind == "unplaced" and seconds > cluster.scheduling_seconds:
+            raise StageError(
+                f"No node took the pod in {cluster.scheduling_seconds:g} s: {why}\nFree a GPU, or check the cluster "
+                "file's node_selector, tolerations and memory_gb_per_gpu. scheduling_seconds sets the wait."
+            )
+        if fate.kind == "no_image" and seconds > cluster.image_pull_seconds:
+            raise InputError(f"The node cannot pull {cluster.image}: {why}\nCheck image and image_pull_secrets.")
+        if fate.kind == "misconfigured" and seconds > cluster.image_pull_seconds:
+            raise InputError(f"The pod's container cannot be made: {why}\nCheck the cluster file's secrets and python.")
+        if fate.kind == "starting" and seconds > 4 * cluster.scheduling_seconds:
+            raise StageError(
+                f"The pod was placed, and has not started in {seconds:.0f} s. Check that the volume mounts."
+            )
+
+    def _watch(self, session: Any) -> Fate:
+        since: dict[str, float] = {}
+        while True:
+            self.pod = self.api.read(self.name)
+            fate = fate_of(self.pod)
+            if fate.kind == "running" and "running" not in since and self.pod:
+                self.job.log(f"pod {self.name} runs on {self.pod['spec']['nodeName']}")
+            self._take(session)
+            if fate.kind in ("lost", "out_of_memory", "ended"):
+                return fate
+            self._refuse_if_stuck(fate, time.monotonic() - since.setdefault(fate.kind, time.monotonic()))
+            time.sleep(self.cluster.poll_seconds)
+
+    def run(self, entry: str, context: Any) -> Fate:
+        self.folder.mkdir()
+        write_job(job_file := self.folder / "job.json", entry, self.job)
+        injector = PipesFileContextInjector(str(self.folder / "context.json"))
+        reader = PipesFileMessageReader(str(self.folder / "messages.jsonl"))
+        with (
+            lease.held(self.folder / LEASE, self.cluster.lease_seconds),
+            open_pipes_session(context, injector, reader) as session,
+        ):
+            variables = session.get_bootstrap_env_vars()
+            pod = pod_for(self.cluster, self.job.recipe, self.job.cause.asset, self.job.run, job_file, variables)
+            self.name = pod["metadata"]["name"]
+            try:
+                self.api.create(pod)
+                self.job.log(f"pod {self.name} is waiting for a node")
+                fate = self._watch(session)
+                for _ in range(LAST_MESSAGE_POLLS if fate.kind == "ended" else 0):
+                    if not (self.inbox.outcome or self.inbox.error):
+                        time.sleep(self.cluster.poll_seconds)
+                        self._take(session)
+                return fate
+            finally:
+                with suppress(MindxtrainError):  # Then its lease ends it.
+                    self.api.delete(self.name, patience=self.cluster.poll_seconds)
+
+    def outcome(self, fate: Fate) -> Outcome:
+        asset, outcome = self.job.cause.asset, self.inbox.outcome
+        if fate.kind == "out_of_memory":
+            raise StageError(
+                f"The pod of {asset} ran out of host memory. Raise the cluster file's memory_gb_per_gpu, now "
+                f"{self.cluster.memory_gb_per_gpu}, or lower data.max_samples."
+            )
+        if self.inbox.error:
+            raise self.inbox.error
+        if fate.exit_code != 0:
+            raise StageError(f"The pod of {asset} ended with code {fate.exit_code}: {fate.why or 'no reason is given'}")
+        missing = (
+            [path for path in STAGES[asset].paths if not (self.job.staging / path).exists()] if asset in STAGES else []
+        )
+        if missing or not outcome:
+            raise StageError(
+                f"The pod of {asset} exited 0 without leaving {missing[0] if missing else 'its report'}. "
+                "Check that the image runs its command, and that volume_claim is the volume at mount_path here."
+            )
+        assert self.pod
+        return replace(outcome, summary=outcome.summary | {"pod": whereabouts(self.pod)})
+
+
+def _clear(api: Api, job: Job) -> None:
+    """An earlier pod of this generation may still write its saves."""
+    label, deadline = generation_label(job.run), time.monotonic() + api.cluster.lease_seconds
+    for name in api.pods_of(label):
+        api.delete(name)
+    # On a node that is gone a pod stays listed, but by then its lease has ended it.
+    while api.pods_of(label) and time.monotonic() < deadline:
+        time.sleep(api.cluster.poll_seconds)
+
+
+def run_in_pod(cluster: Cluster, entry: str, job: Job, context: Any) -> Outcome:
+    api = Api(cluster, job.log)
+    for number in range(cluster.max_restarts + 1):
+        _clear(api, job)
+        for folder in (job.staging, job.scratch):
+            shutil.rmtree(folder)
+            folder.mkdir()
+        attempt = Attempt(api, job, job.scratch.with_name(f"pod-{number}"))
+        if (fate := attempt.run(entry, context)).kind != "lost":
+            return attempt.outcome(fate)
+        job.log(f"pod {attempt.name} was lost ({fate.why})")
+    raise StageError(
+        f"The pod of {job.cause.asset} was lost {cluster.max_restarts + 1} times, last as {fate.why}. Run the same "
+        "command again to go on from the last saved step; max_restarts sets how often that is done for you."
+    )

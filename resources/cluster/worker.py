@@ -1,0 +1,55 @@
+"""What a pod runs: one stage, with its messages sent through Dagster Pipes."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from dagster_pipes import open_dagster_pipes
+
+from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.core.files import sync_tree
+from mindxtrain_assets.core.machine import this_machine
+from mindxtrain_assets.lineage.job import Job
+from mindxtrain_assets.lineage.remote import carry_out
+from mindxtrain_assets.resources.cluster import lease
+
+LEASE = "lease"
+
+
+def _check_gpus(job: Job) -> None:
+    """A pod that holds a GPU must not quietly train on its CPU."""
+    wants_gpu = job.recipe.hardware.gpus and job.recipe.train.backend != "trl_cpu"
+    if wants_gpu and not this_machine().gpus and os.environ.get("MINDXTRAIN_FORCE_CPU") != "1":
+        raise StageError(
+            "PyTorch sees no GPU in the pod. Use the image's training target, and check the AMD device plugin and "
+            "the cluster file's supplemental_groups."
+        )
+
+
+def _end_children() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+
+
+def _on_signal(number: int, _: object) -> None:
+    _end_children()
+    os._exit(128 + number)
+
+
+def main(job_file: Path, lease_seconds: float) -> int:
+    signal.signal(signal.SIGTERM, _on_signal)  # As a container's first process it would ignore the signal.
+    if not job_file.exists():
+        sys.exit(f"{job_file} is not there: the run has ended, or the volume is not the one that it writes to.")
+    lease.end_when_lost(job_file.with_name(LEASE), lease_seconds, _end_children)
+    with open_dagster_pipes() as pipes:
+        code = carry_out(job_file, pipes.report_custom_message, _check_gpus)
+    sync_tree(job_file.parent.with_name("staging"))
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), float(sys.argv[2])))
