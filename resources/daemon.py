@@ -1,8 +1,22 @@
 """Dagster's daemon, loading our code again every 15 minutes. Every minute, as it would, takes a tenth of a core."""
 
+import os
+import signal
+import threading
+import time
+
 from dagster._daemon import controller
 from dagster._daemon.cli import main
 
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 if __name__ == "__main__":
+    if parent := os.environ.pop("MINDXTRAIN_PARENT", None):
+        threading.Thread(target=_end_with, args=[int(parent)], daemon=True).start()
     controller.RELOAD_WORKSPACE_INTERVAL = 900
     main()

@@ -28,7 +28,7 @@ _EMBEDDER_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
-def _patterns(model: Model) -> list[str]:
+def wanted_files(model: Model) -> list[str]:
     return [*_FILES, _IMAGE_FILES, *(["*.py"] if model.trust_remote_code else [])]
 
 
@@ -46,7 +46,7 @@ def _snapshot(key: str, name: str, revision: str | None, wanted: list[str], unwa
 
 
 def _download(model: Model, revision: str | None) -> Path:
-    return _snapshot("model.name", model.name, revision, _patterns(model), ["*/*"])
+    return _snapshot("model.name", model.name, revision, wanted_files(model), ["*/*"])
 
 
 def _config(model: Model, folder: Path) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class HubResource(ConfigurableResource):
         is_local = Path(model.name).expanduser().is_dir()
         folder = self.locate(model, earlier) if earlier and not is_local else self.folder(model, model.revision)
         config = _config(model, folder)
-        used = [each for each in _patterns(model) if each != _IMAGE_FILES or config["model_type"] in SEEING_MODELS]
+        used = [each for each in wanted_files(model) if each != _IMAGE_FILES or config["model_type"] in SEEING_MODELS]
         names = sorted(p.name for p in folder.iterdir() if p.is_file() and any(fnmatch(p.name, x) for x in used))
         if not any(name.endswith(".safetensors") for name in names):
             raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
@@ -112,7 +112,7 @@ class HubResource(ConfigurableResource):
     def tokenizer_of(self, model: Model) -> tuple[Path, int | None]:
         """A folder with its tokenizer, and its context length. No weights are downloaded."""
         if not (folder := Path(model.name).expanduser()).is_dir():
-            folder = _snapshot("model.name", model.name, model.revision, _patterns(model), ["*/*", "*.safetensors"])
+            folder = _snapshot("model.name", model.name, model.revision, wanted_files(model), ["*/*", "*.safetensors"])
         return folder, _context_tokens(_config(model, folder))
 
     def config_at_hand(self, model: Model) -> Path | None:

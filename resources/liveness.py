@@ -12,6 +12,8 @@ from dagster import DagsterInstance, DagsterRunStatus, RunsFilter
 from filelock import FileLock, Timeout
 
 JOBS = ("generation", "promote", "rollback", "status", "__ASSET_JOB")
+HOLDS_A_LOCK = "mindxtrain/holds_a_lock"
+"""The tag of any other job that uses the store."""
 # A run takes its lock only after it has imported its code.
 STARTING_SECONDS = 300
 _STARTING = [DagsterRunStatus.NOT_STARTED, DagsterRunStatus.STARTING]
@@ -37,7 +39,7 @@ def close_killed_runs(instance: DagsterInstance, home: Path) -> None:
         may_be_starting = (
             run.status in _STARTING and time.time() - record.update_timestamp.timestamp() < STARTING_SECONDS
         )
-        if may_be_starting or run.job_name not in JOBS:
+        if may_be_starting or (run.job_name not in JOBS and HOLDS_A_LOCK not in run.tags):
             continue
         with suppress(Timeout), (lock := _lock(home, run.run_id)).acquire(timeout=0):
             now = instance.get_run_by_id(run.run_id)

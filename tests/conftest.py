@@ -1,6 +1,9 @@
 import json
+import os
 import shutil
+import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -25,11 +28,15 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
-    """Keeps the tests away from the user's key and webhook."""
+    """Keeps the tests away from the user's keys, servers and services."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
-        for name in ("SIGNING_KEY", "WEBHOOK_URL", "WATCH", "RECIPE", "SET", "CLUSTER", "VLLM"):
-            patch.delenv(f"MINDXTRAIN_{name}", raising=False)
+        for name in list(os.environ):
+            if name.startswith(
+                ("MINDXTRAIN_", "AUTOMINDX_", "LIGHTHOUSE_", "OLLAMA_", "GITHUB_", "DROPLET_", "AMD_DEV_")
+            ):
+                patch.delenv(name)
+        patch.setenv("MINDXTRAIN_BACKEND", "served")
         yield
 
 
@@ -123,3 +130,24 @@ def webhook():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def kubo(tmp_path_factory):
+    if not shutil.which("ipfs"):
+        pytest.skip("kubo's ipfs is not on PATH")
+    repository = tmp_path_factory.mktemp("kubo")
+    environment = os.environ | {"IPFS_PATH": str(repository), "IPFS_TELEMETRY": "off"}
+
+    def ipfs(*arguments):
+        return subprocess.check_output(["ipfs", *map(str, arguments)], env=environment, text=True).strip()
+
+    ipfs("init", "--profile", "test")
+    with subprocess.Popen(["ipfs", "daemon", "--offline"], env=environment, stdout=subprocess.DEVNULL) as daemon:
+        try:
+            while not (repository / "gateway").exists():
+                assert daemon.poll() is None
+                time.sleep(0.1)
+            yield ipfs, (repository / "gateway").read_text().strip()
+        finally:
+            daemon.terminate()

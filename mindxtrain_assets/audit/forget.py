@@ -20,5 +20,12 @@ def forget(home: Path, row_id: str, purge: bool, reason: str, log: Log) -> dict[
         if purge and row_id not in standing.purged:
             ledger.append("purge", reason, row_id=row_id)
     erased = Purge(home, row_id, log).carry_out() if purge else {}
-    champion = Standing(home).read().champion()
-    return trace(home, [row_id])[0] | {"champion": champion and champion.name} | erased
+    standing, row = Standing(home).read(), trace(home, [row_id])[0]
+    for entry in standing.entries:
+        if entry.generation in row["generations"] and entry.kind == "publish":
+            log(f"note: {entry.generation} learned the row, and was published on {entry.at}. That is not undone.")
+    for place, entry in standing.served.items():
+        if entry.generation in row["generations"]:
+            log(f"note: {entry.generation} learned the row, and is still served on {place}. Serve the champion there.")
+    champion = standing.champion()
+    return row | {"champion": champion and champion.name} | erased

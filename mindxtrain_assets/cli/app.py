@@ -7,15 +7,19 @@ import typer
 
 from mindxtrain_assets import __version__
 from mindxtrain_assets.cli import (
+    api,
     audit,
     checkpoints,
     dataset,
     doctor,
+    hf,
     mei,
     promotion,
+    publish,
     receipt,
     recipes,
     run,
+    serve,
     training,
     ui,
 )
@@ -23,10 +27,11 @@ from mindxtrain_assets.cli.output import help_without_a_command, say
 from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (run, ui, promotion, receipt, recipes, training, checkpoints, doctor):
+for group in (run, ui, promotion, serve, publish, api, receipt, recipes, training, checkpoints, doctor):
     app.add_typer(group.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(dataset.app, name="dataset")
+app.add_typer(hf.app, name="hf")
 app.add_typer(mei.app, name="mei")
 app.add_typer(recipes.recipe_app, name="recipe")
 app.add_typer(recipes.export_app, name="export")

@@ -13,6 +13,8 @@ from mindxtrain_assets.core.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Config = Annotated[str, typer.Argument(metavar="CONFIG", help="A recipe file, or a built-in name.")]
+AnyConfig = Annotated[str | None, typer.Argument(metavar="[CONFIG]", help="A recipe. Without one, the run's own.")]
+AnyGeneration = Annotated[str | None, typer.Option("--generation", "-g", help="[default: CONFIG's, or the champion]")]
 ClusterFile = Annotated[
     Path | None,
     typer.Option("--cluster", metavar="FILE", help="Run the GPU stages in pods.  [env: MINDXTRAIN_CLUSTER]"),

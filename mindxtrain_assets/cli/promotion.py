@@ -22,6 +22,8 @@ def status(as_json: AsJson = False) -> None:
         is_known = facts["champion"] or not facts["problems"]
         show(f"Champion: {(facts['champion'] or 'the base model') if is_known else 'unknown'}")
         show(columns(status_table(facts), left=3) if facts["generations"] else "No generation yet.")
+        for each in facts["served"]:
+            show(f"Served: {each['generation'] or 'the base model'} as {each['model']} on {each['place']}")
         show(f"Ledger: {facts['ledger']['entries']} entries, {len(facts['tombstones'])} tombstones")
     for problem in facts["problems"]:
         say(f"error: {problem}")
@@ -59,13 +61,16 @@ def rollback(
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
-    """Undo the last promotion."""
+    """Undo the last promotion, and serve the restored champion wherever the last one is served."""
     from mindxtrain_assets.promotion.decisions import rollback
+    from mindxtrain_assets.release.follow import after_rollback
 
     entry = rollback(home(), to, reason)
     if as_json:
-        return print_json({"champion": entry.generation} | entry.details)
-    show(f"The champion is {entry.generation or 'the base model'}, in place of {entry.details['previous']}.")
+        print_json({"champion": entry.generation} | entry.details)
+    else:
+        show(f"The champion is {entry.generation or 'the base model'}, in place of {entry.details['previous']}.")
+    after_rollback(home(), entry, say)
 
 
 @app.command()

@@ -23,5 +23,17 @@ def read_model(kind: type[M], path: Path, what: str) -> M:
     try:
         return kind.model_validate_json(decode(path.read_bytes(), str(path)))
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {fault['msg']}" for fault in error.errors()]
-        raise InputError(f"{path} is not a valid {what}:\n  " + "\n  ".join(faults[:10])) from None
+        raise InputError(f"{path} is not a valid {what}:{faults_of(error)}") from None
+
+
+def faults_of(error: ValidationError) -> str:
+    """A line for each, without the values, which may be secret."""
+    faults = (f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {fault['msg']}" for fault in error.errors()[:10])
+    return "".join(f"\n  {fault.replace('Value error, ', '')}" for fault in faults)
+
+
+def build(kind: type[M], value: object, what: str, exit_code: int | None = None) -> M:
+    try:
+        return kind.model_validate(value)
+    except ValidationError as error:
+        raise InputError(f"{what}:{faults_of(error)}", exit_code) from None

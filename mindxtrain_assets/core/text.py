@@ -1,9 +1,11 @@
 """Decoding of text files, and short readable figures."""
 
 import codecs
+import os
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from mindxtrain_assets.core.errors import InputError
@@ -77,3 +79,14 @@ def some(names: Sequence[str], most: int = 5) -> str:
 def printable(text: str) -> str:
     """Text for a terminal: control characters are shown, not obeyed."""
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")

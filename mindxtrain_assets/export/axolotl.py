@@ -40,7 +40,8 @@ def _source(recipe: Recipe) -> Config:
 
 
 def _method(recipe: Recipe) -> Config:
-    method, config = recipe.train.method, {}
+    method = recipe.train.method
+    config: Config = {}
     if adapter := adapter_of(method):
         config = {
             "adapter": "qlora" if isinstance(method, QLora) and method.quant_bits == 4 else "lora",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dagster import AssetSelection, Definitions, colored_console_logger, define_asset_job, in_process_executor
 
+from mindxtrain_assets.graph.action_jobs import action_job
 from mindxtrain_assets.graph.ancestry_assets import parent, tombstones
 from mindxtrain_assets.graph.corpus_assets import corpus_models, dream_corpus
 from mindxtrain_assets.graph.curation_asset import curation
@@ -14,6 +15,7 @@ from mindxtrain_assets.graph.model_assets import model_assets
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, release, rollback_job, status_job
 from mindxtrain_assets.graph.sensor import dreams_sensor
 from mindxtrain_assets.graph.source_assets import base_model, dream_snapshot, recipe
+from mindxtrain_assets.release.actions import publish, serve, stop_serving
 from mindxtrain_assets.resources.dbt import CorpusDbt
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.hub import HubResource
@@ -48,7 +50,7 @@ def build_definitions(home: Path, cluster_file: Path | None = None) -> Definitio
     promote = define_asset_job(PROMOTE_JOB, [gate, release], description=_HOW_TO_PROMOTE)
     return Definitions(
         assets=[*inputs, curation, models, dream_corpus, *model_assets, manifest, gate, release],
-        jobs=[generation, promote, rollback_job, status_job],
+        jobs=[generation, promote, rollback_job, status_job, *map(action_job, (serve, stop_serving, publish))],
         sensors=[dreams_sensor(home, JOB, Target.from_environment())],
         resources={
             "store": StoreResource(home=str(home)),

@@ -22,6 +22,7 @@ from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.promotion import decisions
 from mindxtrain_assets.promotion.status import status, status_table
+from mindxtrain_assets.release.follow import after_promotion, after_rollback
 from mindxtrain_assets.resources.store import StoreResource
 from mindxtrain_assets.resources.webhook import notify
 
@@ -37,7 +38,8 @@ class Promotion(Config):
 
 @asset(partitions_def=generations, deps=["gate"], group_name="release", output_required=False)
 def release(context: AssetExecutionContext, config: Promotion, store: StoreResource) -> Iterator[MaterializeResult]:
-    """Makes a better generation the champion: in the `promote` job, or where the recipe's gate.promote asks."""
+    """Makes a better generation the champion, in the `promote` job or where gate.promote asks. Then serves and
+    publishes it, where serve.on_promotion and publish.on_promotion ask."""
     with step(context, store, "release") as current:
         run, policy = current.run, current.run.recipe().gate.promote
         is_asked = context.job_name == PROMOTE_JOB or config.force
@@ -54,6 +56,7 @@ def release(context: AssetExecutionContext, config: Promotion, store: StoreResou
         current.log(str(entry or f"{run.name} is the champion already"))
         if entry:
             notify("promotion", run.name, str(entry), context.log.warning, **entry.details)
+        after_promotion(run, current.log)
     details = {key: value for key, value in (entry.details if entry else {}).items() if isinstance(value, str | bool)}
     yield MaterializeResult(data_version=DataVersion(run.manifest_digest), metadata=details | {"reused": not entry})
 
@@ -67,7 +70,8 @@ class Rollback(Config):
 def roll_back(context: OpExecutionContext, config: Rollback, store: StoreResource) -> None:
     with as_failure("rollback"):
         entry = decisions.rollback(Path(store.home), config.to or None, config.reason)
-    context.log.info(str(entry))
+        context.log.info(str(entry))
+        after_rollback(Path(store.home), entry, context.log.info)
     context.add_output_metadata({"champion": entry.generation or "the base model"})
 
 

@@ -15,6 +15,7 @@ from mindxtrain_assets.corpus.parsed import PARSED, WHOLE
 from mindxtrain_assets.promotion.parentage import origin_of
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.receipt.signature import Amendment
+from mindxtrain_assets.receipt.verify import UNHASHED
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in, unused_shared_files
 from mindxtrain_assets.signing.ledger import Ledger
 
@@ -31,6 +32,7 @@ def _protected(standing: Standing, runs: list[RunFolder], keep: int) -> tuple[di
     whole |= {run.name: f"one of the newest {keep}" for run in sealed[::-1][:keep]}
     champion = standing.champion()
     whole |= {run.name: "where a rollback goes" for run in [r for r in standing.fallbacks() if r != champion][:1]}
+    whole |= {entry.generation: "served" for entry in standing.served.values() if entry.generation}
     whole |= {champion.name: "the champion"} if champion else {}
     parents = {origin.generation for run in runs if run.name in whole and (origin := origin_of(run))}
     return whole, parents | set(champion.learned().inherited if champion else ())
@@ -78,7 +80,8 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
             except MismatchError as error:
                 damaged[run.name] = str(error)
                 continue
-            folders = list(_leftovers(run))
+            copies = [] if run.name in whole else [run.path / name for name in UNHASHED]
+            folders = [*_leftovers(run), *filter(Path.is_dir, copies)]
             if size := _own_size(files) + sum(_own_size(walk_files(folder)) for folder in folders):
                 freed[run.name] = size
             if not dry_run:

@@ -1,6 +1,7 @@
-"""What the ledger's entries add up to: the line of champions, and the tombstones."""
+"""What the ledger's entries add up to: the line of champions, the tombstones, and what is served."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -18,16 +19,21 @@ class Standing:
     """The promotions that were not rolled back, oldest first."""
     tombstones: set[str] = field(default_factory=set)
     purged: set[str] = field(default_factory=set)
+    served: dict[str, Entry] = field(default_factory=dict)
+    """By place, newest last. A server may have ended by itself since."""
 
-    def read(self) -> Self:
-        """Raises GateError on a damaged ledger, and then holds what came before the damage."""
-        for entry in Ledger(self.home).entries():
+    def read(self, until: int | None = None) -> Self:
+        """Stops before the entry `until`. Raises GateError on a damaged ledger, and then holds what came before."""
+        for entry in takewhile(lambda entry: entry.number != until, Ledger(self.home).entries()):
             self.entries.append(entry)
             if entry.kind == "promotion":
                 self.line = [*(held for held in self.line if held.generation != entry.generation), entry]
             elif entry.kind == "rollback":
                 while self.line and self.line[-1].generation != entry.generation:
                     self.line.pop()
+            elif entry.kind in ("serve", "stop"):
+                self.served.pop(place := entry.details["place"], None)
+                self.served |= {place: entry} if entry.kind == "serve" else {}
             elif entry.row_id:
                 self.tombstones.add(entry.row_id)
                 if entry.kind == "purge":

@@ -65,6 +65,10 @@ def status(home: Path) -> dict[str, Any]:
         "ledger": {"intact": is_intact, "entries": len(standing.entries)},
         "tombstones": sorted(standing.tombstones),
         "generations": generations,
+        "served": [
+            {"generation": entry.generation} | {key: entry.details[key] for key in ("place", "model", "url")}
+            for entry in standing.served.values()
+        ],
         "problems": problems,
     }
 

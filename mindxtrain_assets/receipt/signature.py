@@ -36,7 +36,7 @@ def sign_amendment(run: Path, amendment: Amendment, signer: Signer) -> str:
     return sign("amendment", subject, amendment.model_dump(mode="json"), signer)
 
 
-def _open(kind: str, path: Path, manifest: Path, trusted: list[Key]) -> Statement:
+def open_beside(kind: str, path: Path, manifest: Path, trusted: list[Key]) -> Statement:
     name = path.relative_to(manifest.parent).as_posix()
     if not path.is_file():
         raise BadSignature(f"{name} is missing, so nothing vouches for the manifest")
@@ -50,7 +50,7 @@ def _open(kind: str, path: Path, manifest: Path, trusted: list[Key]) -> Statemen
 
 
 def signer_of(manifest: Path, trusted: list[Key]) -> str:
-    return _open("receipt", manifest.with_name(SIGNATURE), manifest, trusted).key_id
+    return open_beside("receipt", manifest.with_name(SIGNATURE), manifest, trusted).key_id
 
 
 def amendment_files(run: Path) -> list[Path]:
@@ -59,7 +59,7 @@ def amendment_files(run: Path) -> list[Path]:
 
 def read_amendments(manifest: Path, trusted: list[Key]) -> list[Amendment]:
     paths = amendment_files(manifest.parent)
-    return [Amendment(**_open("amendment", path, manifest, trusted).predicate) for path in paths]
+    return [Amendment(**open_beside("amendment", path, manifest, trusted).predicate) for path in paths]
 
 
 def amend(

@@ -12,6 +12,7 @@ from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
 from mindxtrain_assets.receipt.build import derived_fields, recorded_files
 from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
+from mindxtrain_assets.receipt.published import RELEASE, verify_release
 from mindxtrain_assets.receipt.signature import Amendment, amend, amendment_files, read_amendments, signer_of
 from mindxtrain_assets.receipt.verify_v1 import verify_v1
 from mindxtrain_assets.recipe.load import load_recipe
@@ -119,6 +120,10 @@ def verify(path: Path, config: Path | None = None, trust: Sequence[Path] = ()) -
         if is_ours and fault:
             raise MismatchError(f"{fault}.\n{error}") from None
         raise
+    if path.with_name(RELEASE).exists() and not record_path(path.parent, "checkpoint").exists():
+        findings = verify_release(path, manifest, trusted)
+        findings.broken += [fault] if fault and manifest.lineage and not findings.broken else []
+        return manifest, findings
     findings = verify_files(path, manifest, config, amendments)
     findings.signer = signer
     if fault and (is_ours or trust or manifest.lineage):

@@ -6,9 +6,11 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.recipe.methods import Sampled
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys, is_under
 
-_DEFAULTS = Recipe.model_validate(
+DEFAULTS = Recipe.model_validate(
     {"meta": {"project": "-", "run_name": "x"}, "model": {"name": "-"}, "data": {"hf_id": "-"}}
 ).flat() | {"data.hf_id": ""}
+_SERVING = tuple(key for key in DEFAULTS if is_under(key, "serve") and key != "serve.backend")
+_PUBLISHING = ("publish.hf", "publish.lighthouse", "publish.mindx")
 
 
 def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
@@ -18,7 +20,8 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
         ("hardware.name", "hardware.gfx_arch"): "the hardware is detected",
         ("autotune.plan_path",): "the plan is stored with the generation; autotune.use_plan names one to obey",
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
-        ("serve", "publish"): "a run serves and publishes nothing",
+        ("serve.backend",): "`serve --to` and serve.on_promotion choose the server",
+        ("publish.agenticplace", "publish.bankon", "publish.billing"): "mindxtrain has no client for that service",
         ("receipt",): "the receipt is always the whole manifest.json of the generation",
     }
     for applies, keys, reason in (
@@ -71,6 +74,9 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
             ("incremental.replay_ratio", "incremental.max_replay_rows", "incremental.lr_scale"),
             "training starts from the base",
         ),
+        (bool(recipe.serve.on_promotion), _SERVING, "only `mindxtrain serve` and serve.on_promotion serve"),
+        (recipe.publish.enabled, ("publish.on_promotion",), "publish.enabled is false"),
+        (recipe.publish.on_promotion, _PUBLISHING, "only `mindxtrain publish` and publish.on_promotion publish"),
         (recipe.mei.profile == "local", ("mei.context_tiers",), "the standard profile has fixed tiers"),
         (recipe.mei.profile == "standard", ("mei.quality_raw",), "local quality comes from the hold-out"),
     ):
@@ -85,9 +91,7 @@ def idle_keys(recipe: Recipe) -> list[str]:
     Keys that depend on the machine or the model are explained by the autotune plan.
     """
     flat = recipe.flat()
-    changed = [key for key in differing_keys(flat, _DEFAULTS) if key in flat]
-    if not recipe.publish.enabled:
-        changed.remove("publish.enabled")
+    changed = [key for key in differing_keys(flat, DEFAULTS) if key in flat]
     notes = [
         f"{', '.join(keys)}: no effect, {reason}."
         for sections, reason in _idle_sections(recipe).items()

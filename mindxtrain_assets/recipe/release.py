@@ -1,4 +1,4 @@
-"""The `serve`, `publish` and `receipt` sections. Their addresses are 1.x defaults; a run contacts none."""
+"""The `serve`, `publish` and `receipt` sections. Their default addresses are those of 1.x, and are never called."""
 
 from typing import Literal, get_args
 
@@ -6,39 +6,50 @@ from pydantic import Field
 
 from mindxtrain_assets.recipe.types import Count, PathText, Public, Section, Text
 
+ServeTarget = Literal["local", "vllm", "sglang", "ollama", "bankml"]
+TAG = r"^\w[\w.+-]{0,119}(:\w[\w.-]{0,79})?$"
+
 
 class Serve(Section):
     backend: Literal["vllm-rocm", "sglang"] = "vllm-rocm"
-    """No effect."""
+    """No effect: `serve --to` chooses."""
     reasoning_parser: Literal["deepseek_r1", "qwen3", "none"] = "qwen3"
-    """No effect."""
+    """For vLLM and SGLang, where the tokenizer has `<think>`."""
     tool_call_parser: Literal["hermes", "qwen3_coder", "none"] = "hermes"
-    """No effect."""
+    """For vLLM and SGLang, where the chat template has tools."""
     tensor_parallel: Count = 1
-    """No effect."""
+    """GPUs, for vLLM and SGLang."""
     max_model_len: int = Field(8192, ge=512)
-    """No effect."""
+    """The longest request; at most the model's context."""
     port: int = Field(8000, ge=1024, le=65535)
-    """No effect."""
+    """For local, vLLM and SGLang."""
+    tag: str | None = Field(None, pattern=TAG)
+    """The served model's name. Null is the generation's, which changes with each champion."""
+    on_promotion: ServeTarget | None = None
+    """Serves a generation there once it is promoted."""
+    register_as_fallback: bool = False
+    """Makes the served model mindX's fallback."""
 
 
 class HubRepo(Section):
     repo: Text
-    """No effect."""
+    """OWNER/NAME."""
     private: bool = False
-    """No effect."""
+    """A repository that exists and is public is then refused."""
 
 
 class Lighthouse(Section):
     api_key_env: Public = "LIGHTHOUSE_API_KEY"
-    """No effect."""
+    """The variable that holds the key."""
+    url: Public | None = None
+    """Any IPFS node's API. Null is `LIGHTHOUSE_BASE_URL`, or else Lighthouse if its key is set."""
 
 
 class MindX(Section):
     api_url: Public = "https://mindx.pythai.net/v1/agents"
-    """No effect."""
+    """Where to register. The default is never called: `MINDXTRAIN_API_BASE_URL` takes its place."""
     register_as_capability: bool = True
-    """No effect."""
+    """False does not register."""
 
 
 class AgenticPlace(Section):
@@ -72,7 +83,9 @@ class Billing(Section):
 
 class Publish(Section):
     enabled: bool = True
-    """No effect."""
+    """False overrides `on_promotion`."""
+    on_promotion: bool = False
+    """Publishes a generation once it is promoted."""
     hf: HubRepo | None = None
     lighthouse: Lighthouse = Lighthouse()
     mindx: MindX = MindX()

@@ -22,7 +22,7 @@ from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.signing.envelope import BadSignature, open_signed, sign, subject_of
 from mindxtrain_assets.signing.keys import config_folder, signer, trusted_keys
 
-Kind = Literal["promotion", "rollback", "tombstone", "purge", "gc"]
+Kind = Literal["promotion", "rollback", "tombstone", "purge", "gc", "serve", "stop", "register", "publish"]
 SIGNATURE = "manifest.dsse.json"
 
 
@@ -37,12 +37,17 @@ class Entry(Frozen):
     details: dict[str, Any] = Field(default_factory=dict)
 
     def __str__(self) -> str:
+        model, detail = self.generation or "the base model", self.details.get
         what = {
             "promotion": f"promoted {self.generation}{' by force' * bool(self.details.get('forced'))}",
-            "rollback": f"rolled back from {self.details.get('previous')} to {self.generation or 'the base model'}",
+            "rollback": f"rolled back from {self.details.get('previous')} to {model}",
             "tombstone": f"forgot the row {self.row_id}",
             "purge": f"purged the row {self.row_id}",
             "gc": f"freed files of {len(self.details.get('bytes', ()))} generations",
+            "serve": f"served {model} as {detail('model')} on {detail('place')}",
+            "stop": f"stopped serving {model} on {detail('place')}",
+            "register": f"made {detail('model')} mindX's fallback",
+            "publish": f"published {model}{' by force' * bool(detail('promotion_bypassed'))}",
         }[self.kind]
         return f"{self.at} {self.user} {what}" + (f": {' '.join(self.reason.split())}" if self.reason else "")
 

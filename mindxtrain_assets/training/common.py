@@ -32,7 +32,7 @@ class Ours:
 
     def __init__(self, setup: Setup, **arguments: Any) -> None:
         self.team, self.is_sharded = setup.team, setup.execution.sharding != "none"
-        self._parts: dict[nn.Parameter, nn.Parameter] = {}
+        self._parts: dict[Any, nn.Parameter] = {}
         super().__init__(callbacks=setup.callbacks, **arguments)  # type: ignore[call-arg]
         self.remove_callback(PrinterCallback)  # type: ignore[attr-defined]
         if setup.execution.dtype == "float16":

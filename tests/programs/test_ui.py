@@ -13,6 +13,8 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from mindxtrain_assets.serving.process import free_port
+from mindxtrain_assets.signing.ledger import Ledger
 from tests.support import PROGRAM, REPOSITORY, Program
 
 pytestmark = pytest.mark.slow
@@ -122,7 +124,7 @@ def test_dagster_dev_loads_the_workspace_and_shows_command_line_runs(page, cli, 
         expect(page.get_by_text(first["digests"]["checkpoint"]).first).to_be_visible()
 
 
-def test_the_sensor_gives_its_reason_and_jobs_roll_back_and_promote(page, fleet):
+def test_the_sensor_gives_its_reason_and_jobs_roll_back_promote_serve_and_publish(page, fleet):
     def champion_becomes(name):
         deadline = time.monotonic() + 180
         while fleet("status", "--json").json["champion"] != name:
@@ -140,3 +142,18 @@ def test_the_sensor_gives_its_reason_and_jobs_roll_back_and_promote(page, fleet)
         choose_generation(page, f"{address}/locations/mindxtrain/jobs/promote", "two")
         page.get_by_role("button", name="Launch 1 run").click()
         champion_becomes("two")
+
+        for job, config, kind in (
+            ("serve", f"{{port: {free_port()}}}", "serve"),
+            ("stop_serving", "{to: local}", "stop"),
+            ("publish", "{force: true}", "publish"),
+        ):
+            page.goto(f"{address}/locations/mindxtrain/jobs/{job}/playground")
+            expect(page.get_by_text(f"run_{job}").first).to_be_visible()
+            page.locator(".cm-s-config-editor").click()
+            page.keyboard.press("Control+A")
+            page.keyboard.insert_text(f"ops: {{run_{job}: {{config: {config}}}}}")
+            page.wait_for_timeout(1500)
+            page.get_by_role("button", name="Launch Run").click()
+            expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=240_000)
+            assert list(Ledger(fleet.home).entries())[-1].kind == kind

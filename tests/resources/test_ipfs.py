@@ -1,11 +1,7 @@
 """Against a real offline kubo, and against a loopback gateway for what a sound one never sends."""
 
 import json
-import os
-import shutil
-import subprocess
 import tarfile
-import time
 from contextlib import suppress
 
 import pytest
@@ -74,27 +70,6 @@ def test_any_block_is_a_node_or_an_error(at, piece):
     block = folder_block(b"rows.jsonl")
     with suppress(InputError):
         assert to_node(cid_of(block, "dag-pb"), block[:at] + piece + block[at + 1 :]).kind in (0, 1, 2, 5)
-
-
-@pytest.fixture(scope="module")
-def kubo(tmp_path_factory):
-    if not shutil.which("ipfs"):
-        pytest.skip("kubo's ipfs is not on PATH")
-    repository = tmp_path_factory.mktemp("kubo")
-    environment = os.environ | {"IPFS_PATH": str(repository), "IPFS_TELEMETRY": "off"}
-
-    def ipfs(*arguments):
-        return subprocess.check_output(["ipfs", *map(str, arguments)], env=environment, text=True).strip()
-
-    ipfs("init", "--profile", "test")
-    with subprocess.Popen(["ipfs", "daemon", "--offline"], env=environment, stdout=subprocess.DEVNULL) as daemon:
-        try:
-            while not (repository / "gateway").exists():
-                assert daemon.poll() is None
-                time.sleep(0.1)
-            yield ipfs, (repository / "gateway").read_text().strip()
-        finally:
-            daemon.terminate()
 
 
 @pytest.mark.slow

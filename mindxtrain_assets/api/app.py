@@ -1,0 +1,93 @@
+"""Puts the routes together, and runs them."""
+
+import json
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+
+from mindxtrain_assets import __version__
+from mindxtrain_assets.api import chat, jobs, records
+from mindxtrain_assets.api.autostart import recommended_recipe
+from mindxtrain_assets.api.backends import Backends
+from mindxtrain_assets.api.guard import PROBES, Guard
+from mindxtrain_assets.api.settings import Settings
+from mindxtrain_assets.api.shapes import JobRequest, problems
+from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.graph.submissions import Submissions
+from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.resources.webserver import stand_by
+
+
+def _problem(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        code, text = 422, "\n".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
+    elif isinstance(error, MindxtrainError):
+        code, text = {1: 422, 3: 503}.get(error.exit_code, 409), str(error)
+    elif isinstance(error, OSError):
+        code, text = 503, describe_os_error(error)
+    else:
+        code, text = 422, "The request holds text that is not valid Unicode."
+    return Response(json.dumps({"detail": redact(text)}), code, media_type="application/json")
+
+
+def _with_security(schema: dict[str, Any]) -> None:
+    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path, operations in schema["paths"].items():
+        for operation in operations.values():
+            operation["security"] = [] if path in PROBES else [{"key": []}]
+
+
+def _autostart(desk: jobs.Desk, log: Log) -> None:
+    try:
+        if (recipe := recommended_recipe()) and not desk.submissions.unfinished():
+            log(f"started {desk.submit(JobRequest(recipe=recipe)).run.name}, as mindX recommends")
+    except (MindxtrainError, HTTPException) as error:
+        log(f"note: MINDXTRAIN_AUTOSTART started nothing: {error}")
+
+
+def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI:
+    backends, submissions = Backends(settings.home), Submissions(settings.home)
+    desk, ending = jobs.Desk(settings, submissions), threading.Event()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        daemon = threading.Thread(target=stand_by, args=(settings.home, ending), daemon=True)
+        if with_daemon:
+            await run_in_threadpool(lambda: submissions.job)  # It parses the dbt project, as the daemon would.
+            daemon.start()
+        await run_in_threadpool(_autostart, desk, log)
+        yield
+        ending.set()
+        await backends.client.aclose()
+        if with_daemon:
+            await run_in_threadpool(daemon.join)
+
+    # The pages that show the schema would load scripts from a CDN.
+    app = FastAPI(
+        title="mindxtrain",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        responses=problems(401, 403, 413, 422),
+    )
+    for router in (jobs.router(desk), chat.router(backends), records.router(submissions)):
+        app.include_router(router)
+    for kind in (RequestValidationError, MindxtrainError, OSError, UnicodeError):
+        app.add_exception_handler(kind, _problem)
+    app.add_middleware(Guard, settings=settings)
+    if settings.key:
+        _with_security(app.openapi())
+    return app
+
+
+def serve_api(settings: Settings, host: str, port: int, log: Log) -> None:
+    app = build_app(settings, log)
+    uvicorn.run(app, host=host, port=port, access_log=False, server_header=False, timeout_graceful_shutdown=5)

@@ -1,0 +1,96 @@
+"""The model server that chat requests go to."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx2
+from fastapi.concurrency import run_in_threadpool
+
+from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.resources.http import address_from, secret_from
+
+_USUAL = {
+    "ollama": "http://localhost:11434/v1",
+    "vllm": "http://localhost:8000/v1",
+    "bankml": "http://127.0.0.1:18093/v1",
+}
+_FRESH_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    url: str
+    key: str = field(default="", repr=False)
+    model: str | None = None
+    is_ready: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.key}"} if self.key else {}
+
+
+def _named(name: str) -> Backend:
+    prefix = f"MINDXTRAIN_{name.removesuffix('_compat').upper()}"
+    url = address_from(f"{prefix}_BASE_URL", os.environ.get(f"{prefix}_BASE_URL") or _USUAL.get(name, ""))
+    try:
+        options = dict(json.loads(os.environ.get(f"{prefix}_OPTIONS") or "{}"))
+    except (ValueError, TypeError):
+        raise InputError(f'{prefix}_OPTIONS is not a JSON object. Write {{"top_k": 40}}.') from None
+    return Backend(name, url, secret_from(f"{prefix}_API_KEY"), options=options)
+
+
+class Backends:
+    """The one that is named; else the first that answers of those that mindxtrain serves, and of the usual three."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.chosen = os.environ.get("MINDXTRAIN_BACKEND") or os.environ.get("AUTOMINDX_BACKEND") or ""
+        if self.chosen not in ("", "served", "openai_compat", *_USUAL):
+            raise InputError("MINDXTRAIN_BACKEND: use served, ollama, vllm, bankml or openai_compat.")
+        self.named = [_named(name) for name in ([self.chosen] if self.chosen else _USUAL) if name != "served"]
+        limits, timeout = httpx2.Limits(max_connections=512), httpx2.Timeout(600, connect=5)
+        self.client = httpx2.AsyncClient(timeout=timeout, limits=limits, trust_env=False)
+        self._found: tuple[float, Backend | None] = (-_FRESH_SECONDS, None)
+        self._turn = anyio.Lock()
+
+    def _served(self) -> list[Backend]:
+        with suppress(MindxtrainError):
+            entries = [entry.details for entry in Standing(self.home).read().served.values()][::-1]
+            key = secret_from("VLLM_API_KEY")
+            return [
+                Backend(to := e["options"]["to"], e["url"], key * (to in ("vllm", "sglang")), e["model"])
+                for e in entries
+            ]
+        return []
+
+    async def _probed(self, backend: Backend) -> Backend:
+        with suppress(httpx2.HTTPError, ValueError, KeyError, TypeError):
+            reply = await self.client.get(f"{backend.url}/models", headers=backend.headers, timeout=3)
+            models = [str(each["id"]) for each in reply.raise_for_status().json()["data"] or ()]
+            return replace(backend, model=backend.model or next(iter(models), None), is_ready=True)
+        return backend
+
+    async def _find(self) -> Backend | None:
+        served = await run_in_threadpool(self._served)
+        own = [each for each in served if self.chosen in ("", "served")]
+        named = [replace(each, model=next((e.model for e in served if e.url == each.url), None)) for each in self.named]
+        for candidate in own + named:
+            if (probed := await self._probed(candidate)).is_ready:
+                return probed
+        return next(iter(own + named), None)
+
+    async def current(self) -> Backend | None:
+        async with self._turn:
+            if time.monotonic() - self._found[0] > _FRESH_SECONDS:
+                found = await self._find()
+                self._found = (time.monotonic(), found)
+        return self._found[1]

@@ -1,0 +1,96 @@
+"""The receipt and MEI routes, at their 1.x paths."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any
+
+from fastapi import APIRouter, HTTPException
+
+from mindxtrain_assets.api.shapes import Judged, Promoted, Receipt, Scored, problems
+from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.graph.submissions import Submissions
+from mindxtrain_assets.lineage.stages import MANIFEST
+from mindxtrain_assets.mei.history import Entry, History
+from mindxtrain_assets.receipt.findings import Findings
+from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
+from mindxtrain_assets.release.mei_gate import last_score, pass_gate, shortfalls
+from mindxtrain_assets.release.subject import at
+from mindxtrain_assets.resources.run_folder import RunFolder
+
+
+def _flat(entry: Entry) -> dict[str, Any]:
+    return entry.model_dump() | entry.score.model_dump() | {"profile": entry.basis.profile}
+
+
+def _promote(run: RunFolder) -> list[str]:
+    """Why not. The comparison may load two models, which is done in a process of its own."""
+    try:
+        if reasons := pass_gate(at(run.home, run.of("checkpoint")), force=True)[1]:
+            return reasons
+    except MindxtrainError as error:
+        return [str(error)]
+    command = [sys.executable, "-P", "-m", "mindxtrain_assets", "promote", "--json", "--reason", "API", run.name]
+    done = subprocess.run(command, env=os.environ | {"MINDXTRAIN_HOME": str(run.home)}, capture_output=True, text=True)
+    if not done.returncode and json.loads(done.stdout)["champion"] == run.name:
+        return []
+    return [line.strip() for line in done.stderr.rpartition("error: ")[2].splitlines()[-20:]] or ["It failed."]
+
+
+def router(submissions: Submissions) -> APIRouter:
+    routes, home = APIRouter(prefix="/coach/api", tags=["records"]), submissions.home
+
+    def generation(run_id: str) -> tuple[RunFolder | None, bool]:
+        """By its name or its job's id, and whether it is known."""
+        if run_id.isascii() and run_id.isalnum() and (job := submissions.get(run_id)):
+            return job.run, True
+        with suppress(InputError):
+            return (run := RunFolder(home, run_id)), run.path.is_dir()
+        return None, False
+
+    def scored(run_id: str) -> Entry:
+        run = generation(run_id)[0]
+        if not (entry := last_score(home, run_id) or (run and last_score(home, run.name))):
+            raise HTTPException(404, "That run has no MEI score.")
+        return entry
+
+    @routes.get("/receipt/{run_id}", responses=problems(404, 409))
+    def receipt(run_id: str) -> Receipt:
+        """Hashes the run's files again."""
+        run, is_known = generation(run_id)
+        if not (run and is_known):
+            raise HTTPException(404, "No generation or job has that name.")
+        try:
+            manifest = read_model(Manifest, run.path / MANIFEST, "manifest")
+        except InputError as error:
+            raise HTTPException(409, str(error) if run.is_sealed else "It has no manifest yet.") from None
+        try:
+            findings = run.examined()[1]
+        except MindxtrainError as error:
+            findings = Findings(dict.fromkeys(HASHED_PATHS, False), broken=[str(error)])
+        facts = manifest.model_dump(include={"run_id", "base_model", "git_sha", "created_at"})
+        found = findings.to_dict() | {"problems": findings.problems()}
+        return Receipt.model_validate(facts | found | {"hashes": manifest.blake3.model_dump()})
+
+    @routes.get("/mei/history", responses=problems(422))
+    def history(last: int = 20) -> list[Scored]:
+        """Newest first; 0 or less is all."""
+        entries = History(home).read()[0][::-1]
+        return [Scored(**_flat(entry)) for entry in (entries[:last] if last > 0 else entries)]
+
+    @routes.get("/mei/score/{run_id:path}", responses=problems(404, 409))
+    def score(run_id: str) -> Judged:
+        reasons = shortfalls(home, entry := scored(run_id))
+        return Judged(**_flat(entry), promotable=not reasons, promotion_reasons=reasons)
+
+    @routes.post("/mei/promote/{run_id:path}", responses=problems(404, 409))
+    def promote(run_id: str) -> Promoted:
+        """It must pass the MEI gate, and the comparison with the champion."""
+        run, is_known = generation(scored(run_id).run_id)
+        reasons = _promote(run) if run and is_known else ["No generation of that name is here."]
+        return Promoted(run_id=run_id, promoted=not reasons, reasons=reasons)
+
+    return routes

@@ -1,0 +1,46 @@
+"""`mindxtrain publish`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mindxtrain_assets.cli.output import AnyConfig, AnyGeneration, AsJson, Overrides, print_json, say, show
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.home import home
+
+app = typer.Typer()
+Force = Annotated[bool, typer.Option("--force", help="Pass the MEI thresholds. Recorded as promotion_bypassed.")]
+
+
+@app.command()
+def publish(
+    config: AnyConfig = None,
+    manifest: Annotated[Path | None, typer.Option("--manifest", "-m", help="Publish the run beside it.")] = None,
+    generation: AnyGeneration = None,
+    skip_hf: Annotated[bool, typer.Option("--skip-hf", help="Not to the Hub.")] = False,
+    skip_pin: Annotated[bool, typer.Option("--skip-pin", help="Not to Lighthouse or IPFS.")] = False,
+    force: Force = False,
+    with_dreams: Annotated[bool, typer.Option("--with-dreams", help="Also upload the rows it trained on.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go where.")] = False,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Publish a generation, by default the champion, to each target that is configured."""
+    from mindxtrain_assets.release.publish import publish
+    from mindxtrain_assets.release.subject import at, locate
+
+    if manifest and not manifest.exists():
+        raise InputError(f"{manifest}: no such manifest file. Check --manifest.")
+    if manifest and manifest.is_file() and manifest.name != "manifest.json":
+        raise InputError(f"{manifest}: give the manifest.json that lies in the run's folder.")
+    beside = manifest and (manifest if manifest.is_dir() else manifest.parent)
+    folder, recipe = locate(home(), config or (beside and str(beside / "config.snapshot.yaml")), generation, overrides)
+    subject = at(home(), (beside or folder) / "checkpoint", recipe)
+    result = publish(subject, say, skip_hf, skip_pin, force, with_dreams, dry_run)
+    if as_json or dry_run:
+        return print_json(result)
+    places = [result["hf_repo_id"], result["lighthouse_cid"], "mindX" * result["registered"]]
+    where = f"is published: {', '.join(filter(None, places))}" if any(places) else "was sent nowhere"
+    gate = "bypassed the MEI gate (promotion_bypassed)" if result["promotion_bypassed"] else "passed the MEI gate"
+    show(f"{subject.name} {gate}, and {where}")

@@ -1,0 +1,169 @@
+"""`mindxtrain serve`, `chat` and `modelfile`."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from mindxtrain_assets.cli.checkpoints import Checkpoint
+from mindxtrain_assets.cli.output import AnyConfig, AnyGeneration, AsJson, Overrides, print_json, say, show
+from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.home import home
+
+app = typer.Typer()
+Repeated = list[str] | None
+
+
+@app.command()
+def serve(
+    config: AnyConfig = None,
+    to: Annotated[Literal["local", "vllm", "sglang", "ollama", "bankml"], typer.Option()] = "vllm",
+    generation: AnyGeneration = None,
+    checkpoint: Checkpoint = None,
+    tag: Annotated[str | None, typer.Option(help="The served name.  [default: serve.tag, or the run's]")] = None,
+    register_as_fallback: Annotated[bool, typer.Option(help="Make it mindX's fallback model.")] = False,
+    mindx_base_url: Annotated[str | None, typer.Option(help="[env: MINDXTRAIN_API_BASE_URL]")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the command; start nothing.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="End the server, or remove ollama's tag.")] = False,
+    merge: Annotated[bool, typer.Option("--merge", help="Merge the adapter, in place of native LoRA.")] = False,
+    host: str = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(help="[default: serve.port]")] = None,
+    dtype: Literal["auto", "half", "float16", "bfloat16", "float", "float32"] = "auto",
+    server_bin: Annotated[str | None, typer.Option(help="vllm, or a Python that has sglang.")] = None,
+    server_arg: Annotated[Repeated, typer.Option(help="Passed on unchanged. Repeatable.")] = None,
+    ready_timeout: Annotated[float, typer.Option(help="Seconds.")] = 600.0,
+    cpu_kvcache_gib: Annotated[int, typer.Option(help="For vLLM on a CPU.")] = 4,
+    ollama_bin: str | None = None,
+    bankml_bin: str | None = None,
+    bankml_system: Annotated[str, typer.Option(help="The system prompt.")] = "",
+    bankml_param: Annotated[Repeated, typer.Option(metavar="KEY=VALUE", help="Repeatable.")] = None,
+    bankml_stop: Annotated[Repeated, typer.Option(help="A stop string. Repeatable.")] = None,
+    bankml_convert: Annotated[bool, typer.Option(help="Run `bankml convert` first.")] = False,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Serve a generation, by default the champion. It is ready once it answers as the checkpoint does."""
+    from mindxtrain_assets.core.models import build
+    from mindxtrain_assets.release import serve as serving
+    from mindxtrain_assets.release.subject import locate
+    from mindxtrain_assets.serving.options import Options
+
+    given = {
+        "to": to,
+        "tag": tag,
+        "register_as_fallback": register_as_fallback,
+        "mindx_base_url": mindx_base_url,
+        "merge": merge,
+        "host": host,
+        "port": port,
+        "dtype": dtype,
+        "program": {"ollama": ollama_bin, "bankml": bankml_bin}.get(to, server_bin),
+        "server_args": server_arg or (),
+        "ready_timeout": ready_timeout,
+        "cpu_kvcache_gib": cpu_kvcache_gib,
+        "bankml_system": bankml_system,
+        "bankml_params": bankml_param or (),
+        "bankml_stops": bankml_stop or (),
+        "bankml_convert": bankml_convert,
+    }
+    options = build(Options, given, "These options are wrong", 2)
+    for name in options.idle():
+        say(f"note: --{name.replace('_', '-').removesuffix('s')} has no effect with --to {to}.")
+    if stop and dry_run:
+        raise MindxtrainError("--stop and --dry-run exclude each other. `mindxtrain status` says what is served.", 2)
+    if stop:
+        result = serving.stop(home(), to, locate(home(), config, generation)[0] if config or generation else None, say)
+        return print_json(result) if as_json else show("Stopped." if result["stopped"] else f"No {to} server runs.")
+    if checkpoint and not (config or generation) and checkpoint.absolute().parent.parent == home() / "runs":
+        generation = checkpoint.absolute().parent.name
+    subject = serving.choose(home(), *locate(home(), config, generation, overrides), options, checkpoint)
+    result = serving.rehearse(subject, options) if dry_run else serving.serve(subject, options, say)
+    if as_json or dry_run:
+        return print_json(result)
+    parity = f"Its answer is {result['parity']}." if result["parity"] else "It is not known to be ready."
+    show(f"{subject.name} is {result['status']} as {result['model']} at {result['url']}. {parity}")
+
+
+def _side_by_side(answers: dict[str, str]) -> str:
+    width = max(20, (shutil.get_terminal_size().columns - 3) // 2)
+    sides = (
+        [name, "-" * width, *(part for line in text.splitlines() for part in textwrap.wrap(line, width) or [""])]
+        for name, text in answers.items()
+    )
+    return "\n".join(f"{left:<{width}} | {right}".rstrip() for left, right in zip_longest(*sides, fillvalue=""))
+
+
+def _typed() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            print("> ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            return
+        if line.strip():
+            yield line.strip()
+
+
+@app.command()
+def chat(
+    prompt: Annotated[str | None, typer.Argument(help="Without one, each line of standard input is a turn.")] = None,
+    generation: AnyGeneration = None,
+    compare: Annotated[bool, typer.Option("--compare", help="Show the base model's answer beside it.")] = False,
+    system: Annotated[str, typer.Option(help="A system prompt.")] = "",
+    max_tokens: Annotated[int, typer.Option(min=1)] = 256,
+    temperature: Annotated[float, typer.Option(min=0, help="0 is greedy.")] = 0.0,
+    as_json: AsJson = False,
+) -> None:
+    """Talk to the champion, with no server. With --json, one object a turn."""
+    from mindxtrain_assets.core.files import to_json_line
+    from mindxtrain_assets.release.merging import on_the_cpu
+    from mindxtrain_assets.release.subject import at, locate
+    from mindxtrain_assets.serving.speaker import Speaker
+
+    subject = at(home(), locate(home(), None, generation)[0] / "checkpoint")
+    speaker = Speaker(
+        subject.base, subject.checkpoint, on_the_cpu(subject.base), subject.recipe.model.trust_remote_code
+    )
+    decoding = {"do_sample": True, "temperature": temperature} if temperature else {}
+    names = {False: "base model", True: subject.name}
+    talks = {side: [{"role": "system", "content": system}] * bool(system) for side in [False] * compare + [True]}
+    for text in _typed() if prompt is None else [prompt]:
+        for side, turns in talks.items():
+            turns.append({"role": "user", "content": text})
+            turns.append({"role": "assistant", "content": speaker.answer([turns], side, max_tokens, **decoding)[0]})
+        answers = {names[side]: turns[-1]["content"] for side, turns in talks.items()}
+        if as_json:
+            facts = {"generation": subject.name, "answer": answers[subject.name], "base": answers.get(names[False])}
+            print(to_json_line(facts), end="", flush=True)
+        else:
+            show(_side_by_side(answers) if compare else answers[subject.name])
+
+
+@app.command()
+def modelfile(
+    spec: Annotated[Path, typer.Argument(help="JSON with from_model, parameters, stop, system, template, …")],
+    create: Annotated[str | None, typer.Option(metavar="TAG", help="Store it, and run `ollama create`.")] = None,
+    ollama_bin: str | None = None,
+) -> None:
+    """Print a Modelfile, with its values checked and its text escaped."""
+    import re
+
+    from mindxtrain_assets.core.files import write_atomic
+    from mindxtrain_assets.core.models import read_model
+    from mindxtrain_assets.recipe.release import TAG
+    from mindxtrain_assets.serving.modelfile import Modelfile
+
+    text = read_model(Modelfile, spec, "Modelfile spec").render()
+    if create is None:
+        return print(text, end="")
+    if not re.fullmatch(TAG, create):
+        raise InputError(f"--create: {create!r} is no tag. Use letters, digits, '_', '-', '.' and one ':'.")
+    from mindxtrain_assets.release import ollama
+
+    write_atomic(path := home() / "modelfiles" / create / "Modelfile", text)
+    ollama.create(ollama_bin, create, path)
+    print_json({"tag": create, "modelfile": str(path), "status": "created"})

@@ -1,0 +1,100 @@
+"""Keeps serving and publishing in step with the champion."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from mindxtrain_assets.core.errors import MindxtrainError, StageError
+from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.release import serve
+from mindxtrain_assets.release.launched import has_gpu
+from mindxtrain_assets.release.publish import publish
+from mindxtrain_assets.release.subject import Subject, at, base_of
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.serving.options import Options
+from mindxtrain_assets.signing.ledger import Entry
+
+
+def _each(what: str, steps: dict[str, Callable[[], object]]) -> None:
+    """One failure does not keep the others from being tried."""
+    faults = []
+    for name, step in steps.items():
+        try:
+            step()
+        except MindxtrainError as error:
+            faults.append(f"{name} failed: {error}")
+    if faults:
+        raise StageError("\n".join([f"{what} stands, but", *faults]))
+
+
+def _replace(home: Path, earlier: list[Entry], subject: Subject, options: Options, log: Log) -> None:
+    """A tag that was named after its generation is not replaced by the next, so it is removed."""
+    facts = serve.serve(subject, options, log)
+    log(f"{subject.name} is served as {facts['model']} at {facts['url']}")
+    for entry in earlier:
+        if Standing(home).read().served.get(entry.details["place"]) == entry:
+            serve.end(home, entry)
+
+
+def after_promotion(run: RunFolder, log: Log) -> None:
+    """Does what the recipe asks and is not done yet, so promoting again finishes what failed."""
+    recipe, home = run.recipe(), run.home
+    standing = Standing(home).read()
+    steps: dict[str, Callable[[], object]] = {}
+
+    def serve_it() -> None:
+        options = Options(to=recipe.serve.on_promotion or "local")
+        subject = serve.choose(home, run.path, recipe, options, None if has_gpu() else run.of("checkpoint"))
+        champions = {entry.generation for entry in standing.entries if entry.kind == "promotion"}
+        earlier = [
+            e
+            for e in standing.served.values()
+            if e.generation in champions and e.details["options"]["to"] == options.to
+        ]
+        _replace(home, [] if options.is_launched else earlier, subject, options, log)
+
+    def publish_it() -> None:
+        result = publish(at(home, run.of("checkpoint")), log)
+        log(f"{run.name} is published: {result['hf_repo_id']} {result['lighthouse_cid']}".rstrip(": "))
+
+    own = [entry for entry in standing.served.values() if entry.generation == run.name and serve.is_up(entry)]
+    if recipe.serve.on_promotion and not any(e.details["options"]["to"] == recipe.serve.on_promotion for e in own):
+        steps["serving it"] = serve_it
+    done = (e.details for e in standing.entries if e.kind == "publish" and not e.details["failed"])
+    if (
+        recipe.publish.enabled
+        and recipe.publish.on_promotion
+        and all(d["manifest"] != run.manifest_digest for d in done)
+    ):
+        steps["publishing it"] = publish_it
+    _each(f"The promotion of {run.name}", steps)
+
+
+def _take_back(home: Path, entry: Entry, champion: str | None, log: Log) -> None:
+    """With the same port, tag and arguments. What was rolled back is stopped even if nothing can take its place."""
+    try:
+        options, source = serve.options_of(entry), RunFolder(home, champion or str(entry.generation))
+        recipe = serve.recipe_as_served(source, entry)
+        is_quantized = Path(entry.details["weights_path"]).name == "quantized" and champion
+        weights = (
+            source.path / "quantized" if is_quantized and any(source.path.glob("quantized/*.safetensors")) else None
+        )
+        subject = at(home, weights or source.of("checkpoint"), recipe) if champion else base_of(source, recipe)
+        _replace(home, [entry], subject, options, log)
+    except MindxtrainError as error:
+        if (now := Standing(home).read().served.get(entry.details["place"])) and now.generation == entry.generation:
+            serve.end(home, now)
+        raise MindxtrainError(f"{error}\nNothing is served there now. Run `mindxtrain serve`.") from None
+
+
+def after_rollback(home: Path, rollback: Entry, log: Log) -> None:
+    standing = Standing(home).read()
+    before = Standing(home).read(until=rollback.number)
+    dropped = {entry.generation for entry in before.line} - {entry.generation for entry in standing.line}
+    affected = [entry for entry in standing.served.values() if entry.generation in dropped and serve.is_up(entry)]
+    steps: dict[str, Callable[[], object]] = {
+        f"serving on {entry.details['place']}": partial(_take_back, home, entry, rollback.generation, log)
+        for entry in affected
+    }
+    _each("The rollback", steps)

@@ -1,0 +1,176 @@
+"""The verbs of `mindxtrain hf`."""
+
+import re
+import time
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.private import why_private
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.release.bundle import CARD, bundle, files_in
+from mindxtrain_assets.release.publish import admit, outcome, to_hub
+from mindxtrain_assets.release.subject import at
+from mindxtrain_assets.resources.hub import wanted_files
+from mindxtrain_assets.resources.hub_uploads import Hub
+from mindxtrain_assets.resources.run_folder import generations_in
+from mindxtrain_assets.signing.ledger import Ledger
+
+Result = dict[str, Any]
+_GENERATION = re.compile(r"gen(\d+)")
+_NEVER_SENT = {".git", ".cache", ".venv", "__pycache__"}
+
+
+def _size(files: dict[str, Path]) -> int:
+    return sum(path.stat().st_size for path in files.values())
+
+
+def whoami(hub: Hub) -> Result:
+    hub.require_token()
+    me = hub.ask(hub.api.whoami)
+    token, orgs = me.get("auth", {}).get("accessToken", {}), me.get("orgs", [])
+    roles = {me["name"]: "admin"} | {org["name"]: org.get("roleInOrg") for org in orgs}
+    scopes = (token.get("fineGrained") or {}).get("scoped", [])
+    granted = {each["entity"].get("name") for each in scopes if "repo.write" in each.get("permissions", ())}
+    allowed = {name: role for name, role in roles.items() if token.get("role") == "write" or name in granted}
+    return {
+        "user": me["name"],
+        "type": me.get("type"),
+        "is_pro": bool(me.get("isPro")),
+        "role": token.get("role"),
+        "orgs": [org["name"] for org in orgs],
+        "writable_namespaces": [name for name, role in allowed.items() if role in ("admin", "write")],
+        "creatable_namespaces": [name for name, role in allowed.items() if role in ("admin", "write", "contributor")],
+    }
+
+
+def pull(
+    hub: Hub, model: str, allow: list[str] | None, revision: str | None = None, ignore: str | None = None
+) -> Result:
+    start = time.perf_counter()
+    more = {"revision": revision, "allow_patterns": allow or None, "ignore_patterns": ignore}
+    path = Path(str(hub.ask(lambda: hub.api.snapshot_download(model, **more))))  # type: ignore[arg-type]
+    seconds = round(time.perf_counter() - start, 2)
+    return {"model": model, "path": str(path), "seconds": seconds, "bytes": _size(files_in(path))}
+
+
+def warm(hub: Hub, recipe: Recipe) -> Result:
+    model = recipe.model
+    if (local := Path(model.name).expanduser()).is_dir():
+        return {"model": model.name, "path": str(local.absolute()), "seconds": 0.0, "bytes": _size(files_in(local))}
+    return pull(hub, model.name, wanted_files(model), model.revision, "*/*")
+
+
+def publish_run(
+    hub: Hub, home: Path, run: Path, repo: str, private: bool, with_merged: bool, dry_run: bool, force: bool, log: Log
+) -> Result:
+    subject = at(home, run / "checkpoint")
+    scored, bypassed = admit(subject, force)
+    if not dry_run:
+        hub.require_token()
+    with bundle(subject, scored, bypassed, log, "adapter/", with_merged) as folder:
+        files = files_in(folder)
+        if dry_run:
+            plan = {"repo": repo, "private": private, "files": list(files), "bytes": _size(files)}
+            return {"would_upload": plan, "card_preview": (folder / CARD).read_text(encoding="utf-8")}
+        made = to_hub(hub, repo, private, folder)
+    details = outcome(subject, scored, bypassed) | {"hf_repo_id": made["url"], "hf_commit": made["commit"]}
+    Ledger(home).append("publish", generation=subject.name, details=details)
+    return made | {"uploaded": list(files), "promotion_bypassed": bool(bypassed)}
+
+
+def lineage(hub: Hub, home: Path, repo: str, kind: str, local_runs: Path | None) -> Result:
+    """Folders named gen<N> are those of 1.x. This home's own generations are looked up in the ledger."""
+    files, groups = hub.files(repo, kind), defaultdict(list)
+    for name in files:
+        if found := next(filter(None, map(_GENERATION.fullmatch, name.split("/"))), None):
+            groups[int(found[1])].append(PurePosixPath(name).name)
+    generations = {
+        str(number): {
+            "files": len(names),
+            "adapter": any(name.startswith("adapter_") for name in names),
+            "merged": any(name.startswith("model") and name.endswith(".safetensors") for name in names),
+        }
+        for number, names in sorted(groups.items())
+    }
+    if local_runs and not local_runs.is_dir():
+        raise InputError(f"--local-runs: {local_runs} is no folder. Give the one that holds the runs.")
+    entries = Standing(home).read().entries
+    sent = [e.generation for e in entries if e.kind == "publish" and e.details["hf_repo_id"] == hub.url(repo, kind)]
+    local = [run.name for run in generations_in(home) if run.is_sealed]
+    local = sorted(path.name for path in local_runs.iterdir() if path.is_dir()) if local_runs else local
+    numbered = {name: str(int(found[1])) for name in local if (found := _GENERATION.search(name))}
+    unpublished = [name for name in local if name not in sent and numbered.get(name) not in generations]
+    published = list(dict.fromkeys(sent))
+    return {
+        "files": len(files),
+        "generations": generations,
+        "published": published,
+        "local": local,
+        "unpublished": unpublished,
+    }
+
+
+def _sendable(path: Path, dreams_too: bool) -> dict[str, Path]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    root, files = (path, files_in(path)) if path.is_dir() else (path.parent, {path.name: path})
+    files = {name: file for name, file in files.items() if not _NEVER_SENT & set(name.split("/"))}
+    if held := [f"{name} {why}" for name in files if (why := why_private(root, name, dreams_too))]:
+        raise InputError(f"Nothing was uploaded: {some(held)}. Remove these from {path}.")
+    if not files:
+        raise InputError(f"{path} holds no file.")
+    return files
+
+
+def dataset(hub: Hub, home: Path, path: Path, repo: str, private: bool, path_in_repo: str) -> Result:
+    files = _sendable(path, dreams_too=False)
+    if tombstones := Standing(home).read().tombstones:
+        from mindxtrain_assets.corpus.reading.reader import ENDINGS, read_rows
+
+        for name, file in files.items():
+            for row in read_rows(file) if name.lower().endswith(ENDINGS) else ():
+                if {row.row_id, row.former_id} & tombstones:
+                    raise InputError(f"Nothing was uploaded: {name}:{row.line} is a forgotten row. Remove it.")
+    inside = path_in_repo.strip("/")
+    named = {f"{inside}/{name}".lstrip("/") if path.is_dir() else inside or name: file for name, file in files.items()}
+    repo = hub.create(repo, "dataset", private)
+    commit = hub.commit(repo, "dataset", named, f"Add {path.name}")
+    return {"repo": repo, "url": hub.url(repo, "dataset"), "commit": commit}
+
+
+def _space_settings(card: Path) -> dict[str, Any]:
+    head = re.match(r"---\r?\n(.*?)\r?\n---", card.read_text("utf-8-sig", "replace"), re.S) if card.is_file() else None
+    try:
+        settings = dict(yaml.safe_load(head[1]) or {}) if head else {}
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise InputError(f"{card}: its front matter is not a YAML mapping. Mend it.") from None
+    if len(str(settings.get("short_description", ""))) > 60:
+        raise InputError(f"{card}: short_description is longer than the Hub's 60 characters. Shorten it.")
+    return settings
+
+
+def space(hub: Hub, folder: Path, name: str, public: bool, hardware: str) -> Result:
+    if not (folder / "app.py").is_file():
+        raise InputError(f"{folder} has no app.py, which a Space starts from.")
+    sdk, files = _space_settings(folder / CARD).get("sdk", "gradio"), _sendable(folder, dreams_too=True)
+    hub.require_token()
+    if not (existed := hub.ask(lambda: hub.api.repo_exists(name, repo_type="space"))):
+        name = hub.create(name, "space", not public, space_sdk=sdk, space_hardware=hardware or None)
+    commit = hub.commit(name, "space", files, f"Upload {folder.absolute().name}")
+    info = hub.ask(lambda: hub.api.space_info(name))
+    stage = info.runtime and info.runtime.stage
+    return {
+        "space": name,
+        "existed": existed,
+        "stage": stage,
+        "url": hub.url(name, "space"),
+        "host": info.host,
+        "commit": commit,
+    }

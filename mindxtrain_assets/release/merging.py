@@ -1,0 +1,51 @@
+"""ollama_push/merged. No receipt covers it, so it is signed when it is made and checked before each use."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from mindxtrain_assets.core.files import beside, sync_tree, write_atomic
+from mindxtrain_assets.core.hashing import digest_files
+from mindxtrain_assets.core.machine import usable_cores
+from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.serving.merged import write_merged
+from mindxtrain_assets.signing.envelope import BadSignature, open_signed, sign, subject_of
+from mindxtrain_assets.signing.keys import signer, trusted_keys
+
+_FLOAT32_UP_TO_BYTES = 4e9
+
+
+def on_the_cpu(base: Path) -> Execution:
+    """Small models stay in float32, in which an adapter's update is not rounded away."""
+    is_small = sum(path.stat().st_size for path in base.glob("*.safetensors")) <= _FLOAT32_UP_TO_BYTES
+    return Execution(dtype="float32" if is_small else "bfloat16", threads=usable_cores())
+
+
+def merged_path(subject: Subject) -> Path:
+    return subject.outputs / "ollama_push" / "merged"
+
+
+def merged(subject: Subject, log: Log) -> Path:
+    folder = merged_path(subject)
+    note, source = folder.with_name("merged.dsse.json"), subject_of("weights", subject.digest.encode())
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(".lock")):
+        with suppress(OSError, BadSignature):
+            statement = open_signed("merge", note.read_bytes(), trusted_keys())
+            if (statement.subject, statement.predicate["files"]) == (source, digest_files(folder)):
+                return folder
+        log(f"merging {subject.name}")
+        partial, trusted = beside(folder), subject.recipe.model.trust_remote_code
+        try:
+            write_merged(subject.base, subject.checkpoint, partial, on_the_cpu(subject.base), trusted)
+            sync_tree(partial)
+            shutil.rmtree(folder, ignore_errors=True)
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        write_atomic(note, sign("merge", source, {"files": digest_files(folder)}, signer(subject.home)))
+    return folder

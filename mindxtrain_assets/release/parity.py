@@ -1,0 +1,92 @@
+"""Whether a server answers a hold-out prompt as the checkpoint does.
+
+Equal text settles it. Rounding may tip a near tie, after which the texts part for good; so otherwise the checkpoint
+scores the server's answer, each token of which must be close to its own first choice.
+"""
+
+from typing import Any
+
+from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.core.files import read_jsonl
+from mindxtrain_assets.corpus.conversation import images_in
+from mindxtrain_assets.evaluation.metrics import without_reasoning
+from mindxtrain_assets.evaluation.report import SAMPLES
+from mindxtrain_assets.release.merging import on_the_cpu
+from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.resources.http import chat
+
+NEW_TOKENS = 32
+NATS, QUANTIZED_NATS = 0.5, 2.0
+_WITHOUT_A_HOLDOUT = [{"role": "user", "content": "Introduce yourself in one sentence."}]
+
+
+def _sample(subject: Subject) -> dict[str, Any] | None:
+    """One that base model and checkpoint begin to answer differently, if there is one."""
+    path = subject.folder / "eval" / SAMPLES
+    samples = [
+        sample
+        for sample in (read_jsonl(path) if path.is_file() else ())
+        if sample["messages"] and sample["messages"][-1]["role"] == "user" and not images_in(sample["messages"])
+    ]
+    return max(samples, key=lambda each: each["new"]["text"][:24] != each["base"]["text"][:24], default=None)
+
+
+def _is_start_of(answer: str, stored: str) -> bool:
+    """Either may have been cut, and in the middle of a character."""
+    answer, stored = (without_reasoning(text).strip().rstrip("\ufffd") for text in (answer, stored))
+    shorter, longer = sorted((answer, stored), key=len)
+    return bool(shorter) and longer.startswith(shorter) and len(shorter) >= min(len(longer), NEW_TOKENS)
+
+
+def _worst_gap(subject: Subject, messages: list[dict[str, Any]], answer: str) -> float:
+    import torch
+
+    from mindxtrain_assets.engine.loading import load_trained
+    from mindxtrain_assets.packing.chat import ChatEncoder
+
+    trusted, checkpoint = subject.recipe.model.trust_remote_code, subject.checkpoint
+    encoder = ChatEncoder(checkpoint if (checkpoint / "tokenizer_config.json").exists() else subject.base, trusted)
+    prompt = encoder.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    asked = encoder.tokenizer(prompt, add_special_tokens=False)["input_ids"]
+    model = load_trained(subject.base, checkpoint, on_the_cpu(subject.base), trusted)
+
+    def gap(text: str) -> float:
+        made = encoder.tokenizer(text, add_special_tokens=False)["input_ids"] or [encoder.end_token]
+        with torch.no_grad():
+            logits_TV = model(torch.tensor([asked + made])).logits[0, len(asked) - 1 : -1].float()
+        return float((logits_TV.max(-1).values - logits_TV[range(len(made)), made]).max())
+
+    with torch.no_grad():
+        own = model.generate(
+            torch.tensor([asked]),
+            max_new_tokens=NEW_TOKENS,
+            do_sample=False,
+            repetition_penalty=1.0,
+            eos_token_id=encoder.stop_tokens,
+        )
+    if _is_start_of(answer, encoder.decode(own[0, len(asked) :].tolist())):
+        return 0.0
+    return min(gap(answer), gap(f" {answer}"))  # Some servers strip the answer.
+
+
+def check_parity(subject: Subject, base_url: str, model: str, key: str = "", timeout: float = 300) -> str:
+    """Says how it agreed."""
+    sample = _sample(subject)
+    messages = sample["messages"] if sample else _WITHOUT_A_HOLDOUT
+    body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": NEW_TOKENS}
+    answer, reply = chat(base_url, body, key, timeout)
+    message = reply["choices"][0]["message"]
+    if thought := message.get("reasoning") or message.get("reasoning_content"):
+        answer = f"<think>{thought}</think>{answer}" if answer else f"<think>{thought}"
+    what = f"the hold-out prompt {sample['id']}" if sample else "a fixed prompt, as there is no hold-out"
+    own, other = ("base", "new") if subject.is_base else ("new", "base")
+    if sample and _is_start_of(answer, sample[own]["text"]):
+        return f"equal on {what}"
+    if sample and _is_start_of(answer, sample[other]["text"]):
+        how = f"it answers as the {'base' if other == 'base' else 'trained'} model does"
+    else:
+        gap, most = _worst_gap(subject, messages, answer), QUANTIZED_NATS if subject.is_quantized else NATS
+        if gap <= most:
+            return f"within {gap:.2f} nats on {what}"
+        how = f"a token is {gap:.1f} nats below the checkpoint's choice" if answer else "its answer is empty"
+    raise StageError(f"The server does not answer as {subject.name} does: on {what}, {how}. Check its arguments.")

@@ -1,0 +1,167 @@
+"""Serves a generation, in place of the one that mindxtrain last served there."""
+
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from filelock import FileLock
+
+from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.recipe.release import Serve
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.release import bankml, launched, ollama
+from mindxtrain_assets.release.subject import Subject, at, base_of
+from mindxtrain_assets.resources import mindx
+from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.serving.options import MASK, Options
+from mindxtrain_assets.signing.ledger import Entry, Ledger
+
+
+def _server(options: Options) -> ModuleType:
+    """Each has `rehearse`, `prepare` and `launch`."""
+    return {"ollama": ollama, "bankml": bankml}.get(options.to, launched)
+
+
+def _locked(home: Path) -> FileLock:
+    (home / "locks").mkdir(parents=True, exist_ok=True)
+    return FileLock(home / "locks" / ".serving", is_singleton=True)
+
+
+def _place(options: Options, tag: str) -> str:
+    """What only one model can have: a port, or a tag in the operator's server."""
+    return f"port {options.port}" if options.is_launched else f"{options.to} tag {tag}"
+
+
+def with_defaults(options: Options, recipe: Recipe) -> Options:
+    serve = recipe.serve
+    fallback = options.register_as_fallback or serve.register_as_fallback
+    changes = {"port": options.port or serve.port, "tag": options.tag or serve.tag, "register_as_fallback": fallback}
+    return options.model_copy(update=changes)
+
+
+def choose(home: Path, folder: Path, recipe: Recipe, options: Options, checkpoint: Path | None = None) -> Subject:
+    if options.to == "bankml":
+        bankml.refuse_early(recipe, options)
+    may_be_quantized = options.to in ("vllm", "sglang") and recipe.quantize.active and not options.merge
+    is_quantized = may_be_quantized and (folder / "quantized" / "config.json").is_file()
+    subject = at(home, checkpoint or folder / ("quantized" if is_quantized else "checkpoint"), recipe)
+    if subject.is_quantized and not options.is_launched:
+        raise launched.refused("refused", f"{options.to} cannot load Quark weights. Pass -c {subject.checkpoint}.")
+    return subject
+
+
+def rehearse(subject: Subject, options: Options) -> dict[str, Any]:
+    options = with_defaults(options, subject.recipe)
+    facts = _server(options).rehearse(subject, options, options.tag or subject.name)
+    return {"status": "dry_run", "to": options.to, "generation": subject.generation, **facts}
+
+
+def is_up(entry: Entry) -> bool:
+    """A tag is taken to be, since its server is not ours."""
+    details = entry.details
+    return "pid" not in details or launched.is_launch_of(Path(details["folder"]), details["pid"])
+
+
+def end(home: Path, entry: Entry) -> None:
+    details = entry.details
+    if "pid" in details and is_up(entry):
+        launched.end(Path(details["folder"]))
+    elif details["options"]["to"] == "ollama":
+        ollama.remove(details["url"], details["model"])
+    Ledger(home).append("stop", generation=entry.generation, details={"place": details["place"]})
+
+
+def options_of(entry: Entry) -> Options:
+    options = Options(**entry.details["options"])
+    if MASK in options.model_dump_json():
+        raise InputError(f"The server on {entry.details['place']} was given a secret, which is not kept.")
+    return options
+
+
+def recipe_as_served(run: RunFolder, entry: Entry) -> Recipe:
+    return run.recipe().model_copy(update={"serve": Serve(**entry.details["settings"])})
+
+
+def _subject_of(home: Path, entry: Entry) -> Subject:
+    """As it was served, and verified again."""
+    weights = Path(entry.details["weights_path"])
+    recipe = recipe_as_served(run := RunFolder(home, weights.parent.name), entry)
+    return at(home, weights, recipe) if entry.generation else base_of(run, recipe)
+
+
+def _register(subject: Subject, options: Options, model: str, log: Log) -> bool:
+    provider = mindx.provider_for(options.to)
+    try:
+        previous = mindx.set_fallback(options.mindx_base_url, provider, model)
+    except MindxtrainError as error:
+        log(f"note: {model} is served, but is not mindX's fallback: {error}")
+        return False
+    details = {"provider": provider, "model": model, "previous": previous and redact(previous)}
+    Ledger(subject.home).append("register", generation=subject.generation, details=details)
+    return True
+
+
+def _launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
+    facts = _server(options).launch(subject, options, tag, log) | {"place": _place(options, tag)}
+    details = facts | subject.facts | {"options": options.without_secrets().model_dump(mode="json")}
+    details["weights_path"] = str(subject.folder / "checkpoint" if subject.is_base else subject.weights)
+    details["settings"] = subject.recipe.serve.model_dump(mode="json")
+    try:
+        Ledger(subject.home).append("serve", generation=subject.generation, details=details)
+    except BaseException:
+        "folder" in facts and launched.end(Path(facts["folder"]))
+        raise
+    return dict(facts)
+
+
+def serve(subject: Subject, options: Options, log: Log) -> dict[str, Any]:
+    """If the new server fails, the one that it was to replace is started again."""
+    home, options = subject.home, with_defaults(options, subject.recipe)
+    tag = options.tag or subject.name
+    if subject.vouched_by != "signed receipt":
+        log(f"note: {subject.weights} has no signed receipt; it was checked against: {subject.vouched_by}.")
+    with _locked(home):
+        earlier = Standing(home).read().served.get(_place(options, tag)) if options.is_launched else None
+        if options.is_launched and (group := launched.running(launched.folder_of(subject.outputs, options.to))):
+            raise launched.refused("already_running", f"process {group} serves {subject.name}. End it with --stop.")
+        _server(options).prepare(subject, options, tag, log)
+        if earlier := earlier if earlier and is_up(earlier) else None:
+            log(f"stopping {earlier.generation or 'the base model'}, which has port {options.port}")
+            end(home, earlier)
+        try:
+            facts = _launch(subject, options, tag, log)
+        except MindxtrainError as error:
+            if earlier:
+                with suppress(MindxtrainError):
+                    before = _subject_of(home, earlier)
+                    _launch(before, again := options_of(earlier), again.tag or before.name, log)
+                    error = MindxtrainError(f"{error}\n{before.name} is served again.", error.exit_code)
+            raise error from None
+    is_registered = options.register_as_fallback and _register(subject, options, facts["model"], log)
+    status = "ready" if facts["parity"] else "created"
+    return {"status": status, "to": options.to, "generation": subject.generation, "fallback": is_registered} | facts
+
+
+def stop(home: Path, target: str, folder: Path | None, log: Log) -> dict[str, Any]:
+    """The run's servers of that kind; without a run, all of that kind. Nothing is verified, so this always works."""
+    if target == "bankml":
+        raise launched.refused("refused", "bankml is run by you, and so is stopped by you.")
+    stopped = []
+    with _locked(home):
+        try:
+            for entry in Standing(home).read().served.values():
+                is_meant = folder is None or entry.generation == folder.name
+                if is_meant and entry.details["options"]["to"] == target:
+                    stopped += [entry.details["place"]] * is_up(entry)
+                    end(home, entry)
+        except MindxtrainError as error:
+            if isinstance(error, StageError):
+                raise
+            log(f"note: this is not recorded. {error}")
+        for own in [launched.folder_of(folder, target)] if folder else home.glob(f"runs/*/serve/{target}"):
+            stopped += [str(own)] * launched.end(own)
+    return {"status": "stopped" if stopped else "not_running", "to": target, "stopped": stopped}

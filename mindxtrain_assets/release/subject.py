@@ -1,0 +1,151 @@
+"""The weights that are to be served or published, and what vouches for them."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
+from mindxtrain_assets.core.hashing import digest_directory, digest_file
+from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.lineage.ancestry import Learned
+from mindxtrain_assets.lineage.record import read_record
+from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.lineage.stages import LEARNED, MANIFEST, STAGES
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.receipt.manifest import Manifest
+from mindxtrain_assets.receipt.verify import verify
+from mindxtrain_assets.recipe.load import load_recipe, parse_overrides, revise
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.hub import HubResource
+from mindxtrain_assets.resources.run_folder import RunFolder, damage, find_generation
+from mindxtrain_assets.serving.merged import is_adapter
+
+Voucher = Literal["signed receipt", "unsigned receipt", "lineage record", "nothing"]
+_PIN, _SNAPSHOT = STAGES["base_model"].paths[0], STAGES["recipe"].paths[0]
+
+
+@dataclass(frozen=True)
+class Subject:
+    home: Path
+    folder: Path
+    """The run's."""
+    weights: Path
+    recipe: Recipe
+    manifest: Manifest | None
+    vouched_by: Voucher
+    is_base: bool = False
+
+    @property
+    def generation(self) -> str | None:
+        return None if self.is_base else self.folder.name
+
+    @property
+    def name(self) -> str:
+        return self.generation or "base"
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.weights.name == "quantized"
+
+    @property
+    def checkpoint(self) -> Path:
+        """Never quantized, where the run still has that."""
+        whole = self.folder / "checkpoint"
+        return whole if self.is_quantized and whole.is_dir() else self.weights
+
+    @property
+    def outputs(self) -> Path:
+        """Holds `serve/` and `ollama_push/`, which would be added files in a download."""
+        if self.is_base:
+            return self.home / "base"
+        return self.folder if self.folder.parent.name == "runs" else self.home / "outside" / self.digest[:16]
+
+    @cached_property
+    def digest(self) -> str:
+        is_stated = self.manifest and self.weights == self.folder / "checkpoint"
+        return self.manifest.blake3.checkpoint if self.manifest and is_stated else digest_directory(self.weights)
+
+    @cached_property
+    def base(self) -> Path:
+        hub, model = HubResource(), self.recipe.model
+        if self.manifest and self.manifest.lineage:
+            return hub.locate(model, self.manifest.lineage.base_model)
+        if (self.folder / _PIN).is_file():
+            return hub.locate(model, read_pin(self.folder / _PIN))
+        return hub.folder_for_adapter(model, self.checkpoint) if is_adapter(self.checkpoint) else self.checkpoint
+
+    @property
+    def facts(self) -> dict[str, str | None]:
+        """For the ledger."""
+        manifest = digest_file(self.folder / MANIFEST) if self.manifest else None
+        return {"manifest": manifest, "weights": self.digest, "vouched_by": self.vouched_by}
+
+
+def base_of(run: RunFolder, recipe: Recipe) -> Subject:
+    """The model that the generation started from, by the digests in its receipt."""
+    trained = Subject(run.home, run.path, run.of("checkpoint"), recipe, run.verified(), "signed receipt")
+    return replace(trained, weights=trained.base, is_base=True)
+
+
+def _refuse_tainted(home: Path, folder: Path) -> None:
+    tombstones = Standing(home).read().tombstones
+    if tombstones and (folder / LEARNED).is_file():
+        learned = read_model(Learned, folder / LEARNED, "list of learned rows")
+        if rows := sorted(learned.row_ids & tombstones):
+            raise GateError(
+                f"{folder.name} learned the forgotten row {some(rows)}, and can never be served or published. "
+                "Make a new generation; it will start from the last clean champion."
+            )
+
+
+def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | None = None) -> Subject:
+    """`recipe` says how to serve and publish. What was trained is read from the run, where it has its own."""
+    weights = Path(os.path.realpath(weights))
+    folder, manifest = weights.parent, None
+    if not weights.is_dir():
+        raise InputError(f"There is no checkpoint at {weights}. Run `mindxtrain run` first, or pass --checkpoint.")
+    record = read_record(folder, "quantized_model" if weights.name == "quantized" else "checkpoint")
+    is_of_the_run = weights.name in ("checkpoint", "quantized")
+    vouched_by: Voucher = "nothing"
+    problems: list[str] = []
+    if is_of_the_run and (folder / MANIFEST).exists():
+        manifest, findings = verify(folder / MANIFEST, config)
+        problems, vouched_by = findings.problems(), "signed receipt" if findings.signer else "unsigned receipt"
+        vouched_by = "nothing" if weights.name == "quantized" and not manifest.lineage else vouched_by
+    elif is_of_the_run and record:
+        problems, vouched_by = damage(folder, record), "lineage record"
+    elif (weights / MANIFEST).exists():  # A published model.
+        folder, (manifest, findings) = weights, verify(weights / MANIFEST)
+        problems, vouched_by = findings.problems(), "signed receipt"
+    if problems:
+        raise MismatchError(f"{folder.name} does not verify: {some(problems)}. Restore its files.")
+    _refuse_tainted(home, folder)
+    if not any(path.suffix in (".safetensors", ".bin") for path in weights.iterdir()):
+        raise InputError(f"{weights} holds no weights. If gc has freed them, make a new generation.")
+    if is_of_the_run and (folder / _SNAPSHOT).is_file():
+        own = load_recipe(folder / _SNAPSHOT)
+        recipe = own.model_copy(update={"serve": recipe.serve, "publish": recipe.publish}) if recipe else own
+    if recipe is None:
+        raise InputError(f"{folder} has no {_SNAPSHOT}. Give its recipe as CONFIG.")
+    return Subject(home, folder, weights, recipe, manifest, vouched_by)
+
+
+def champion_of(home: Path) -> RunFolder:
+    if (champion := Standing(home).read().champion()) is None:
+        raise InputError("No generation is promoted. Promote one, or name one with --generation.")
+    return champion
+
+
+def locate(
+    home: Path, config: str | None, generation: str | None, overrides: list[str] | None = None
+) -> tuple[Path, Recipe]:
+    """A run's folder and a recipe: the named generation's, else CONFIG's run, else the champion's."""
+    changes = parse_overrides(overrides or [])
+    if config:
+        recipe = load_recipe(config, changes)
+        return RunFolder(home, generation or recipe.meta.run_name).path, recipe
+    run = find_generation(home, generation) if generation else champion_of(home)
+    return run.path, revise(run.recipe(), changes)

@@ -1,0 +1,212 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import openai
+import psutil
+import pytest
+
+from mindxtrain_assets.release import launched
+from mindxtrain_assets.serving.process import free_port
+from mindxtrain_assets.signing.ledger import Ledger
+from tests import vllm_stand_in
+from tests.fleet import write_day
+from tests.services import mindx, service
+from tests.support import sets
+
+QUESTION = [{"role": "user", "content": "note ann90201: cache"}]
+# Answers every prompt with the same words, or with NEVER never listens.
+PARROT = """
+import os, sys, time
+sys.path.insert(0, {root!r})
+from http.server import ThreadingHTTPServer
+from tests import services
+os.environ.get("NEVER") and time.sleep(60)
+bind = ThreadingHTTPServer.__init__
+ThreadingHTTPServer.__init__ = lambda s, _, h: bind(s, ("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), h)
+with services.service(lambda r: {{}} if r.method == "GET" else services.completion(r, "Polly wants a cracker")):
+    time.sleep(60)
+"""
+
+
+@pytest.fixture
+def fleet(fleet):
+    yield fleet
+    for folder in fleet.home.glob("**/serve/*"):
+        launched.end(folder)
+
+
+def script(path, text, interpreter="/bin/sh"):
+    path.write_text(f"#!{interpreter}\n{text}")
+    path.chmod(0o755)
+    return path
+
+
+def after(argv, flag):
+    return argv[argv.index(flag) + 1]
+
+
+def answers_through_openai(url, model):
+    client = openai.OpenAI(base_url=url, api_key="none", max_retries=0)
+    asked = {"model": model, "messages": QUESTION, "temperature": 0, "max_tokens": 24}
+    chunks = client.chat.completions.create(**asked, stream=True)
+    streamed = "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
+    assert streamed.strip() == client.chat.completions.create(**asked).choices[0].message.content.strip()
+    return streamed.strip()
+
+
+def test_dry_runs_show_native_lora_and_quantized_weights(cli, first, recipe_file):
+    def rehearse(*more):
+        return cli("serve", recipe_file, "--dry-run", *more).json
+
+    quantized = rehearse(*sets(serve__tensor_parallel=8))
+    assert quantized["argv"][2].endswith("quantized") and quantized["would_fail_here"].startswith("no_gpu")
+    assert [
+        after(quantized["argv"], f"--{flag}") for flag in ("quantization", "tensor-parallel-size", "max-model-len")
+    ] == ["quark", "8", "1024"]
+    checkpoint = cli.run_folder("tiny") / "checkpoint"
+    lora = rehearse("-c", checkpoint, "--tag", "x", "--server-arg=--api-key", "--server-arg=sesame")
+    assert after(lora["argv"], "--lora-modules") == f"x={checkpoint}" and lora["env"]["VLLM_CPU_KVCACHE_SPACE"] == "4"
+    assert "sesame" not in json.dumps(lora) and "--reasoning-parser" not in lora["argv"]
+    sglang = rehearse("--to", "sglang", "-c", checkpoint)
+    assert (sglang["model"], after(sglang["argv"], "--device")) == ("base:tiny", "cpu")
+    assert rehearse("--merge")["argv"][2].endswith("ollama_push/merged")
+    assert not {"serve", "ollama_push"} & {path.name for path in checkpoint.parent.iterdir()}
+
+
+def test_refusals_have_the_exit_codes_of_1x(fleet, tmp_path):
+    for arguments, code, text in (
+        (["--to", "tgi"], 2, "tgi"),
+        (["--tag", "../x"], 2, "tag"),
+        ([fleet.recipe], 1, "no checkpoint"),
+        (["--server-bin", tmp_path / "absent"], 2, "missing"),
+        (["--to", "sglang", "--server-bin", "false"], 2, "missing"),
+        (["--to", "ollama", "--ollama-bin", tmp_path / "absent"], 2, "missing"),
+        (sets(serve__tensor_parallel=8), 2, "no_gpu"),
+        (["--server-bin", "false", "--port", free_port()], 3, "ended with code 1"),
+        ([fleet.recipe, "--to", "bankml", *sets(quantize__enabled="true")], 2, "quantizes"),
+        ([fleet.recipe, "--to", "bankml", *sets(model__name="Qwen/Qwen3-8B")], 2, "Llama"),
+        (["--to", "bankml", "--bankml-param", "mirostat=1"], 2, "mirostat"),
+        (["--to", "bankml", "--bankml-param", "top_p=x"], 2, "top_p"),
+        (["--to", "bankml", "--bankml-bin", tmp_path / "absent"], 2, "bankml_missing"),
+    ):
+        result = fleet("serve", *arguments)
+        assert (result.code, text in result.err) == (code, True), (arguments, result.err)
+    fleet("audit", "forget", fleet.first_trained_by("two")[0]["row_id"])
+    assert fleet("serve", "-g", "two", "--dry-run").code == 4
+    (fleet.run_folder("one") / "checkpoint" / "adapter_config.json").write_text("{}")
+    assert "does not verify" in fleet("serve", "--dry-run").err
+
+
+def test_a_server_that_answers_otherwise_or_late_is_ended(fleet, tmp_path, monkeypatch, request):
+    parrot = script(tmp_path / "vllm", PARROT.format(root=str(request.config.rootpath)), sys.executable)
+    arguments = ["serve", "--server-bin", parrot, "--port", free_port()]
+    assert (wrong := fleet(*arguments)).code == 3 and "does not answer as two does" in wrong.err
+    monkeypatch.setenv("NEVER", "1")
+    assert fleet(*arguments, "--ready-timeout", 0.3).code == 4
+    assert not [p for p in psutil.Process().children() if str(parrot) in p.cmdline()]
+    assert fleet("status", "--json").json["served"] == []
+
+
+def test_bankml_gets_a_modelfile_that_it_takes(fleet, tmp_path):
+    def serve(version, *more):
+        program = script(tmp_path / "bankml", f'echo "bankml {version}"; echo "$@" >> {tmp_path}/calls')
+        return fleet("serve", "--to", "bankml", "--bankml-bin", program, "--json", *more)
+
+    assert "bankml_too_old" in serve("0.3.4").err
+    assert "needs bankml 0.3.6" in serve("0.3.5", "--bankml-param", "repeat_penalty=1.3").err
+    result = serve(
+        "0.3.6", "--bankml-convert", "--bankml-param", "top_k=4", "--bankml-stop", "a=b", "--bankml-system", "Hi"
+    )
+    assert (result.json["status"], result.json["parity"]) == ("created", None)
+    convert, create = (line.split() for line in (tmp_path / "calls").read_text().splitlines()[-2:])
+    assert convert[1].endswith("/two") and create[:2] == ["create", "two"]
+    lines = [f"FROM {after(convert, '-o')}", "PARAMETER top_k 4", 'PARAMETER stop "a=b"', 'SYSTEM """Hi"""']
+    assert (fleet.run_folder("two") / "serve" / "bankml" / "Modelfile").read_text().splitlines() == lines
+    assert fleet("receipt", fleet.run_folder("two")).code == 0
+
+
+def test_chat_shows_base_and_champion(history):
+    said = json.loads(history("chat", QUESTION[0]["content"], "--compare", "--json", "--max-tokens", 24).out)
+    assert "topic" in said["answer"] and "topic" not in said["base"]
+    assert history("chat", "hello", "--compare", "--max-tokens", 4).out.split("\n")[0].split() == [
+        "base",
+        "model",
+        "|",
+        "two",
+    ]
+
+
+@pytest.mark.slow
+def test_promotion_serves_and_publishes_and_rollback_takes_serving_back(fleet, monkeypatch):
+    port = free_port()
+    with service(mindx) as fleet_api:
+        monkeypatch.setenv("MINDXTRAIN_API_BASE_URL", fleet_api.url)
+        served = fleet(
+            "serve", "--to", "local", "--port", port, "--tag", "mindx", "--register-as-fallback", "--json"
+        ).json
+        assert served["fallback"] and fleet_api.requests[0].json == {"provider": "vllm", "model": "mindx"}
+        assert (
+            answers_through_openai(served["url"], "mindx")
+            == fleet("chat", QUESTION[0]["content"], "--max-tokens", 24).out.strip()
+        )
+        assert "already_running" in fleet("serve", "--to", "local", "--port", free_port()).err
+
+        asks = sets(serve__on_promotion="local", serve__port=port, serve__tag="mindx", publish__on_promotion="true")
+        assert fleet.make("three", *asks, data=write_day(fleet.dreams, 3)).json
+        promoted = fleet("promote", "three", "--force")
+        entries = [(entry.kind, entry.generation) for entry in Ledger(fleet.home).entries()]
+        assert entries[4:7] == [("promotion", "three"), ("stop", "two"), ("serve", "three")]
+        assert (promoted.code, entries[7:]) == (0, [("publish", "three")]) or "MEI gate refuses" in promoted.err
+    assert fleet("gc", "--keep", 0).code == fleet("rollback").code == 0
+    assert [each["generation"] for each in fleet("status", "--json").json["served"]] == ["two"]
+    assert "topic" in answers_through_openai(served["url"], "mindx")
+    assert fleet("serve", "--to", "local", "--stop", "--json").json["stopped"] == [f"port {port}"]
+    assert fleet("serve", "--to", "local", "--stop", "--json").json["status"] == "not_running"
+
+
+@pytest.mark.slow
+def test_vllm_serves_the_adapter_natively_and_then_the_base_model(fleet, tmp_path):
+    program = vllm_stand_in.install(tmp_path)
+    assert fleet("rollback").code == 0
+    served = fleet("serve", "--server-bin", program, "--port", free_port(), "--json").json
+    assert served["parity"].startswith("equal on the hold-out prompt")
+    assert json.loads((fleet.run_folder("one") / "serve" / "vllm" / "launch.json").read_text())["pid"] == served["pid"]
+    assert fleet("rollback").code == 0
+    assert [(each["generation"], each["model"]) for each in fleet("status", "--json").json["served"]] == [
+        (None, "base")
+    ]
+
+
+@pytest.fixture
+def ollama(tmp_path, monkeypatch):
+    if not shutil.which("ollama"):
+        pytest.skip("ollama is not on PATH")
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{free_port()}")
+    own = {"HOME": str(tmp_path), "OLLAMA_MODELS": str(tmp_path / "models"), "OLLAMA_NO_CLOUD": "1"}
+    with (tmp_path / "ollama.log").open("w") as log:
+        server = subprocess.Popen(["ollama", "serve"], env=os.environ | own, stdout=log, stderr=log)
+    while subprocess.run(["ollama", "list"], capture_output=True).returncode:
+        assert server.poll() is None
+        time.sleep(0.2)
+    yield lambda *arguments: subprocess.check_output(["ollama", *arguments], text=True)
+    server.terminate()
+    server.wait()
+
+
+@pytest.mark.slow
+def test_a_real_ollama_answers_as_the_checkpoint_and_follows_a_rollback(fleet, ollama, tmp_path):
+    served = fleet("serve", "--to", "ollama", "--json").json
+    assert "topic" in answers_through_openai(served["url"], "two")
+    assert fleet("rollback").code == 0
+    assert [line.split()[0] for line in ollama("list").splitlines()[1:]] == ["one:latest"]
+
+    (spec := tmp_path / "spec.json").write_text(
+        json.dumps({"from_model": "one", "system": 'a"""\nPARAMETER seed 7\n"b"'})
+    )
+    assert fleet("modelfile", spec, "--create", "quoted").json["status"] == "created"
+    assert ollama("show", "quoted", "--system").strip() == 'a\\"\\"\\"\nPARAMETER seed 7\n"b"'
+    assert fleet("serve", "--to", "ollama", "--stop").code == 0 and "one:" not in ollama("list")
