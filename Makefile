@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run ui test test-slow lint docs lock
+.PHONY: install run ui test test-slow lint docs contracts lock
 
 install: $(INSTALLED)
 
@@ -34,6 +34,9 @@ lint: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/mindxtrain recipe schema > recipes/recipe.schema.json
 	$(BIN)/mindxtrain recipe schema --reference > docs/recipe-reference.md
+
+contracts: $(INSTALLED)
+	$(BIN)/python -m mindxtrain_assets.chain.compiled
 
 lock:
 	sed -n 1p requirements.txt > requirements.new

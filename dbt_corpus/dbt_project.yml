@@ -8,6 +8,7 @@ flags:
 # A run sets each of these from its recipe.
 vars:
   holdout_buckets: 1000 # of 10,000
+  validation_buckets: 0
   hold_newest_cycle: 1
   cycle_gap_minutes: 10
   max_samples: 0 # no cap

@@ -1,5 +1,6 @@
 """Calls to services that the user named, with retries, and with errors that hold no secret."""
 
+import json
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,6 +16,11 @@ from mindxtrain_assets.core.text import is_http_address, is_loopback, one_line
 T = TypeVar("T")
 ATTEMPTS, FIRST_WAIT_SECONDS = 4, 0.5
 PASSING = (408, 429, 500, 502, 503, 504)
+LOCAL_SERVERS = {
+    "ollama": "http://localhost:11434/v1",
+    "vllm": "http://localhost:8000/v1",
+    "bankml": "http://127.0.0.1:18093/v1",
+}
 
 
 class ServiceError(StageError):
@@ -44,6 +50,13 @@ def address_from(name: str, value: str) -> str:
     if not is_http_address(value):
         raise InputError(f"{name} is not an address. Write http://HOST or https://HOST.")
     return value.rstrip("/")
+
+
+def options_from(variable: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(os.environ.get(variable) or "{}"))
+    except (ValueError, TypeError):
+        raise InputError(f'{variable} is not a JSON object. Write {{"top_k": 40}}.') from None
 
 
 def send(method: str, url: str, key: str = "", timeout: float = 30, **more: Any) -> Any:

@@ -47,7 +47,7 @@ def _with_security(schema: dict[str, Any]) -> None:
 def _autostart(desk: jobs.Desk, log: Log) -> None:
     try:
         if (recipe := recommended_recipe()) and not desk.submissions.unfinished():
-            log(f"started {desk.submit(JobRequest(recipe=recipe)).run.name}, as mindX recommends")
+            log(f"started {desk.submit(JobRequest(recipe=recipe), is_free=True).run.name}, as mindX recommends")
     except (MindxtrainError, HTTPException) as error:
         log(f"note: MINDXTRAIN_AUTOSTART started nothing: {error}")
 

@@ -1,6 +1,5 @@
 """The model server that chat requests go to."""
 
-import json
 import os
 import time
 from contextlib import suppress
@@ -14,13 +13,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.resources.http import address_from, secret_from
+from mindxtrain_assets.resources.http import LOCAL_SERVERS, address_from, options_from, secret_from
 
-_USUAL = {
-    "ollama": "http://localhost:11434/v1",
-    "vllm": "http://localhost:8000/v1",
-    "bankml": "http://127.0.0.1:18093/v1",
-}
 _FRESH_SECONDS = 2
 
 
@@ -40,12 +34,8 @@ class Backend:
 
 def _named(name: str) -> Backend:
     prefix = f"MINDXTRAIN_{name.removesuffix('_compat').upper()}"
-    url = address_from(f"{prefix}_BASE_URL", os.environ.get(f"{prefix}_BASE_URL") or _USUAL.get(name, ""))
-    try:
-        options = dict(json.loads(os.environ.get(f"{prefix}_OPTIONS") or "{}"))
-    except (ValueError, TypeError):
-        raise InputError(f'{prefix}_OPTIONS is not a JSON object. Write {{"top_k": 40}}.') from None
-    return Backend(name, url, secret_from(f"{prefix}_API_KEY"), options=options)
+    url = address_from(f"{prefix}_BASE_URL", os.environ.get(f"{prefix}_BASE_URL") or LOCAL_SERVERS.get(name, ""))
+    return Backend(name, url, secret_from(f"{prefix}_API_KEY"), options=options_from(f"{prefix}_OPTIONS"))
 
 
 class Backends:
@@ -54,9 +44,9 @@ class Backends:
     def __init__(self, home: Path) -> None:
         self.home = home
         self.chosen = os.environ.get("MINDXTRAIN_BACKEND") or os.environ.get("AUTOMINDX_BACKEND") or ""
-        if self.chosen not in ("", "served", "openai_compat", *_USUAL):
+        if self.chosen not in ("", "served", "openai_compat", *LOCAL_SERVERS):
             raise InputError("MINDXTRAIN_BACKEND: use served, ollama, vllm, bankml or openai_compat.")
-        self.named = [_named(name) for name in ([self.chosen] if self.chosen else _USUAL) if name != "served"]
+        self.named = [_named(name) for name in ([self.chosen] if self.chosen else LOCAL_SERVERS) if name != "served"]
         limits, timeout = httpx2.Limits(max_connections=512), httpx2.Timeout(600, connect=5)
         self.client = httpx2.AsyncClient(timeout=timeout, limits=limits, trust_env=False)
         self._found: tuple[float, Backend | None] = (-_FRESH_SECONDS, None)

@@ -12,6 +12,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from mindxtrain_assets.api.confinement import confine
+from mindxtrain_assets.signing.ledger import Ledger
+from mindxtrain_assets.api.payment import Till
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import Cancelled, Job, JobRequest, problems
 from mindxtrain_assets.core.errors import InputError
@@ -45,6 +47,7 @@ class Desk:
 
     def __init__(self, settings: Settings, submissions: Submissions) -> None:
         self.settings, self.submissions, self.turn = settings, submissions, threading.Lock()
+        self.till = Till.from_environment(settings.home)
 
     def _recipe(self, request: JobRequest) -> tuple[Recipe, str]:
         if sum(given is not None for given in (request.recipe, request.config_yaml, request.config)) != 1:
@@ -72,9 +75,12 @@ class Desk:
             raise HTTPException(409, f"out_dir: the generation {name} exists. Name another.")
         return name
 
-    def submit(self, request: JobRequest) -> Submitted:
+    def submit(self, request: JobRequest, is_free: bool = False) -> Submitted:
         (recipe, label), job_id = self._recipe(request), new_job_id()
         refuse_unsupported(recipe)
+        till, tx_id = None if is_free else self.till, request.settlement_tx or ""
+        if till:
+            till.check(tx_id, label, recipe.meta.run_name)
         with self.turn:
             recipe = revise(recipe, {"meta.run_name": self._name(request.out_dir, recipe, job_id)})
             if len(self.submissions.unfinished()) >= self.settings.max_queue:
@@ -82,7 +88,17 @@ class Desk:
                 raise HTTPException(429, full, {"Retry-After": "60"})
             if recipe.data.source in ("local", "mindx_dreams"):
                 data_root(recipe.data)
-            return self.submissions.submit(job_id, recipe, label)
+            if not till:
+                return self.submissions.submit(job_id, recipe, label)
+            with Ledger(self.settings.home).locked():
+                till.refuse_reuse(tx_id)
+                job = self.submissions.submit(job_id, recipe, label)
+                try:
+                    till.take(tx_id, job_id, job.run.name)
+                except BaseException:
+                    self.submissions.cancel(job)
+                    raise
+            return job
 
 
 def router(desk: Desk) -> APIRouter:
@@ -93,7 +109,7 @@ def router(desk: Desk) -> APIRouter:
             raise HTTPException(404, "No job has that id.")
         return job
 
-    @routes.post("", responses=problems(400, 402, 404, 409, 422, 429))
+    @routes.post("", responses=problems(400, 402, 404, 409, 422, 429, 503))
     def submit(request: JobRequest) -> Job:
         """Queues a generation as a Dagster run."""
         return _shown(desk.submit(request))

@@ -24,7 +24,7 @@ class JobRequest(BaseModel):
     config_yaml: str | None = None
     config: dict[str, Any] | None = None
     out_dir: str | None = Field(None, description="A new folder directly in the home's runs/. It names the generation.")
-    settlement_tx: str | None = None
+    settlement_tx: str | None = Field(None, description="An Algorand transaction, where the x402 gate is on.")
 
 
 class Job(BaseModel):

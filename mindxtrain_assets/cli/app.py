@@ -9,7 +9,12 @@ from mindxtrain_assets import __version__
 from mindxtrain_assets.cli import (
     api,
     audit,
+    chain,
     checkpoints,
+    governance,
+    hosts,
+    personas,
+    research,
     dataset,
     doctor,
     hf,
@@ -35,6 +40,11 @@ app.add_typer(hf.app, name="hf")
 app.add_typer(mei.app, name="mei")
 app.add_typer(recipes.recipe_app, name="recipe")
 app.add_typer(recipes.export_app, name="export")
+for extra in (personas, governance, research, chain):
+    app.add_typer(extra.app)
+app.add_typer(chain.chain_app, name="chain")
+app.add_typer(hosts.github, name="github")
+app.add_typer(hosts.droplet, name="droplet")
 
 
 @app.callback(invoke_without_command=True)

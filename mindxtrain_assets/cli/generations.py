@@ -1,5 +1,6 @@
 """What the pipeline commands share: resolve a recipe, materialize a selection, copy a result out."""
 
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from mindxtrain_assets.core.home import home
 from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides
-from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.recipe.schema import ATTEMPT_DIFF, Recipe
 from mindxtrain_assets.recipe.types import check_generation_name
 from mindxtrain_assets.resources.data_sources import check_source
 from mindxtrain_assets.resources.run_folder import RunFolder
@@ -29,6 +30,8 @@ def resolve(
     changes = ({} if data is None else data_overrides(data)) | parse_overrides(overrides or [])
     if name is not None:
         changes["meta.run_name"] = check_generation_name(name)
+    if diff := os.environ.get(ATTEMPT_DIFF):
+        changes["meta.attempt_diff"] = Path(diff).read_bytes().decode(errors="backslashreplace")
     return load_recipe(source, changes | {key: value for key, value in (flags or {}).items() if value is not None})
 
 

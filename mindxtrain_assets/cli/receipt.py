@@ -19,19 +19,28 @@ def receipt(
     manifest: Annotated[Path, typer.Argument(help="A manifest.json, or its folder.", readable=False)],
     config: Annotated[Path | None, typer.Option(help="The recipe of a 1.x run that has no snapshot.")] = None,
     trust: Annotated[list[Path] | None, typer.Option(metavar="PUBLIC_KEY", help="Trust only this. Repeatable.")] = None,
+    on_chain: Annotated[bool, typer.Option("--on-chain", help="It must also be anchored.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Verify a manifest's signature and files, and name each file that is changed, missing or added."""
     from mindxtrain_assets.receipt.verify import verify
 
-    stated, findings = verify(manifest / "manifest.json" if manifest.is_dir() else manifest, config, trust or ())
-    head = {"run_id": stated.run_id, "blake3": stated.blake3.model_dump()}
+    path = manifest / "manifest.json" if manifest.is_dir() else manifest
+    stated, findings = verify(path, config, trust or ())
+    head, problems = {"run_id": stated.run_id, "blake3": stated.blake3.model_dump()}, findings.problems()
+    anchored: dict[str, object] = {}
+    if on_chain:
+        from mindxtrain_assets.chain.receipts import check_anchor
+
+        entry, faults = check_anchor(path, stated)
+        problems += faults
+        anchored = {"on_chain": entry, "verified": not problems}
+        findings.notes += [f"{entry['publisher']} anchored it on chain {entry['chain_id']} at {entry['at']}."] if entry else []
     if as_json:
-        print_json(head | {"schema_version": stated.schema_version} | findings.to_dict())
+        print_json(head | {"schema_version": stated.schema_version} | findings.to_dict() | anchored)
     else:
         print_json(head)
         print_json(findings.checks)
-    problems = findings.problems()
     for line in [*(f"note: {note}" for note in findings.notes), *problems]:
         say(line)
     if problems:

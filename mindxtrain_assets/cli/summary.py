@@ -17,7 +17,8 @@ from mindxtrain_assets.gate.verdict import Verdict
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
 from mindxtrain_assets.mei.formula import Basis, Score, describe
 from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.verdicts import last_verdict, standing_verdict
+from mindxtrain_assets.promotion.reviews import objections
+from mindxtrain_assets.promotion.verdicts import contest_key, last_verdict, standing_verdict
 from mindxtrain_assets.recipe.applicability import idle_keys
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
@@ -57,6 +58,11 @@ def _verdict(run: RunFolder) -> Verdict | None:
     return standing_verdict(run, Standing(run.home).read().champion()) or last_verdict(run)
 
 
+def _objections(run: RunFolder) -> list[str]:
+    standing = Standing(run.home).read()
+    return [] if (champion := standing.champion()) == run else objections(standing, run, contest_key(run, champion))
+
+
 def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
     records = {name: record for name in reused if name in STAGES and (record := run.record(name))}
     summaries = {name: record.summary for name, record in records.items()}
@@ -74,6 +80,7 @@ def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
         "sample": _sample(run) if "eval_report" in records else None,
         "starts_from": summaries.get("parent", {}).get("starts_from"),
         "gate": verdict and verdict.to_dict(),
+        "objections": _objections(run) if verdict and not verdict.reasons else [],
         "promoted": "release" in reused,
         "reused": reused,
         "digests": {name: record.digest for name, record in records.items()},
@@ -104,10 +111,10 @@ def render(facts: dict[str, Any]) -> str:
         lines.append(describe(Score(**mei["score"]), Basis(**mei["basis"])))
     if gate := facts["gate"]:
         lines.append(f"Gate: {gate['verdict']} against {gate['champion'] or 'the base model'}")
-        lines += [f"  {reason}" for reason in gate["reasons"]]
+        lines += [f"  {reason}" for reason in gate["reasons"] + facts["objections"]]
         if facts["promoted"]:
             lines.append("It is the champion.")
-        elif not gate["reasons"]:
+        elif not (gate["reasons"] or facts["objections"]):
             lines.append(f"Promote: mindxtrain promote {facts['generation']}")
     lines.append(f"Files: {facts['directory']}")
     if facts["manifest"]:

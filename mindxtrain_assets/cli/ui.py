@@ -7,6 +7,7 @@ import typer
 
 from mindxtrain_assets.cli.output import Overrides, say
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.extras import SHOWN
 from mindxtrain_assets.core.home import home
 
 app = typer.Typer()
@@ -45,6 +46,7 @@ def ui(
     recipe: RecipeOption = "quickstart",
     overrides: Overrides = None,
     webhook: Webhook = None,
+    extras: Annotated[bool, typer.Option("--extras", help="Add the jobs of personas, research and the rest.")] = False,
     share: Annotated[bool, typer.Option(hidden=True)] = False,
     mcp: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
@@ -53,7 +55,7 @@ def ui(
         raise MindxtrainError("--share: the UI has no login and opens no public link. Use an SSH tunnel.", 2)
     if mcp:
         say("note: --mcp has no effect; the UI has no MCP server.")
-    settings = _settings(watch, recipe, overrides, webhook)
+    settings = _settings(watch, recipe, overrides, webhook) | ({SHOWN: "1"} if extras else {})
     if host not in ("127.0.0.1", "localhost", "::1"):
         say(f"note: the UI has no login. Anyone who reaches {host}:{port} can start runs and read dreams.")
 

@@ -4,7 +4,14 @@ from importlib.util import find_spec
 
 from mindxtrain_assets.core.errors import InputError
 
-EXTRAS = {"kubernetes": ("dagster_k8s", "dagster_postgres"), "bnb": ("bitsandbytes",)}
+EXTRAS = {
+    "kubernetes": ("dagster_k8s", "dagster_postgres"),
+    "bnb": ("bitsandbytes",),
+    "chain": ("web3",),
+    "research": ("optuna",),
+}
+SHOWN = "MINDXTRAIN_EXTRAS"
+"""Turns on the UI's jobs and checks for personas, governance, research, anchoring and hosts."""
 
 
 def has(extra: str) -> bool:

@@ -78,6 +78,16 @@ def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
         file.writelines(map(to_json_line, rows))
 
 
+def append_line(path: Path, value: Any) -> None:
+    """For a short log. It is rewritten whole, so that neither a crash nor a full disk leaves half a line."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        write_atomic(path, b"\n".join([*lines, to_json_line(value).encode()]))
+
+
 def read_jsonl(path: Path) -> Iterator[Any]:
     with path.open("rb") as file:
         yield from map(json.loads, file)

@@ -26,6 +26,17 @@ def read_model(kind: type[M], path: Path, what: str) -> M:
         raise InputError(f"{path} is not a valid {what}:{faults_of(error)}") from None
 
 
+def read_lines(kind: type[M], path: Path) -> list[M]:
+    """A JSONL log. One that does not exist is empty."""
+    found = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+        try:
+            found += [kind.model_validate_json(line)] if line.strip() else []
+        except ValidationError as error:
+            raise InputError(f"{path}:{number} is damaged. Mend the line, or remove it:{faults_of(error)}") from None
+    return found
+
+
 def faults_of(error: ValidationError) -> str:
     """A line for each, without the values, which may be secret."""
     faults = (f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {fault['msg']}" for fault in error.errors()[:10])

@@ -33,6 +33,7 @@ def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
     data = recipe.data
     return {
         "holdout_buckets": round(data.holdout_share * 10_000),
+        "validation_buckets": round(data.holdout.validation_share * 10_000),
         "hold_newest_cycle": int(data.holdout.newest_cycle),
         "cycle_gap_minutes": data.holdout.cycle_gap_minutes,
         "max_samples": data.max_samples or 0,

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from dagster import AssetSelection, Definitions, colored_console_logger, define_asset_job, in_process_executor
 
+from mindxtrain_assets.core import extras
+from mindxtrain_assets.core.text import is_on
 from mindxtrain_assets.graph.action_jobs import action_job
 from mindxtrain_assets.graph.ancestry_assets import parent, tombstones
 from mindxtrain_assets.graph.corpus_assets import corpus_models, dream_corpus
@@ -48,9 +50,14 @@ def build_definitions(home: Path, cluster_file: Path | None = None) -> Definitio
     inputs = [recipe, base_model, tombstones, parent, dream_snapshot]
     generation = define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)
     promote = define_asset_job(PROMOTE_JOB, [gate, release], description=_HOW_TO_PROMOTE)
+    actions = [action_job(action) for action in (serve, stop_serving, publish)]
+    if is_on(extras.SHOWN):
+        from mindxtrain_assets.graph.extra_jobs import extra_jobs
+
+        actions += extra_jobs()
     return Definitions(
         assets=[*inputs, curation, models, dream_corpus, *model_assets, manifest, gate, release],
-        jobs=[generation, promote, rollback_job, status_job, *map(action_job, (serve, stop_serving, publish))],
+        jobs=[generation, promote, rollback_job, status_job, *actions],
         sensors=[dreams_sensor(home, JOB, Target.from_environment())],
         resources={
             "store": StoreResource(home=str(home)),

@@ -14,6 +14,8 @@ from dagster import (
 
 from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.extras import SHOWN as EXTRAS
+from mindxtrain_assets.core.text import is_on
 from mindxtrain_assets.gate.verdict import CHECKS, VERSION, Verdict
 from mindxtrain_assets.graph.markdown import Metadata, table
 from mindxtrain_assets.graph.partitions import generations
@@ -32,6 +34,8 @@ _DESCRIPTIONS = {
     "no_forgotten_row": "Neither it nor an ancestor trained on a row that has a tombstone.",
     **{str(name): description for name, description in CHECKS.items()},
 }
+if is_on(EXTRAS):
+    _DESCRIPTIONS["review_approves"] = "The classroom, boardroom and dojo that the recipe asks for have no objection."
 
 
 def _judge(current: Step, champion: RunFolder | None, executor: ExecutorResource, hub: HubResource) -> Verdict:
@@ -55,9 +59,24 @@ def _judge(current: Step, champion: RunFolder | None, executor: ExecutorResource
     return Verdict(**{key: value for key, value in judged.items() if key in Verdict.model_fields})
 
 
-def _checks(verdict: Verdict, taint: list[str]) -> Iterator[tuple[str, bool, str]]:
+def _review(current: Step, champion: RunFolder | None, verdict: Verdict, taint: list[str]) -> list[str] | None:
+    """The objections, or None where the recipe asks for no review."""
+    run = current.run
+    if not run.recipe().gate.is_reviewed or champion == run:
+        return None
+    if verdict.reasons or taint or not run.has_weights:
+        return ["no review is held unless it may be promoted on its measurements"]
+    from mindxtrain_assets.proof.review import review
+
+    objections = list(review(run, verdict, contest_key(run, champion), current.log).details["objections"])
+    current.log(f"review: {'; '.join(objections) or 'approved'}")
+    return objections
+
+
+def _checks(verdict: Verdict, taint: list[str], objections: list[str] | None) -> Iterator[tuple[str, bool, str]]:
     yield "verdict_is_better", not verdict.reasons, "; ".join([str(verdict), *verdict.reasons])
     yield "no_forgotten_row", not taint, ", ".join(taint)
+    yield "review_approves", not objections, "not asked for" if objections is None else "; ".join(objections)
     for name in CHECKS:
         findings = [finding for finding in verdict.findings if finding.check == name]
         passed = bool(findings) and not any(finding.blocks for finding in findings)
@@ -92,6 +111,7 @@ def gate(
             store_verdict(run, contest_key(run, champion), verdict)
         current.log(f"{verdict}{' (reused)' * reused}")
         taint = standing.taint(run)
+        objections = _review(current, champion, verdict, taint)
 
     rows = [(f.what, f.difference or "", f.result, f.reason) for f in verdict.findings]
     metadata: Metadata = {
@@ -102,10 +122,12 @@ def gate(
         "seconds to judge": verdict.seconds,
         "reused": reused,
     }
+    if objections is not None:
+        metadata["review"] = "; ".join(objections) or "approved"
     selected = {key.name for key in context.selected_asset_check_keys}
     results = [
         AssetCheckResult(check_name=name, passed=passed, description=text, severity=AssetCheckSeverity.WARN)
-        for name, passed, text in _checks(verdict, taint)
+        for name, passed, text in _checks(verdict, taint, objections)
         if name in selected
     ]
     version = DataVersion(digest_json(verdict.model_dump(mode="json")))

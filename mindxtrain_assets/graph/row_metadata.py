@@ -16,7 +16,7 @@ from mindxtrain_assets.graph.markdown import SHOWN_ROWS, Metadata, code, table
 from mindxtrain_assets.packing import shards
 
 SHOWN_DAYS, SHOWN_AGENTS = 10, 200
-_ROUTINE = ("train", "holdout", "newest", "duplicate", "unsampled", "inherited")
+_ROUTINE = ("train", "holdout", "newest", "validation", "duplicate", "unsampled", "inherited")
 
 
 def _funnel(summary: Metadata) -> Metadata:

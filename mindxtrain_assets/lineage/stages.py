@@ -71,7 +71,7 @@ STAGES = {stage.name: stage for stage in (
             "data.holdout", "data.eval_split", "data.max_samples", "meta.seed", "incremental.replay_ratio",
             "incremental.max_replay_rows", "data.max_rows_per_agent",
         ),
-        version=2,
+        version=3,
     ),
     Stage(
         "dream_corpus", ("corpus",), "corpus.stage:run",

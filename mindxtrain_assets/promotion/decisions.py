@@ -6,6 +6,7 @@ from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.mei.history import Entry as Scored
 from mindxtrain_assets.mei.history import History
+from mindxtrain_assets.promotion.reviews import objections
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import contest_key, verdicts_of
 from mindxtrain_assets.resources.run_folder import RunFolder
@@ -45,13 +46,15 @@ def promote(run: RunFolder, force: bool = False, reason: str = "") -> Entry | No
             raise GateError(f"{run.name} has no verdict against today's champion. Run `mindxtrain promote {run.name}`.")
         if verdict.reasons and not force:
             raise GateError("\n  ".join([f"{run.name} is not promoted. It is {verdict}:", *verdict.reasons]))
+        if (raised := objections(standing, run, key)) and not force:
+            raise GateError("\n  ".join([f"{run.name} is not promoted. It is {verdict}, but:", *raised]))
         details = {
             "manifest": run.manifest_digest,
             "previous": verdict.champion,
             "verdict": verdict.word,
             "contest": key,
             "forced": force,
-            "overridden": verdict.reasons,
+            "overridden": verdict.reasons + raised,
         }
         entry = ledger.append("promotion", reason, generation=run.name, details=details)
         add_to_history(run, promoted=True)

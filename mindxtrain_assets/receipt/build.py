@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.hashing import digest_bytes
 from mindxtrain_assets.core.machine import all_package_versions
 from mindxtrain_assets.corpus.snapshot import FILES
 from mindxtrain_assets.evaluation.report import REPORT
@@ -28,13 +29,15 @@ def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, 
     snapshot = read_json(run / STAGES["dream_snapshot"].paths[0] / FILES)
     machine = records["checkpoint"].machine
     files = recorded_files(records)
+    digests = {key: digest_of_path(path, files) for key, path in HASHED_PATHS.items()}
+    edit = meta.attempt_diff and digest_bytes(meta.attempt_diff.encode())
     top = {
         "run_id": meta.run_name,
         "owner": meta.project,
         "base_model": pin.name,
         "rocm_version": machine.rocm_version,
         "gfx_arch": machine.gpu_arch,
-        "blake3": Digests(**{key: digest_of_path(path, files) for key, path in HASHED_PATHS.items()}).model_dump(),
+        "blake3": Digests(**digests, attempt_diff=edit).model_dump(),
         "eval_summary": read_json(run / STAGES["eval_report"].paths[0] / REPORT)["scores"]["new"],
     }
     lineage = {

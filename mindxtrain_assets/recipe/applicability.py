@@ -77,6 +77,7 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
         (bool(recipe.serve.on_promotion), _SERVING, "only `mindxtrain serve` and serve.on_promotion serve"),
         (recipe.publish.enabled, ("publish.on_promotion",), "publish.enabled is false"),
         (recipe.publish.on_promotion, _PUBLISHING, "only `mindxtrain publish` and publish.on_promotion publish"),
+        (bool(recipe.gate.boardroom), ("gate.dojo",), "there is no gate.boardroom to dispute"),
         (recipe.mei.profile == "local", ("mei.context_tiers",), "the standard profile has fixed tiers"),
         (recipe.mei.profile == "standard", ("mei.quality_raw",), "local quality comes from the hold-out"),
     ):

@@ -41,6 +41,8 @@ class Holdout(Section):
     """Also holds out prompts first seen in the newest cycle."""
     cycle_gap_minutes: Count = 10
     """A longer gap between dream files starts a cycle."""
+    validation_share: float = Field(0, ge=0, le=0.4)
+    """Of the prompts, kept from training and from the gate, for [a search](research.md)."""
 
 
 class Data(Section):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
 from mindxtrain_assets.recipe.types import Count, Section
 
 
@@ -42,3 +43,13 @@ class Gate(Section):
     """The most new prompts, and the most hold-out prompts, to score."""
     require_prompt_use: bool = True
     """Turn it off for data whose answers do not depend on the prompt."""
+    classroom: Classroom | None = None
+    """Also requires [recall of the trained rows](governance.md)."""
+    boardroom: Boardroom | None = None
+    """Also requires a board's approval."""
+    dojo: Dojo | None = None
+    """Settles the board's disputes, which otherwise refuse."""
+
+    @property
+    def is_reviewed(self) -> bool:
+        return bool(self.classroom or self.boardroom)

@@ -11,7 +11,10 @@ from mindxtrain_assets.recipe.measure import Eval, Mei, Quantize
 from mindxtrain_assets.recipe.release import Publish, Receipt, Serve
 from mindxtrain_assets.recipe.retraining import Gate, Incremental, Watch
 from mindxtrain_assets.recipe.train import Precision, Train
-from mindxtrain_assets.recipe.types import GenerationName, PathText, Section, Text
+from mindxtrain_assets.recipe.types import GenerationName, PathText, Public, Section, Text
+
+ATTEMPT_DIFF = "MINDXTRAIN_ATTEMPT_DIFF"
+"""Names a file, which a command takes as `meta.attempt_diff`."""
 
 
 class Meta(Section):
@@ -25,6 +28,8 @@ class Meta(Section):
     """Stored with the recipe."""
     description: str = ""
     """Stored with the recipe."""
+    attempt_diff: Public = ""
+    """The edit that [a search](research.md) made. Its digest is the manifest's `attempt_diff`."""
 
 
 class Hardware(Section):

@@ -22,7 +22,10 @@ from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.signing.envelope import BadSignature, open_signed, sign, subject_of
 from mindxtrain_assets.signing.keys import config_folder, signer, trusted_keys
 
-Kind = Literal["promotion", "rollback", "tombstone", "purge", "gc", "serve", "stop", "register", "publish"]
+Kind = Literal[
+    "promotion", "rollback", "tombstone", "purge", "gc", "serve", "stop", "register", "publish", "review", "anchor",
+    "payment",
+]  # fmt: skip
 SIGNATURE = "manifest.dsse.json"
 
 
@@ -48,6 +51,9 @@ class Entry(Frozen):
             "stop": f"stopped serving {model} on {detail('place')}",
             "register": f"made {detail('model')} mindX's fallback",
             "publish": f"published {model}{' by force' * bool(detail('promotion_bypassed'))}",
+            "review": f"had {self.generation or 'a motion'} reviewed: {'; '.join(detail('objections') or ['approved'])}",
+            "anchor": f"anchored {self.generation or 'a search'} on chain {detail('chain_id')}",
+            "payment": f"took the payment {detail('tx_id')} for {self.generation}",
         }[self.kind]
         return f"{self.at} {self.user} {what}" + (f": {' '.join(self.reason.split())}" if self.reason else "")
 

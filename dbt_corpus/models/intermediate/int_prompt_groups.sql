@@ -23,6 +23,9 @@ select
             then 'holdout'
         when {{ var('hold_newest_cycle') }} = 1 and cycles.cycle = newest.cycle and newest.cycle > 1
             then 'newest'
+        -- From the other end, so that it never meets the hold-out.
+        when 9999 - cast('0x' || prompts.prompt_id[-8:] as bigint) % 10000 < {{ var('validation_buckets') }}
+            then 'validation'
         else 'train'
     end as split
 from prompts

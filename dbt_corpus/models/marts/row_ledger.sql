@@ -24,6 +24,7 @@ select
         when 'duplicate' then 'the same conversation was written earlier'
         when 'holdout' then 'its prompt is in the permanent hold-out'
         when 'newest' then 'its prompt first appeared in the newest cycle'
+        when 'validation' then 'its prompt is in the validation split'
         when 'unsampled' then 'not drawn within data.max_samples'
         when 'capped' then 'its agent is over data.max_rows_per_agent'
         when 'inherited' then 'the parent has learned it, and it was not drawn for replay'

@@ -1,0 +1,1 @@
+"""Anchors receipts and searches on an EVM chain that the user names."""

@@ -1,0 +1,87 @@
+"""The `github` and `droplet` groups."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from mindxtrain_assets.cli.output import AsJson, help_without_a_command, print_json, say, show
+from mindxtrain_assets.core.home import home
+
+github = typer.Typer(help="Push this folder to GitHub.", callback=help_without_a_command, invoke_without_command=True)
+droplet = typer.Typer(help="Use AMD Developer Cloud.", callback=help_without_a_command, invoke_without_command=True)
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen; change nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Allow = Annotated[list[str] | None, typer.Option(metavar="FILE", help="Its content is harmless. Repeatable.")]
+
+
+def _asking(yes: bool) -> Callable[[str], bool]:
+    def confirm(question: str) -> bool:
+        if not yes:
+            say(f"{question} [y/N]")
+        return yes or sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    return confirm
+
+
+@github.command()
+def push(
+    message: Annotated[str, typer.Option("--message", "-m")] = "mindXtrain initial push",
+    force: Annotated[bool, typer.Option("--force", help="As git's --force-with-lease.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="A new repository is otherwise private.")] = False,
+    allow: Allow = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Commit this folder, without secrets, runs and dreams, and push it to GITHUB_REPO."""
+    from mindxtrain_assets.hosts.github import github_push
+
+    result = github_push(home(), say, message, force, public, allow, dry_run)
+    print_json(result) if as_json or dry_run else show(f"Pushed {result['commit'][:8]} to {result['url']}")
+
+
+@droplet.command()
+def provision(
+    name: str = "mindxtrain",
+    repo: Annotated[str, typer.Option(help="What it clones.  [env: GITHUB_REPO]")] = "",
+    branch: Annotated[str, typer.Option(help="[env: GITHUB_DEFAULT_BRANCH; default: main]")] = "",
+    container: Annotated[str, typer.Option(help="[env: DROPLET_CONTAINER; default: rocm/primus:v26.2]")] = "",
+    extras: Annotated[str, typer.Option(help="pip extras, with commas between.")] = "",
+    wait: Annotated[bool, typer.Option(help="Until it is active.")] = True,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Rent an MI300X machine. It says what, and asks first."""
+    from mindxtrain_assets.hosts import cloud
+
+    wanted = cloud.order(name, repo, branch, container, extras)
+    if dry_run:
+        return print_json(wanted)
+    result = cloud.provision(wanted, _asking(yes), say, wait)
+    print_json(result) if as_json else show(" ".join(f"{key}={value}" for key, value in result.items()))
+
+
+@droplet.command()
+def sync(
+    no_bench: Annotated[bool, typer.Option("--no-bench", help="Do not probe the GPU.")] = False,
+    no_fetch: Annotated[bool, typer.Option("--no-fetch", help="Leave the plan there.")] = False,
+    allow: Allow = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Copy this folder to DROPLET_HOST, without secrets, runs and dreams, and probe the GPU there."""
+    from mindxtrain_assets.hosts.remote import droplet_sync
+
+    result = droplet_sync(home(), say, not no_bench, not no_fetch, allow, dry_run)
+    print_json(result) if as_json or dry_run else show(f"The plan is {result['plan']}" if result["plan"] else "Synced.")
+
+
+@droplet.command()
+def destroy(droplet_id: int, yes: Yes = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+    """Destroy a droplet, which ends its bill. It asks first."""
+    from mindxtrain_assets.hosts import cloud
+
+    result = cloud.destroy(droplet_id, _asking(yes), say, dry_run)
+    print_json(result) if as_json or dry_run else show(f"Droplet {droplet_id} is destroyed.")

@@ -1,0 +1,1 @@
+"""Classroom, boardroom and dojo: who votes, and what their votes add up to."""

@@ -1,0 +1,1 @@
+"""Puts a generation before the classroom and the board: in the gate, and in the proof loop."""

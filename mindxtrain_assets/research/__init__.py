@@ -1,0 +1,1 @@
+"""Keep-or-reset search over one editable file."""
