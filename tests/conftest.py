@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
 from tests.fleet import build_fleet
+from tests.services import completion, service
 from tests.support import Program, save_model
 from tests.tasks import School
 
@@ -37,6 +38,7 @@ def own_settings(tmp_path_factory):
             ):
                 patch.delenv(name)
         patch.setenv("MINDXTRAIN_BACKEND", "served")
+        patch.setenv("MINDXTRAIN_VOICE_MODEL", "lexical")
         yield
 
 
@@ -151,3 +153,18 @@ def kubo(tmp_path_factory):
             yield ipfs, (repository / "gateway").read_text().strip()
         finally:
             daemon.terminate()
+
+
+@pytest.fixture
+def judges(monkeypatch):
+    """An OpenAI-compatible server. `says` gives each model's reply, or a function of the request; others get 404."""
+
+    def answer(request):
+        said = server.says.get(request.json["model"])
+        return completion(request, said(request) if callable(said) else said) if said else (404, {"error": "no model"})
+
+    with service(answer) as server:
+        server.says = {"yes": "Sound. VERDICT: APPROVE", "no": "Weak.\nverdict: reject", "mumble": "I cannot approve."}
+        monkeypatch.setenv("MINDXTRAIN_OPENAI_BASE_URL", f"{server.url}/v1")
+        monkeypatch.setenv("MINDXTRAIN_OPENAI_API_KEY", "gavel")
+        yield server

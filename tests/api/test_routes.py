@@ -130,7 +130,8 @@ def test_every_key_that_takes_free_text_was_thought_about():
     never_opened = [
         "meta", "model.revision", "data.hf_config", "data.revision", "data.split", "data.cid", "autotune.plan_path",
         "train.method.target_modules", "train.method.adapter.target_modules", "eval.regression.baseline",
-        "publish.agenticplace", "publish.bankon", "publish.billing", "receipt.output",
+        "gate.classroom", "gate.boardroom", "gate.dojo", "publish.agenticplace",
+        "publish.bankon", "publish.billing", "receipt.output",
     ]  # fmt: skip
     assert {key for key in free(schema, "") if not is_under(key, *checked, *never_opened)} == set()
 

@@ -1,0 +1,19 @@
+import pytest
+
+from mindxtrain_assets.graph.code_location import build_definitions
+
+
+def test_the_extras_are_jobs_only_when_asked_for(cli, tmp_path, monkeypatch):
+    usual = {job.name for job in build_definitions(cli.home).jobs}
+    monkeypatch.setenv("MINDXTRAIN_EXTRAS", "1")
+    monkeypatch.setenv("MINDXTRAIN_DATASETS_DIR", str(tmp_path))
+    definitions = build_definitions(cli.home)
+    assert {job.name for job in definitions.jobs} - usual == {
+        "script", "imprint", "imprint_bankml", "prompt_test", "classroom", "boardroom", "prove", "research", "anchor",
+        "github_push", "droplet_provision", "droplet_sync", "droplet_destroy",
+    }  # fmt: skip
+    job = definitions.resolve_job_def("script")
+    assert job.execute_in_process({"ops": {"run_script": {"config": {"persona": "mentor", "skills": ["bash"]}}}}).success
+    assert len((tmp_path / "mentor" / "script.jsonl").read_text().splitlines()) == 10
+    with pytest.raises(Exception, match="Did you mean mentor"):
+        job.execute_in_process({"ops": {"run_script": {"config": {"persona": "mentr"}}}})
