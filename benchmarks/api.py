@@ -18,7 +18,8 @@ JOBS, KEY = "/v1/training/jobs", "benchmark"
 
 async def _hold(url: str, clients: int, seconds: float, method: str, path: str, body: Any) -> list[object]:
     """Each client has its own connection, and asks again as soon as it has its answer."""
-    times, faults = [], []
+    times: list[int] = []
+    faults: list[Exception] = []
 
     async def one(client: httpx2.AsyncClient) -> None:
         async with client:

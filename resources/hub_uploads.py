@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,7 +75,7 @@ class Hub:
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         def once() -> str:
-            changes = [*map(CommitOperationDelete, remove), *(CommitOperationAdd(*each) for each in files.items())]
+            changes: list[Any] = [*map(CommitOperationDelete, remove), *starmap(CommitOperationAdd, files.items())]
             return str(self.api.create_commit(repo, changes, commit_message=message, repo_type=kind).oid)
 
         return self.ask(once)

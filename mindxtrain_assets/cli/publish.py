@@ -35,7 +35,8 @@ def publish(
     if manifest and manifest.is_file() and manifest.name != "manifest.json":
         raise InputError(f"{manifest}: give the manifest.json that lies in the run's folder.")
     beside = manifest and (manifest if manifest.is_dir() else manifest.parent)
-    folder, recipe = locate(home(), config or (beside and str(beside / "config.snapshot.yaml")), generation, overrides)
+    own = str(beside / "config.snapshot.yaml") if beside else None
+    folder, recipe = locate(home(), config or own, generation, overrides)
     subject = at(home(), (beside or folder) / "checkpoint", recipe)
     result = publish(subject, say, skip_hf, skip_pin, force, with_dreams, dry_run)
     if as_json or dry_run:

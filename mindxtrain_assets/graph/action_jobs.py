@@ -28,7 +28,7 @@ def action_job(action: Callable[..., dict[str, Any]]) -> JobDefinition:
     settings = create_model(f"{name.title()}Config", __base__=Config, **fields)
 
     @op(name=f"run_{name}", description=action.__doc__)
-    def run(context: OpExecutionContext, config: settings, store: StoreResource) -> None:  # type: ignore[valid-type]
+    def run(context: OpExecutionContext, config: settings, store: StoreResource) -> None:
         with as_failure(name):
             result = action(Path(store.home), lambda text: context.log.info(redact(text)), **dict(config))
         plain = {key: value for key, value in result.items() if isinstance(value, int | float)}

@@ -48,9 +48,10 @@ def build_definitions(home: Path, cluster_file: Path | None = None) -> Definitio
     inputs = [recipe, base_model, tombstones, parent, dream_snapshot]
     generation = define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)
     promote = define_asset_job(PROMOTE_JOB, [gate, release], description=_HOW_TO_PROMOTE)
+    actions = [action_job(serve), action_job(stop_serving), action_job(publish)]
     return Definitions(
         assets=[*inputs, curation, models, dream_corpus, *model_assets, manifest, gate, release],
-        jobs=[generation, promote, rollback_job, status_job, *map(action_job, (serve, stop_serving, publish))],
+        jobs=[generation, promote, rollback_job, status_job, *actions],
         sensors=[dreams_sensor(home, JOB, Target.from_environment())],
         resources={
             "store": StoreResource(home=str(home)),

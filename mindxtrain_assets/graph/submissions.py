@@ -127,7 +127,7 @@ class Submissions:
 
     def _event(self, job: Submitted, entry: EventLogEntry) -> Event | None:
         if (event := entry.dagster_event) is None:
-            level = {30: "warning", 40: "error", 50: "error"}.get(entry.level, "info")
+            level = {"30": "warning", "40": "error", "50": "error"}.get(str(entry.level), "info")
             return {"kind": "log", "line": redact(entry.user_message), "level": level}
         if status := _CHANGES.get(event.event_type):
             message = str(failure_of(self.instance, job.run_id)) if status == "failed" else event.message or ""

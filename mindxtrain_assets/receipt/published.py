@@ -54,7 +54,9 @@ def verify_release(path: Path, manifest: Manifest, trusted: list[Key]) -> Findin
     entries = [entry for entry in folder.iterdir() if entry.name not in (RELEASE, *_OF_THE_TRANSPORT)]
     actual = digest_files(folder, *(entry.name for entry in entries))
     differences = compare_files(release.files, actual)
-    findings = Findings(dict.fromkeys(HASHED_PATHS), *(differences[kind] for kind in ("changed", "missing", "added")))
+    findings = Findings(
+        dict.fromkeys(HASHED_PATHS), differences["changed"], differences["missing"], differences["added"]
+    )
     findings.files_checked, findings.signer = len(actual), statement.key_id
     weights = digest_listing({name: actual.get(published, "") for name, published in release.checkpoint.items()})
     findings.checks["checkpoint"] = weights == manifest.blake3.checkpoint

@@ -38,7 +38,8 @@ def _value(text: str) -> Value:
 
 
 def _modelfile(options: Options, source: str) -> Modelfile:
-    parameters, stops = {}, list(options.bankml_stops)
+    parameters: dict[str, Value] = {}
+    stops = list(options.bankml_stops)
     for pair in options.bankml_params:
         key, equals, text = pair.partition("=")
         if not equals or key not in _PARAMETERS + _PENALTIES:

@@ -54,8 +54,8 @@ def pull(
     hub: Hub, model: str, allow: list[str] | None, revision: str | None = None, ignore: str | None = None
 ) -> Result:
     start = time.perf_counter()
-    more = {"revision": revision, "allow_patterns": allow or None, "ignore_patterns": ignore}
-    path = Path(str(hub.ask(lambda: hub.api.snapshot_download(model, **more))))  # type: ignore[arg-type]
+    more: dict[str, Any] = {"revision": revision, "allow_patterns": allow or None, "ignore_patterns": ignore}
+    path = Path(str(hub.ask(lambda: hub.api.snapshot_download(model, **more))))
     seconds = round(time.perf_counter() - start, 2)
     return {"model": model, "path": str(path), "seconds": seconds, "bytes": _size(files_in(path))}
 

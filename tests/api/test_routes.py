@@ -170,8 +170,8 @@ def test_chat_is_openai_shaped_with_the_flat_fields(tmp_path, monkeypatch, api):
             }
             chunks = ours.chat.completions.create(model="stand-in", stream=True, **HELLO)
             assert [chunk.choices[0].delta.content for chunk in chunks] == ["hi ", "there"]
-            with pytest.raises(openai.BadRequestError, match="refused"):
-                ours.chat.completions.create(model="stand-in", extra_body={"mirostat": 1}, **HELLO)
+            refused = opened.post("/v1/chat/completions", json=HELLO | {"mirostat": 1}, headers=ours.auth_headers)
+            assert (refused.status_code, "refused" in refused.json()["detail"]) == (400, True)
 
 
 def test_receipt_and_mei_routes(fleet):
