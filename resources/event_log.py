@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import StageError
-from mindxtrain_assets.resources.instance import open_instance
 
 WITH_ROW_TEXT = ("sample rows", "sample answers")
 _ERASED = "Erased by a purge."
@@ -49,6 +48,8 @@ def _scrub_postgres(storage: Any) -> None:
 def erase_samples(home: Path) -> None:
     settings = home / "dagster" / "dagster.yaml"
     if settings.exists() and "postgres" in settings.read_text().lower():
+        from mindxtrain_assets.resources.instance import open_instance
+
         with open_instance(home) as instance:
             if "Postgres" in type(instance.event_log_storage).__name__:
                 _scrub_postgres(instance.event_log_storage)

@@ -59,6 +59,7 @@ class ExecutorResource(ConfigurableResource):
                 return run_in_pod(cluster, entry, job, given)
         with _environment(job.recipe.train.env if "base_model" in job.cause.inputs else {}):
             outcome = remote.call(entry, job)
-        gc.collect()  # A model is held in reference cycles; the next stage needs its memory.
+        if "base_model" in job.cause.inputs:
+            gc.collect()  # A model is held in reference cycles; the next stage needs its memory.
         return_freed_memory()
         return outcome

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -38,6 +39,26 @@ def own_settings(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("MINDXTRAIN_BACKEND", "served")
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def mei_in_this_process():
+    """A process of its own spends longer on imports than on a tiny model. Tests of real programs still start one."""
+
+    def measure(task, _):
+        from mindxtrain_assets.mei.measure import InProcess
+
+        return json.loads(json.dumps(InProcess(task).measure()))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mindxtrain_assets.mei.stage.measure_apart", measure)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def settled_heap():
+    """Each stage collects garbage, which would otherwise walk all that the libraries have ever loaded."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ nux:
 storage:
   postgres:
     postgres_db:
+      scheme: postgresql+psycopg2 # The driver that Dagster installs is no longer SQLAlchemy's default.
       username: dagster
       db_name: dagster
       password: {env: DAGSTER_PG_PASSWORD}

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,14 @@ CONCURRENT_REQUESTS = 16
 _WITHOUT = "To evaluate on the hold-out alone, set eval.harness.tasks=[]."
 
 
+@cache
+def _with_built_in_tasks(include_path: str | None, _own_tasks: tuple[str, ...]) -> Any:
+    """Indexing them takes half a minute, and a run loads its tasks three times."""
+    from lm_eval.tasks import TaskManager
+
+    return TaskManager(include_path=include_path)
+
+
 def load_tasks(settings: Harness) -> Any:
     """Loads each task with its data, so that one that cannot run is known before training."""
     from lm_eval.tasks import TaskManager
@@ -23,7 +32,7 @@ def load_tasks(settings: Harness) -> Any:
         os.environ["HF_ALLOW_CODE_EVAL"] = "1"
     manager = TaskManager(include_path=settings.include_path, include_defaults=False)
     if not set(settings.tasks) <= set(manager.all_tasks):
-        manager = TaskManager(include_path=settings.include_path)
+        manager = _with_built_in_tasks(settings.include_path, tuple(manager.all_tasks))
     for name in settings.tasks:
         if name not in manager.all_tasks:
             raise InputError(f"eval.harness.tasks: lm-eval has no task {name}.{suggest(name, manager.all_tasks)}")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import StageError
@@ -20,6 +21,17 @@ from mindxtrain_assets.serving import vllm
 
 WARMUP = {"local": 1, "standard": 5}
 CONCURRENCY = {"local": [], "standard": [1, 4, 16, 64]}
+
+
+def measure_apart(task: dict[str, Any], scratch: Path) -> dict[str, Any]:
+    asked, answered = scratch / "task.json", scratch / "measured.json"
+    write_json(asked, task)
+    command = [sys.executable, "-P", "-m", "mindxtrain_assets.mei.measure", str(asked), str(answered)]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    if process.returncode:
+        cause = (process.stderr.strip().splitlines() or ["it was killed, most likely for memory"])[-1]
+        raise StageError(f"Measuring the model failed: {cause}. Try smaller mei.context_tiers.")
+    return dict(read_json(answered))
 
 
 def _measure(job: Job, pin: BaseModelPin, execution: Execution, tiers: list[int]) -> dict[str, Any]:
@@ -41,14 +53,7 @@ def _measure(job: Job, pin: BaseModelPin, execution: Execution, tiers: list[int]
     if settings.profile == "standard" and vllm.is_used(job.recipe, execution.device):
         measured, version = on_vllm.measure(job, execution, task)
         return measured | {"engine": ("vllm", version)}
-    asked, answered = job.scratch / "task.json", job.scratch / "measured.json"
-    write_json(asked, task)
-    command = [sys.executable, "-P", "-m", "mindxtrain_assets.mei.measure", str(asked), str(answered)]
-    process = subprocess.run(command, capture_output=True, text=True, check=False)
-    if process.returncode:
-        cause = (process.stderr.strip().splitlines() or ["it was killed, most likely for memory"])[-1]
-        raise StageError(f"Measuring the model failed: {cause}. Try smaller mei.context_tiers.")
-    return dict(read_json(answered)) | {"engine": ("transformers", library_versions()["transformers"])}
+    return measure_apart(task, job.scratch) | {"engine": ("transformers", library_versions()["transformers"])}
 
 
 def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict[str, Any]) -> Record:

@@ -16,7 +16,8 @@ def add_to_history(run: RunFolder, promoted: bool = False) -> None:
     record = run.require("mei_score")
     if record.summary["score"]:
         digest = record.cause.inputs["checkpoint"]
-        entry = Scored(run_id=run.name, model_id=run.name, model_sha256=digest, promoted=promoted, **record.summary)
+        measured = {key: record.summary[key] for key in ("score", "basis")}
+        entry = Scored(run_id=run.name, model_id=run.name, model_sha256=digest, promoted=promoted, **measured)
         History(run.home).append(entry, once=not promoted)
 
 

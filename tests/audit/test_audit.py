@@ -138,7 +138,7 @@ def test_reproduce_gives_the_same_bytes_and_changes_nothing(fleet, monkeypatch):
     assert result["identical"] and next(iter(result["assets"])) == "dream_snapshot"
     assert digest_directory(fleet.run_folder("two")) == before
 
-    monkeypatch.setattr("mindxtrain_assets.training.stage.set_seed", lambda _: None)
+    monkeypatch.setattr("mindxtrain_assets.training.weights.set_seed", lambda _: None)
     result = fleet("reproduce", "one", "--json")
     differing = json.loads(result.out)["assets"]["checkpoint"]["differing_files"]
     assert (result.code, differing) == (2, ["checkpoint/adapter_model.safetensors"])

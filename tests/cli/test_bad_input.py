@@ -6,6 +6,7 @@ import re
 import pytest
 
 from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.evaluation import harness
 from tests.support import chat, sets, write_rows
 
 
@@ -30,7 +31,10 @@ def refused(cli, recipe_file, *arguments):
         (sets(eval__harness__tasks="[no_such_task]"), "has no task no_such_task"),
     ],
 )
-def test_a_bad_argument(cli, recipe_file, arguments, expected):
+def test_a_bad_argument(cli, recipe_file, arguments, expected, monkeypatch, tmp_path):
+    if "task" in expected:  # lm-eval takes half a minute to index its own.
+        monkeypatch.setattr("lm_eval.tasks.manager.__file__", str(tmp_path / "manager.py"))
+        monkeypatch.setattr(harness, "_with_built_in_tasks", harness._with_built_in_tasks.__wrapped__)
     assert expected in refused(cli, recipe_file, *arguments)
 
 

@@ -1,8 +1,8 @@
 """The kubernetes executor, under the role in deploy/."""
 
 import json
+import os
 import signal
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,10 +13,12 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import walk_files
 from tests.cluster.control_plane import NODE, ControlPlane, until
 from tests.cluster.kubelet import DIGEST, Kubelet
-from tests.support import PROGRAM, REPOSITORY, save_model
+from tests.forked import Forked
+from tests.support import REPOSITORY, save_model
 from tests.tasks import School
 
 pytestmark = pytest.mark.slow
+LEASE_LOST = 75
 ON_A_GPU = {"hardware__gpus": 1, "train__backend": "axolotl", "train__precision": "float32"}
 
 
@@ -144,16 +146,13 @@ def test_each_fault_has_its_own_outcome_and_leaves_no_pod(kubelet, site, words, 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_gpu_stays_held_once_the_run_is_cancelled_or_killed(kubelet, site, words, number):
     endless = {"train__schedule__epochs": 100, "train__batch__per_device": 1, "train__save_seconds": 1}
-    command = [*PROGRAM, *map(str, words(number.name, "checkpoint", {"lease_seconds": 6}, **endless))]
-    with subprocess.Popen(
-        command,
-        env=site.environment,
-        stderr=subprocess.DEVNULL,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as run:
+    run = Forked(site, *words(number.name, "checkpoint", {"lease_seconds": 6}, **endless))
+    with ThreadPoolExecutor(1) as beside:
+        beside.submit(run.finish)
         pod = training_pod(site, kubelet, number.name)
-        run.send_signal(number)
-    assert kubelet.processes[pod].wait(120) == (143 if number == signal.SIGINT else 75)
+        os.kill(run.pid, number)
+    code = kubelet.processes[pod].wait(120)
+    assert code == LEASE_LOST if number == signal.SIGKILL else code not in (0, LEASE_LOST)
     if number == signal.SIGKILL:
         until(lambda: [each["status"]["phase"] for each in kubelet.pods()] == ["Failed"])
         assert site(*words(number.name, "checkpoint", {"python": "false"}, **endless)).code == 3

@@ -5,10 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+from mindxtrain_assets.core.hashing import digest_files
 from tests.support import REPOSITORY
 
 pytestmark = pytest.mark.slow
@@ -44,12 +49,30 @@ def wheel(source, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+def declared():
+    """The installed distributions that the package needs without extras, at any depth."""
+    listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    waiting, found = list(map(Requirement, listed)), set()
+    while waiting:
+        wanted = waiting.pop()
+        for name, extra in {(canonicalize_name(wanted.name), extra) for extra in ("", *wanted.extras)} - found:
+            found.add((name, extra))
+            needs = map(Requirement, metadata.requires(name) or ())
+            waiting += [each for each in needs if not each.marker or each.marker.evaluate({"extra": extra})]
+    return [metadata.distribution(name) for name in {name for name, _ in found}]
+
+
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
+    """The dependencies are linked in, since unpacking them again takes minutes. pip still checks each version."""
     folder = tmp_path_factory.mktemp("environment")
     call(sys.executable, "-m", "venv", folder)
-    yield folder / "bin"
-    shutil.rmtree(folder)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for each in declared():
+        for top in {file.parts[0] for file in each.files} - {"..", "__pycache__"}:
+            if not os.path.lexists(packages / top):
+                (packages / top).symlink_to(each.locate_file(top))
+    return folder / "bin"
 
 
 def test_the_wheel_has_one_top_level_package_with_all_data(wheel):
@@ -69,11 +92,15 @@ def test_the_wheel_has_one_top_level_package_with_all_data(wheel):
     assert {f"mindxtrain_assets/{name.removeprefix('mindxtrain_assets/')}" for name in shipped.splitlines()} <= names
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_it_runs_the_main_job(origin, wheel, source, environment, recipe_file, tmp_path):
-    call(environment / "pip", "uninstall", "--yes", "mindxtrain")
-    package = wheel if origin == "wheel" else f"git+{source.as_uri()}"
-    call(environment / "pip", "install", "--constraint", REPOSITORY / "requirements.txt", package)
+def test_the_wheel_and_git_install_the_same_files_which_run_the_main_job(
+    wheel, source, environment, recipe_file, tmp_path
+):
+    installed = []
+    for package in (f"git+{source.as_uri()}", wheel):
+        call(environment / "pip", "uninstall", "--yes", "mindxtrain")
+        call(environment / "pip", "install", "--no-compile", "--constraint", REPOSITORY / "requirements.txt", package)
+        installed.append(digest_files(next(environment.parent.glob("lib/*/site-packages/mindxtrain_assets"))))
+    assert installed[0] == installed[1]
     plain = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "MINDXTRAIN_HOME")}
     made = json.loads(call(environment / "mindxtrain", "run", recipe_file, "--json", cwd=tmp_path, env=plain))
     assert made["manifest"] == "out/runs/tiny/manifest.json"

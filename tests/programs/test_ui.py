@@ -13,11 +13,13 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from mindxtrain_assets.resources.run_folder import RunFolder
 from mindxtrain_assets.serving.process import free_port
 from mindxtrain_assets.signing.ledger import Ledger
 from tests.support import PROGRAM, REPOSITORY, Program
 
 pytestmark = pytest.mark.slow
+BRIEF = "quantize.enabled=false, autotune.enabled=false"
 QUIET_BROWSER = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync",
@@ -85,7 +87,7 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         page.get_by_role("dialog").get_by_text("Config", exact=True).click()
         page.get_by_role("button", name="Add config").click()
         page.locator(".cm-s-config-editor").click()
-        page.keyboard.insert_text(f"ops: {{recipe: {{config: {{recipe: '{recipe_file}'}}}}}}")
+        page.keyboard.insert_text(f"ops: {{recipe: {{config: {{recipe: '{recipe_file}', overrides: [{BRIEF}]}}}}}}")
         page.wait_for_timeout(3000)  # The editor hands its text on after a pause.
         page.get_by_role("button", name="Save config").click()
         page.get_by_role("button", name="Launch 1 run").click()
@@ -115,13 +117,13 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         expect(page.get_by_text("verdict_is_better").first).to_be_visible()
 
 
-def test_dagster_dev_loads_the_workspace_and_shows_command_line_runs(page, cli, first):
-    environment = cli.environment | {"DAGSTER_HOME": str(cli.home / "dagster")}
+def test_dagster_dev_loads_the_workspace_and_shows_command_line_runs(page, fleet):
+    environment = fleet.environment | {"DAGSTER_HOME": str(fleet.home / "dagster")}
     with serving(
         [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml"], environment, signal.SIGINT
     ) as address:
-        page.goto(f"{address}/assets/checkpoint?view=partitions&partition=tiny")
-        expect(page.get_by_text(first["digests"]["checkpoint"]).first).to_be_visible()
+        page.goto(f"{address}/assets/checkpoint?view=partitions&partition=two")
+        expect(page.get_by_text(RunFolder(fleet.home, "two").require("checkpoint").digest).first).to_be_visible()
 
 
 def test_the_sensor_gives_its_reason_and_jobs_roll_back_promote_serve_and_publish(page, fleet):

@@ -1,7 +1,4 @@
 import itertools
-import os
-import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,7 +10,8 @@ from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.run_folder import damage
 from mindxtrain_assets.resources.store import StoreResource
-from tests.support import PROGRAM, Program, sets
+from tests.forked import Forked
+from tests.support import Program, sets
 
 
 class Killed(BaseException):
@@ -70,27 +68,14 @@ def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
     assert fatal >= 4
 
 
-def start(cli, *arguments):
-    command = [*PROGRAM, *map(str, arguments)]
-    return subprocess.Popen(
-        command,
-        env=cli.environment,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
-
-
 @pytest.mark.slow
 def test_the_same_command_finishes_a_killed_run(tmp_path, recipe_file):
     cli = Program(tmp_path)
-    command = ("run", recipe_file, *sets(train__schedule__epochs=20))
+    command = ("run", recipe_file, *sets(train__schedule__epochs=6, autotune__enabled=False))
     run = StoreResource(home=str(tmp_path)).generation("tiny")
     for moment in ("dream_snapshot: done", "checkpoint: step 3/", "quantizing to", "mei_score: measuring"):
-        with start(cli, *command) as process:
-            assert any(moment in line for line in process.stderr)
-            os.killpg(process.pid, signal.SIGKILL)
+        assert (process := Forked(cli, *command)).says(moment)
+        process.kill()
         assert_whole(run)
         assert not run.is_sealed
     reused = cli(*command, "--json").json["reused"]
@@ -104,9 +89,13 @@ def test_the_same_command_finishes_a_killed_run(tmp_path, recipe_file):
 @pytest.mark.slow
 def test_two_generations_at_once_both_finish(tmp_path, recipe_file):
     cli = Program(tmp_path)
-    changes = sets(quantize__enabled=False, train__cpu_throttle__percent=1)
-    processes = {name: start(cli, "run", recipe_file, "--name", name, *changes) for name in ("left", "right")}
+    changes = sets(quantize__enabled=False, train__cpu_throttle__percent=1, autotune__enabled=False)
+    processes = {
+        name: Forked(cli, "run", recipe_file, "--name", name, "--until", "eval_report", *changes)
+        for name in ("left", "right")
+    }
     for name, process in processes.items():
-        errors = process.communicate()[1]
-        assert process.returncode == 0, errors
+        code, said = process.finish()
+        assert code == 0, said
+        assert cli("run", recipe_file, "--name", name, "--until", "manifest", *changes).code == 0
         assert cli("receipt", cli.run_folder(name)).code == 0

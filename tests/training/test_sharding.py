@@ -1,14 +1,13 @@
 """Two CPU processes under torchrun, against one."""
 
 import json
-import subprocess
 
 import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.support import PROGRAM
+from tests.forked import Forked
 
 pytestmark = pytest.mark.slow
 TWO = {"train__fsdp": "{enabled: true, cpu_processes: 2}"}
@@ -34,12 +33,9 @@ def test_sharded_training_equals_one_process_across_a_kill(school):
     }
     assert school.run("alone", "chat", "{kind: full}", **same).json["rows"]["trained"] == 33
     words = school.words("sharded", "chat", "{kind: full}", "checkpoint", train__batch__per_device=4, **TWO, **same)
-    with subprocess.Popen(
-        [*PROGRAM, *map(str, words)], env=school.environment, stderr=subprocess.PIPE, text=True
-    ) as run:
-        assert any("step 7/30" in line for line in run.stderr)
-        started = psutil.Process(run.pid).children(recursive=True)
-        run.kill()
+    assert (run := Forked(school, *words)).says("step 7/30")
+    started = psutil.Process(run.pid).children(recursive=True)
+    run.kill(with_children=False)
     assert not psutil.wait_procs(started, timeout=120)[1]
     assert school(*words).json
     summary = school.summary("sharded")
@@ -52,8 +48,8 @@ def test_sharded_training_equals_one_process_across_a_kill(school):
     ]
 
 
-@pytest.mark.parametrize("method", ["{kind: dpo, adapter: {r: 3}}"])
-def test_trl_batches_are_shared_out_too(school, method):
+def test_trl_batches_are_shared_out_too(school):
+    method = "{kind: dpo, adapter: {r: 3}}"
     same = {"train__schedule__epochs": 1, "train__optimizer__lr": 0.001, "train__batch__per_device": 2}
     assert school.run("pairs-alone", "pairs", method, train__batch__grad_accum=4, **same).json
     assert school.run("pairs-sharded", "pairs", method, train__batch__grad_accum=2, **TWO, **same).json
