@@ -74,7 +74,8 @@ def test_the_same_command_finishes_a_killed_run(tmp_path, recipe_file):
     command = ("run", recipe_file, *sets(train__schedule__epochs=6, autotune__enabled=False))
     run = StoreResource(home=str(tmp_path)).generation("tiny")
     for moment in ("dream_snapshot: done", "checkpoint: step 3/", "quantizing to", "mei_score: measuring"):
-        assert (process := Forked(cli, *command)).says(moment)
+        process = Forked(cli, *command)
+        assert process.says(moment)
         process.kill()
         assert_whole(run)
         assert not run.is_sealed

@@ -33,7 +33,8 @@ def test_sharded_training_equals_one_process_across_a_kill(school):
     }
     assert school.run("alone", "chat", "{kind: full}", **same).json["rows"]["trained"] == 33
     words = school.words("sharded", "chat", "{kind: full}", "checkpoint", train__batch__per_device=4, **TWO, **same)
-    assert (run := Forked(school, *words)).says("step 7/30")
+    run = Forked(school, *words)
+    assert run.says("step 7/30")
     started = psutil.Process(run.pid).children(recursive=True)
     run.kill(with_children=False)
     assert not psutil.wait_procs(started, timeout=120)[1]
