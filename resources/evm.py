@@ -39,7 +39,9 @@ class Node:
             why = type(error).__name__ if isinstance(error, OSError) else redact(first_line(error))
             for private in filter(None, (self._parts.path.strip("/"), self._parts.query)):
                 why = why.replace(private, "[redacted]")
-            raise StageError(f"The node at {self._parts.hostname} failed: {why}. Check {RPC} and the balance.") from None
+            raise StageError(
+                f"The node at {self._parts.hostname} failed: {why}. Check {RPC} and the balance."
+            ) from None
 
     @cached_property
     def account(self) -> Any:

@@ -22,7 +22,11 @@ class Lab(Program):
         contract = {"editable": "p.toml", "command": ["{python}", "-S", "m.py"], "metric": "miss"} | changes
         space = contract.pop("space", "")
         lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in contract.items())
-        for name, text in {"c.toml": lines + space, "m.py": MEASURE, "p.toml": '# kept\nx = 2\nname = "a\\"b"\n'}.items():
+        for name, text in {
+            "c.toml": lines + space,
+            "m.py": MEASURE,
+            "p.toml": '# kept\nx = 2\nname = "a\\"b"\n',
+        }.items():
             (self.folder / name).write_text(text)
         for words in (["init"], ["add", "."], ["commit", "-m", "start"]):
             self.git(*words)

@@ -12,7 +12,6 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from mindxtrain_assets.api.confinement import confine
-from mindxtrain_assets.signing.ledger import Ledger
 from mindxtrain_assets.api.payment import Till
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import Cancelled, Job, JobRequest, problems
@@ -25,6 +24,7 @@ from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import built_in_names, built_in_path, load_recipe, parse_recipe, revise
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.signing.ledger import Ledger
 
 REPLAYED, POLL_SECONDS, QUIET_POLLS = 200, 0.5, 30
 

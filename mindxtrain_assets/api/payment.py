@@ -28,7 +28,10 @@ def _setting(name: str, pattern: str, what: str, default: str = "") -> str:
 
 def _is_an_id(text: str) -> bool:
     """Its last letter has spare bits, so one transaction could otherwise be spelled in 16 ways."""
-    return bool(re.fullmatch(r"[A-Z2-7]{52}", text)) and base64.b32encode(base64.b32decode(text + "===="))[:52] == text.encode()
+    return (
+        bool(re.fullmatch(r"[A-Z2-7]{52}", text))
+        and base64.b32encode(base64.b32decode(text + "===="))[:52] == text.encode()
+    )
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,8 @@ class Till:
             transfer, is_confirmed = reply["txn"]["txn"], reply.get("confirmed-round", 0) > 0
             faults = {
                 "it is not confirmed": not is_confirmed,
-                f"it is no transfer of asset {self.asset}": (transfer["type"], transfer.get("xaid")) != ("axfer", self.asset),
+                f"it is no transfer of asset {self.asset}": (transfer["type"], transfer.get("xaid"))
+                != ("axfer", self.asset),
                 "it went to another receiver": transfer.get("arcv") != self.receiver,
                 f"it is less than {self.price}": transfer.get("aamt", 0) < self.price.scaleb(DECIMALS),
             }

@@ -31,7 +31,11 @@ def compile_sources(paths: Iterable[Path]) -> dict[str, Any]:
         raise StageError("\n".join(faults))
     made = {name: each for file in result["contracts"].values() for name, each in file.items()}
     return {
-        name: {"abi": each["abi"], "bytecode": code["bytecode"]["object"], "runtime": code["deployedBytecode"]["object"]}
+        name: {
+            "abi": each["abi"],
+            "bytecode": code["bytecode"]["object"],
+            "runtime": code["deployedBytecode"]["object"],
+        }
         for name, each in made.items()
         if (code := each["evm"])
     }

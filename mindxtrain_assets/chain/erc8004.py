@@ -26,7 +26,9 @@ class Request:
 
     def __init__(self, node: Node, manifest: bytes, agent_id: int, validator: str, uri: str) -> None:
         if redact(uri) != uri or "://" not in uri:
-            raise InputError("--uri goes on the chain for good. Give the manifest's public address, with no credential.")
+            raise InputError(
+                "--uri goes on the chain for good. Give the manifest's public address, with no credential."
+            )
         self.node, self.agent_id, self.uri, self.digest = node, agent_id, uri, node.web3.keccak(manifest)
         self.validator, self.registry = node.address("--validator", validator), node.contract(REGISTRY, _ABI)
 
@@ -34,7 +36,9 @@ class Request:
         functions, transaction = self.registry.functions, None
         with self.node.asking():
             if self.digest not in functions.getAgentValidations(self.agent_id).call():
-                mined = self.node.send(functions.validationRequest(self.validator, self.agent_id, self.uri, self.digest))
+                mined = self.node.send(
+                    functions.validationRequest(self.validator, self.agent_id, self.uri, self.digest)
+                )
                 transaction = mined.transactionHash.to_0x_hex()
         facts = {"registry": self.registry.address, "agent_id": self.agent_id, "validator": self.validator}
         return facts | {"request_uri": self.uri, "request_hash": self.digest.to_0x_hex(), "transaction": transaction}

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.chain.contracts import as_word, registry
-from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.errors import MismatchError
+from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.resources.evm import Node
 from mindxtrain_assets.signing.ledger import Ledger
 
@@ -25,7 +25,9 @@ def anchor_search(home: Path, opened: Opened, name: str, champions: Sequence[dic
     with node.asking():
         there = [tuple(each[:3]) for each in contract.functions.lineage(researcher, as_word(search)).call()]
     if there != line[: len(there)]:
-        raise MismatchError("The chain holds other champions of this search than attempts.jsonl does. Restore that file.")
+        raise MismatchError(
+            "The chain holds other champions of this search than attempts.jsonl does. Restore that file."
+        )
     calls = (contract.functions.record(as_word(search), place, *line[place]) for place in range(len(there), len(line)))
     sent = [node.send(call).transactionHash.to_0x_hex() for call in calls]
     facts = {"chain_id": node.chain_id, "registry": contract.address, "researcher": researcher, "search": search}

@@ -42,7 +42,9 @@ def check_anchor(path: Path, manifest: Manifest) -> tuple[dict[str, Any] | None,
     if (entry := _entry(node, registry(node, "receipts"), path, manifest)) is None:
         return None, [f"on chain: this manifest is not anchored on chain {node.chain_id}"]
     problems = ["on chain: its entry holds other digests"] * (not entry["matches"])
-    problems += [f"on chain: {entry['publisher']} anchored it, not {expected}"] * (expected not in (None, entry["publisher"]))
+    problems += [f"on chain: {entry['publisher']} anchored it, not {expected}"] * (
+        expected not in (None, entry["publisher"])
+    )
     return entry, problems
 
 
@@ -63,7 +65,9 @@ def anchor(
         transaction = mined.transactionHash.to_0x_hex()
     entry = _entry(node, contract, path, manifest)
     if not (entry and entry["matches"]):
-        raise MismatchError(f"The registry holds no entry of {run.name}, or one with other digests. Use another registry.")
+        raise MismatchError(
+            f"The registry holds no entry of {run.name}, or one with other digests. Use another registry."
+        )
     if transaction:
         Ledger(home).append("anchor", generation=run.name, details=entry | {"transaction": transaction})
     attested = request and request.send()

@@ -68,9 +68,15 @@ def prove(
     from mindxtrain_assets.governance.classroom import in_words
     from mindxtrain_assets.graph.extra_jobs import prove
 
-    result = prove(home(), say, persona, skills, base_model, board_preset, board_model, max_new_tokens, run_id, overrides)
+    result = prove(
+        home(), say, persona, skills, base_model, board_preset, board_model, max_new_tokens, run_id, overrides
+    )
     taught, lines = result["classroom"], [f"Generation {result['run_id']}: {result['rows']} rows"]
     for each in (taught, taught["paraphrases"]):
-        lines += ["", each["inquiries"][0], *(f"  {side:<7}{' '.join(each[side][0].split())}" for side in ("before", "after"))]
+        lines += [
+            "",
+            each["inquiries"][0],
+            *(f"  {side:<7}{' '.join(each[side][0].split())}" for side in ("before", "after")),
+        ]
     lines += ["", in_words(taught), *taught["notes"]]
     _conclude(result, as_json, [*lines, f"Boardroom: {result['boardroom_outcome']}, {result['boardroom_rationale']}"])

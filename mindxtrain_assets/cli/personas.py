@@ -4,7 +4,17 @@ from typing import Annotated, Any
 
 import typer
 
-from mindxtrain_assets.cli.output import AnyConfig, AnyGeneration, AsJson, Config, Overrides, columns, print_json, say, show
+from mindxtrain_assets.cli.output import (
+    AnyConfig,
+    AnyGeneration,
+    AsJson,
+    Config,
+    Overrides,
+    columns,
+    print_json,
+    say,
+    show,
+)
 from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.text import figure
@@ -14,7 +24,8 @@ PersonaOption = Annotated[
     str, typer.Option(help="assistant, codephreak, mentor or a JSON file.  [env: MINDXTRAIN_PERSONA_PATH]")
 ]
 Skills = Annotated[
-    list[str] | None, typer.Option("--skill", help="software_engineer, platform_architect, bash or solidity. Repeatable.")
+    list[str] | None,
+    typer.Option("--skill", help="software_engineer, platform_architect, bash or solidity. Repeatable."),
 ]
 Questions = Annotated[int, typer.Option("--n", min=1, help="Questions to ask.")]
 Paraphrases = Annotated[str, typer.Option(metavar="FILE", help="[default: paraphrases.yaml beside the script]")]
@@ -38,12 +49,17 @@ def script(
     """Write a persona's training script."""
     from mindxtrain_assets.personas.script import script
 
-    made = script(home(), say, name, persona, persona_name, system_prompt, voice, exchanges, skills, seed_voice, replace)
+    made = script(
+        home(), say, name, persona, persona_name, system_prompt, voice, exchanges, skills, seed_voice, replace
+    )
     print_json(made) if as_json else show(made["path"])
 
 
 def _conclude(report: dict[str, Any]) -> None:
-    for what, each in (("trained questions", report), (f"{report['paraphrases']['source']} paraphrases", report["paraphrases"])):
+    for what, each in (
+        ("trained questions", report),
+        (f"{report['paraphrases']['source']} paraphrases", report["paraphrases"]),
+    ):
         say(f"Recall on {what}: {each['before_voice']} before, {each['after_voice']} after.")
     if not report["imprinted"]:
         raise GateError("There is no imprint: the answers did not move toward the script. Train for more epochs.")
@@ -63,7 +79,9 @@ def imprint(
     """Measure recall of a script before and after training. Prints JSON."""
     from mindxtrain_assets.personas.imprint import imprint
 
-    print_json(report := imprint(home(), say, config or "", generation or "", out, n, paraphrases, trigger_dream, overrides))
+    print_json(
+        report := imprint(home(), say, config or "", generation or "", out, n, paraphrases, trigger_dream, overrides)
+    )
     _conclude(report)
 
 
@@ -84,7 +102,9 @@ def imprint_bankml(
     """Measure recall on two tags that bankml serves. Prints JSON."""
     from mindxtrain_assets.personas.imprint import imprint_bankml
 
-    result = imprint_bankml(home(), say, config, before, after, n, seed, num_predict, system, base_url, paraphrases, overrides)
+    result = imprint_bankml(
+        home(), say, config, before, after, n, seed, num_predict, system, base_url, paraphrases, overrides
+    )
     print_json(result)
     say(f"note: {result['note']}")
     _conclude(result["report"])
@@ -106,7 +126,9 @@ def prompt_test(
     """Score a system prompt and examples on the base model, with no training."""
     from mindxtrain_assets.personas.prompt_test import prompt_test
 
-    result = prompt_test(home(), say, config, persona, system, examples, cases, guideline, judge_model, max_new_tokens, overrides)
+    result = prompt_test(
+        home(), say, config, persona, system, examples, cases, guideline, judge_model, max_new_tokens, overrides
+    )
     if as_json:
         return print_json(result)
     show(f"On {len(result['cases'])} cases, after {result['examples']} examples:")

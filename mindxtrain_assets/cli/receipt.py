@@ -35,7 +35,9 @@ def receipt(
         entry, faults = check_anchor(path, stated)
         problems += faults
         anchored = {"on_chain": entry, "verified": not problems}
-        findings.notes += [f"{entry['publisher']} anchored it on chain {entry['chain_id']} at {entry['at']}."] if entry else []
+        findings.notes += (
+            [f"{entry['publisher']} anchored it on chain {entry['chain_id']} at {entry['at']}."] if entry else []
+        )
     if as_json:
         print_json(head | {"schema_version": stated.schema_version} | findings.to_dict() | anchored)
     else:

@@ -37,7 +37,9 @@ def research(
         signal.signal(signal.SIGTERM, former)
     if as_json:
         return print_json(result)
-    rows = [(str(each["number"]), each["status"], each["commit"][:8], figure(each["metric"])) for each in result["attempts"]]
+    rows = [
+        (str(each["number"]), each["status"], each["commit"][:8], figure(each["metric"])) for each in result["attempts"]
+    ]
     best = result["champion"]
     show(columns([("attempt", "status", "commit", result["metric"]), *rows], left=3))
     show(f"The champion is attempt {best['number']}, on the branch {result['branch']} of {result['repository']}.")

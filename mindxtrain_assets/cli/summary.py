@@ -16,8 +16,8 @@ from mindxtrain_assets.evaluation import report
 from mindxtrain_assets.gate.verdict import Verdict
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
 from mindxtrain_assets.mei.formula import Basis, Score, describe
-from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.reviews import objections
+from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import contest_key, last_verdict, standing_verdict
 from mindxtrain_assets.recipe.applicability import idle_keys
 from mindxtrain_assets.recipe.schema import Recipe

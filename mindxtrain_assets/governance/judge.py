@@ -20,7 +20,9 @@ def verdict_in(text: str, choices: Sequence[str]) -> str | None:
     word = "|".join(choices)
     text = re.sub(r"[*_`#]", "", without_reasoning(text))
     text = re.sub(rf"(?i)(VERDICT\s*:\s*)?\b({word})\b(\s*(\||/|,?\s*or|,)\s*(VERDICT\s*:\s*)?({word})\b)+", "", text)
-    found = re.findall(rf"(?im)\bVERDICT\s*:\s*({word})\b(?!\?)", text) or re.findall(rf"(?i)\A\s*({word})[.!]?\s*\Z", text)
+    found = re.findall(rf"(?im)\bVERDICT\s*:\s*({word})\b(?!\?)", text) or re.findall(
+        rf"(?i)\A\s*({word})[.!]?\s*\Z", text
+    )
     named = {each.lower() for each in found}
     return named.pop() if len(named) == 1 else None
 

@@ -50,7 +50,7 @@ def build_definitions(home: Path, cluster_file: Path | None = None) -> Definitio
     inputs = [recipe, base_model, tombstones, parent, dream_snapshot]
     generation = define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)
     promote = define_asset_job(PROMOTE_JOB, [gate, release], description=_HOW_TO_PROMOTE)
-    actions = [action_job(action) for action in (serve, stop_serving, publish)]
+    actions = [action_job(serve), action_job(stop_serving), action_job(publish)]
     if is_on(extras.SHOWN):
         from mindxtrain_assets.graph.extra_jobs import extra_jobs
 

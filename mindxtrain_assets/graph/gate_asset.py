@@ -13,8 +13,8 @@ from dagster import (
 )
 
 from mindxtrain_assets.core.errors import GateError, InputError
-from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.extras import SHOWN as EXTRAS
+from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.text import is_on
 from mindxtrain_assets.gate.verdict import CHECKS, VERSION, Verdict
 from mindxtrain_assets.graph.markdown import Metadata, table

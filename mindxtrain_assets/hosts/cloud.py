@@ -21,7 +21,9 @@ Confirm = Callable[[str], bool]
 
 def _ask(method: str, path: str, **more: Any) -> Any:
     """A POST is sent once, since a second could rent a second machine."""
-    base = http.address_from(f"{_CLOUD}_API_BASE", os.environ.get(f"{_CLOUD}_API_BASE") or "https://api.devcloud.amd.com")
+    base = http.address_from(
+        f"{_CLOUD}_API_BASE", os.environ.get(f"{_CLOUD}_API_BASE") or "https://api.devcloud.amd.com"
+    )
     token = setting(f"{_CLOUD}_TOKEN", r"[!-~]+", "an API token")
     return (http.send if method == "POST" else http.call)(method, f"{base}/v2/{path}", token, **more)
 
@@ -79,7 +81,9 @@ def provision(wanted: dict[str, Any], confirm: Confirm, log: Log, wait: bool = T
     try:
         number = int(_ask("POST", "droplets", json=wanted)["droplet"]["id"])
     except (http.Outage, KeyError, TypeError) as error:
-        raise http.ServiceError(f"No droplet was confirmed: {error}. Look in the console before you try again.") from None
+        raise http.ServiceError(
+            f"No droplet was confirmed: {error}. Look in the console before you try again."
+        ) from None
     log(undo := f"Droplet {number} is billed until you run `mindxtrain droplet destroy {number}`.")
     try:
         return {"droplet_id": number} | ({"public_ip": _await(number)} if wait else {})

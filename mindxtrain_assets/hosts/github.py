@@ -70,7 +70,10 @@ def _remote(git: Git, url: str) -> str:
 def _signed_in(url: str, token: str) -> dict[str, str]:
     """Through git's environment, so that the token is in no file and no argument."""
     at, login = int(os.environ.get("GIT_CONFIG_COUNT") or 0), base64.b64encode(f"x-access-token:{token}".encode())
-    header = {f"GIT_CONFIG_KEY_{at}": f"http.{url}.extraHeader", f"GIT_CONFIG_VALUE_{at}": f"Authorization: Basic {login.decode()}"}
+    header = {
+        f"GIT_CONFIG_KEY_{at}": f"http.{url}.extraHeader",
+        f"GIT_CONFIG_VALUE_{at}": f"Authorization: Basic {login.decode()}",
+    }
     return header | {"GIT_CONFIG_COUNT": str(at + 1)} if url.startswith("http") else {}
 
 
@@ -89,14 +92,19 @@ def github_push(
     branch = setting("GITHUB_DEFAULT_BRANCH", BRANCH, "a branch", "main")
     token = "" if dry_run else setting("GITHUB_TOKEN", r"[!-~]+", "a token that may push")
     folder = Path.cwd().resolve()
-    by = author(os.environ.get("GITHUB_AUTHOR_NAME") or "mindXtrain bot", os.environ.get("GITHUB_AUTHOR_EMAIL") or "noreply@pythai.net")
+    by = author(
+        os.environ.get("GITHUB_AUTHOR_NAME") or "mindXtrain bot",
+        os.environ.get("GITHUB_AUTHOR_EMAIL") or "noreply@pythai.net",
+    )
     git, withheld = Git(folder, by), Withheld(folder, home, [os.path.normpath(each) for each in allow or ()])
     if (top := git.ask("rev-parse", "--show-toplevel")) and Path(top) != folder:
         raise InputError(f"{folder} lies inside the repository {top}. Run this there, or run `git init` here.")
     with tempfile.TemporaryDirectory() as empty:
         if not top:
             Git(Path(empty))("init", "--quiet")
-        staged, kept = _sort(git if top else Git(folder, {"GIT_DIR": f"{empty}/.git", "GIT_WORK_TREE": str(folder)}), withheld)
+        staged, kept = _sort(
+            git if top else Git(folder, {"GIT_DIR": f"{empty}/.git", "GIT_WORK_TREE": str(folder)}), withheld
+        )
     if kept:
         log(f"not staged: {some([f'{file} {why}' for file, why in kept.items()], 20)}")
     facts = {"repo": name, "branch": branch, "staged": staged, "withheld": kept, "pushed": not dry_run}

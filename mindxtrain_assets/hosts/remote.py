@@ -30,7 +30,9 @@ def bench_command(folder: str, container: str, extras: str = "") -> str:
     package = f".[{setting('--extras', r'[a-z0-9_,-]+', 'names with commas between', given=extras)}]" if extras else "."
     inside = f"pip install {shlex.quote(package)} && mindxtrain bench --gpu 0 --out plan.json --set hardware.gpus=1"
     devices = ["--device", "/dev/kfd", "--device", "/dev/dri", "--group-add", "video", "--ipc", "host"]
-    return shlex.join(["podman", "run", "--rm", *devices, "-v", f"{folder}:/src", "-w", "/src", container, "sh", "-c", inside])
+    return shlex.join(
+        ["podman", "run", "--rm", *devices, "-v", f"{folder}:/src", "-w", "/src", container, "sh", "-c", inside]
+    )
 
 
 def _private(withheld: Withheld) -> Iterator[tuple[str, str]]:
@@ -58,7 +60,10 @@ def droplet_sync(
     there = setting("DROPLET_REMOTE_PATH", r"(/\w[\w.-]*){2,}/?", "an absolute folder two or more deep", WORKSPACE)
     key, folder = Path(os.environ.get("DROPLET_SSH_KEY") or "~/.ssh/id_ed25519").expanduser(), Path.cwd().resolve()
     ssh = ["ssh", "-i", str(key), "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=accept-new"]
-    copy, far = ["rsync", "-az", "-e", shlex.join(ssh)], f"{user}@{f'[{host}]' if ':' in host else host}:{there.rstrip('/')}"
+    copy, far = (
+        ["rsync", "-az", "-e", shlex.join(ssh)],
+        f"{user}@{f'[{host}]' if ':' in host else host}:{there.rstrip('/')}",
+    )
     ssh, root, container = [*ssh, f"{user}@{host}"], "" if user == "root" else "sudo -n ", container_from()
     podman = f"command -v podman || {{ {root}apt-get update && {root}apt-get install -y podman; }}"
     steps = {
@@ -80,6 +85,8 @@ def droplet_sync(
         done = subprocess.run(command, input=excluded * (name == "copy"), capture_output=True, check=False)
         if done.returncode:
             said = one_line(redact((done.stderr or done.stdout)[-2000:].decode(errors="replace")), 600)
-            raise StageError(f"The step {name} exited {done.returncode}: {said}\nCheck DROPLET_HOST and DROPLET_SSH_KEY.")
+            raise StageError(
+                f"The step {name} exited {done.returncode}: {said}\nCheck DROPLET_HOST and DROPLET_SSH_KEY."
+            )
     plan = steps["fetch"][-1] if "fetch" in steps and not dry_run else None
     return {"synced": not dry_run, "commands": list(map(shlex.join, steps.values())), "withheld": kept, "plan": plan}

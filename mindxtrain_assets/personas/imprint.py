@@ -132,7 +132,9 @@ def imprint_bankml(
         try:
             replies = [http.chat(url, body | {"messages": prompt}, key) for prompt in prompts]
         except http.ServiceError as error:
-            raise http.ServiceError(f"bankml gave no answer for {tag}: {error}. Check the tag and --base-url.") from None
+            raise http.ServiceError(
+                f"bankml gave no answer for {tag}: {error}. Check the tag and --base-url."
+            ) from None
         receipts[side] += (reply.get("bankml_receipt") for _, reply in replies)
         return [text for text, _ in replies]
 

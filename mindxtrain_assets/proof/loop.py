@@ -37,7 +37,9 @@ def _recipe(name: str, script: Path, params: Params, base_model: str, overrides:
         "train.cpu_throttle": {},
         "train.logging_steps": 16,
     }
-    return load_recipe(RECIPE, changes | ({"model.name": base_model} if base_model else {}) | parse_overrides(overrides))
+    return load_recipe(
+        RECIPE, changes | ({"model.name": base_model} if base_model else {}) | parse_overrides(overrides)
+    )
 
 
 def _decision(board: Boardroom, persona: Persona, taught: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +48,9 @@ def _decision(board: Boardroom, persona: Persona, taught: dict[str, Any]) -> dic
         return convene(board, motion)
     vote: Any = "approve" if taught["passed"] else "reject"
     reason = "No model was asked; this is the classroom's result."
-    return convene(board, motion, [Ballot(id=m.id, role=m.role, model=None, vote=vote, reason=reason) for m in board.seats])
+    return convene(
+        board, motion, [Ballot(id=m.id, role=m.role, model=None, vote=vote, reason=reason) for m in board.seats]
+    )
 
 
 def run_proof(

@@ -52,7 +52,9 @@ class Boardroom(Section):
 
     @property
     def seats(self) -> tuple[Member, ...]:
-        return self.members or tuple(Member(id=f"{role}-{n}", role=role) for n, role in enumerate(_PRESETS[self.preset]))
+        return self.members or tuple(
+            Member(id=f"{role}-{n}", role=role) for n, role in enumerate(_PRESETS[self.preset])
+        )
 
 
 class Dojo(Section):

@@ -60,7 +60,9 @@ def run_bounded(
         except OSError as error:
             raise InputError(f"{words[0]} cannot be run in {where}: {error.strerror}. Mend the contract.") from None
         try:
-            write_json(log.parent / _RUNNING, {"pid": process.pid, "started": psutil.Process(process.pid).create_time()})
+            write_json(
+                log.parent / _RUNNING, {"pid": process.pid, "started": psutil.Process(process.pid).create_time()}
+            )
             code: int | None = process.wait(seconds)
         except subprocess.TimeoutExpired:
             code = None

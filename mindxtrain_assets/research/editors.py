@@ -97,7 +97,9 @@ def check_editable(contract: Contract, path: Path) -> None:
     if missing := sorted(contract.space.keys() - values.keys()):
         raise InputError(f"{contract.editable} has no {missing[0]}, which [space] names. Give it a starting value.")
     if not contract.space and all(isinstance(value, str) for value in values.values()):
-        raise InputError(f"{contract.editable} has no number or boolean to change. Add one, or list choices in [space].")
+        raise InputError(
+            f"{contract.editable} has no number or boolean to change. Add one, or list choices in [space]."
+        )
 
 
 def edit(contract: Contract, path: Path, earlier: Sequence[Attempt]) -> None:

@@ -43,7 +43,9 @@ def _from_anywhere(recipe: Recipe) -> dict[str, Any]:
 def write_contract(root: Path, recipe: Recipe) -> Path:
     """In a repository of its own, named after the recipe. One that exists may have been edited, and stays."""
     if not imitates(recipe.train.method):
-        raise InputError(f"tune scores by answer loss, which {recipe.train.method.kind} does not lower. Write a contract.")
+        raise InputError(
+            f"tune scores by answer loss, which {recipe.train.method.kind} does not lower. Write a contract."
+        )
     share = {"data.holdout.validation_share": recipe.data.holdout.validation_share or VALIDATION_SHARE}
     recipe = revise(recipe, _from_anywhere(recipe) | share)
     folder, flat = root / f"{NAME}-{digest_bytes(recipe.snapshot().encode())[:8]}", recipe.flat()

@@ -32,7 +32,11 @@ def validate(run: RunFolder) -> dict[str, Any]:
     recipe, pin, rows = run.recipe(), read_pin(run.of("base_model")), validation_rows(run)
     base, execution = HubResource().locate(recipe.model, pin), read_execution(run.of("autotune_plan"))
     limit = recipe.data.token_limit(pin.context_tokens)
-    losses = Contender(base, run.of("checkpoint"), execution, recipe.model.trust_remote_code, limit).sit(rows, [], [], 0).losses
+    losses = (
+        Contender(base, run.of("checkpoint"), execution, recipe.model.trust_remote_code, limit)
+        .sit(rows, [], [], 0)
+        .losses
+    )
     if not losses:
         raise InputError("No validation row fits data.seq_len. Raise it.")
     loss, tokens = map(sum, zip(*losses.values(), strict=True))

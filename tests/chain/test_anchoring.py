@@ -51,10 +51,16 @@ def deploy(node, cli, monkeypatch):
 
 def test_each_contract_can_write_in_one_way_alone():
     writers = {
-        name: [each["name"] for each in built["abi"] if each["type"] == "function" and each["stateMutability"] != "view"]
+        name: [
+            each["name"] for each in built["abi"] if each["type"] == "function" and each["stateMutability"] != "view"
+        ]
         for name, built in read_json(COMPILED).items()
     }
-    assert writers == {"MindXTrainRegistry": ["anchor"], "ResearchRegistry": ["record"], "X402Receiver": ["recordSettlement"]}
+    assert writers == {
+        "MindXTrainRegistry": ["anchor"],
+        "ResearchRegistry": ["record"],
+        "X402Receiver": ["recordSettlement"],
+    }
 
 
 def test_there_is_no_default_chain_and_a_failing_one_is_not_quoted(history, monkeypatch):
@@ -114,7 +120,9 @@ def test_a_search_anchors_the_champions_that_the_chain_lacks(node, deploy, tmp_p
     first, result = lab.search(0, "--anchor").json, lab.search(6, "--anchor").json
     kept = [each for each in result["attempts"] if each["status"] in ("baseline", "kept")]
     line = contract.functions.lineage(node.account.address, bytes.fromhex(first["anchored"]["search"])).call()
-    assert [(commit.hex()[-40:], float(metric)) for commit, _, metric, _ in line] == [(e["commit"], e["metric"]) for e in kept]
+    assert [(commit.hex()[-40:], float(metric)) for commit, _, metric, _ in line] == [
+        (e["commit"], e["metric"]) for e in kept
+    ]
     assert len(result["anchored"]["transactions"]) == len(kept) - 1 > 0
 
 
@@ -123,6 +131,10 @@ def test_only_the_facilitator_settles_and_only_once(node, deploy):
     own = node.account.address
     settle = deploy("x402", "--facilitator", own).functions.recordSettlement
     node.send(settle(WORD, WORD, own, 1))
-    for sender, words, error in ((own, (WORD, bytes(32)), "AlreadySeen()"), (own, (bytes(32), WORD), "AlreadySeen()"), (node.web3.eth.accounts[0], (bytes(32),) * 2, "NotFacilitator()")):
+    for sender, words, error in (
+        (own, (WORD, bytes(32)), "AlreadySeen()"),
+        (own, (bytes(32), WORD), "AlreadySeen()"),
+        (node.web3.eth.accounts[0], (bytes(32),) * 2, "NotFacilitator()"),
+    ):
         with pytest.raises(Exception, match=node.web3.keccak(text=error).hex()[:8]):
             settle(*words, own, 1).call({"from": sender})

@@ -59,7 +59,9 @@ def test_a_dojo_is_prime_and_rejects_when_it_is_not_heard(judges):
 
 def test_a_classroom_whose_judge_fails_does_not_pass(judges):
     report = Ear(print).report(["q"], ["dog"], ["fox"], ["fox"]) | {"references": ["fox"], "paraphrases": {}}
-    judges.says["fair"] = lambda request: "first" if '"first": "fox"' in request.json["messages"][1]["content"] else "second"
+    judges.says["fair"] = lambda request: (
+        "first" if '"first": "fox"' in request.json["messages"][1]["content"] else "second"
+    )
     cases = ({}, {"judge_model": "fair"}, {"judge_model": "absent"}, {"judge_model": "mumble"})
     assert [examine(Classroom(**each), report)["passed"] for each in cases] == [True, True, False, False]
     assert not examine(Classroom(min_delta=0.5), report | {"imprint_delta": 0.4})["passed"]
@@ -69,7 +71,10 @@ def test_any_motion_can_be_put_and_its_ballots_are_in_the_ledger(judges, tmp_pat
     cli = Program(tmp_path)
     assert [cli("boardroom", "Ship it", "--model", model, "--dojo", 3).code for model in ("yes", "mumble")] == [0, 4]
     passed, failed = (entry.details for entry in Ledger(tmp_path).entries())
-    assert [(each["id"], each["reason"]) for each in passed["boardroom"]["ballots"]][1] == ("critic-1", judges.says["yes"])
+    assert [(each["id"], each["reason"]) for each in passed["boardroom"]["ballots"]][1] == (
+        "critic-1",
+        judges.says["yes"],
+    )
     assert failed["dojo"]["rejections"] == 3 and "gavel" not in json.dumps([passed, failed])
     assert judges.requests[0].headers["Authorization"] == "Bearer gavel" and "reviewed" in cli("audit", "ledger").out
 
@@ -84,7 +89,11 @@ def test_the_gate_needs_both_its_measurements_and_its_board(fleet, judges):
 
     judges.says["late"] = judges.says["no"]
     made = fleet.make("three", *steps).json
-    assert (made["gate"]["verdict"], made["promoted"], made["objections"]) == ("better", False, ["dojo: rejected, 3 to 0"])
+    assert (made["gate"]["verdict"], made["promoted"], made["objections"]) == (
+        "better",
+        False,
+        ["dojo: rejected, 3 to 0"],
+    )
     judges.says["umpire"] = judges.says["no"]
     assert fleet("promote", "three").code == 4
     judges.says["umpire"], asked = judges.says["yes"], len(judges.requests)

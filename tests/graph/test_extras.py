@@ -13,7 +13,9 @@ def test_the_extras_are_jobs_only_when_asked_for(cli, tmp_path, monkeypatch):
         "github_push", "droplet_provision", "droplet_sync", "droplet_destroy",
     }  # fmt: skip
     job = definitions.resolve_job_def("script")
-    assert job.execute_in_process({"ops": {"run_script": {"config": {"persona": "mentor", "skills": ["bash"]}}}}).success
+    assert job.execute_in_process(
+        {"ops": {"run_script": {"config": {"persona": "mentor", "skills": ["bash"]}}}}
+    ).success
     assert len((tmp_path / "mentor" / "script.jsonl").read_text().splitlines()) == 10
     with pytest.raises(Exception, match="Did you mean mentor"):
         job.execute_in_process({"ops": {"run_script": {"config": {"persona": "mentr"}}}})

@@ -75,7 +75,9 @@ def test_push_stages_no_secret_run_or_dream(project, github):
 
 
 def test_what_is_missing_exits_2(project):
-    assert {project(*words).code for words in (("github", "push"), ("droplet", "provision"), ("droplet", "sync"))} == {2}
+    assert {project(*words).code for words in (("github", "push"), ("droplet", "provision"), ("droplet", "sync"))} == {
+        2
+    }
 
 
 @pytest.fixture
@@ -87,9 +89,15 @@ def cloud(monkeypatch):
             return 204, b""
         if not request.path.endswith(("/droplets", "/7")):
             return 404, {"id": "not_found"}
-        addresses = [{"type": kind, "ip_address": ip} for kind, ip in (("private", "10.0.0.1"), ("public", "192.0.2.7"))]
+        addresses = [
+            {"type": kind, "ip_address": ip} for kind, ip in (("private", "10.0.0.1"), ("public", "192.0.2.7"))
+        ]
         status = server.states.pop(0)
-        return (503, {}) if status is None else {"droplet": {"id": 7, "name": "x", "status": status, "networks": {"v4": addresses}}}
+        return (
+            (503, {})
+            if status is None
+            else {"droplet": {"id": 7, "name": "x", "status": status, "networks": {"v4": addresses}}}
+        )
 
     with service(answer) as server:
         for name, value in {"API_BASE": server.url, "TOKEN": "hush-hush", "SSH_KEY_ID": "5"}.items():

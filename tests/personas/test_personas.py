@@ -27,7 +27,9 @@ def test_a_persona_file_is_read_by_the_keys_of_1x(tmp_path, monkeypatch):
 
 def test_a_script_has_its_rows_in_order_and_is_not_overwritten(author, tmp_path):
     given = write_rows(tmp_path / "own.jsonl", [chat("mine", "yes")])
-    made = author("script", "My ../Tutor", "--persona", "mentor", "--skill", "bash", "--exchanges", given, "--json").json
+    made = author(
+        "script", "My ../Tutor", "--persona", "mentor", "--skill", "bash", "--exchanges", given, "--json"
+    ).json
     rows = [row["messages"] for row in read_jsonl(Path(made["path"]))]
     assert made["path"] == str(author.home / "datasets" / "my-tutor" / "script.jsonl")
     assert (made["rows"], made["train_params"]) == (11, {"epochs": 16, "grad_accum": 1, "per_device": 1})

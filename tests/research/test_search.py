@@ -111,7 +111,11 @@ def test_tune_scores_on_rows_that_the_gate_never_sees_and_the_edit_is_in_the_rec
 
     edit = load_recipe(run / "config.snapshot.yaml").meta.attempt_diff
     assert '-"train.optimizer.lr" = 0.001\n' in edit and cli("receipt", run).code == 0
-    assert read_json(run / "manifest.json")["blake3"]["attempt_diff"] == best["attempt_diff"] == digest_bytes(edit.encode())
+    assert (
+        read_json(run / "manifest.json")["blake3"]["attempt_diff"]
+        == best["attempt_diff"]
+        == digest_bytes(edit.encode())
+    )
     apart = {row["row_id"] for row in read_jsonl(run / "corpus" / "ledger.jsonl") if row["fate"] == "validation"}
     others = {row["row_id"] for side in ("train", "holdout") for row in read_jsonl(run / "corpus" / f"{side}.jsonl")}
     assert apart and not apart & others
