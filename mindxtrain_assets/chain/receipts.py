@@ -51,7 +51,7 @@ def check_anchor(path: Path, manifest: Manifest) -> tuple[dict[str, Any] | None,
 def anchor(
     home: Path, log: Log, generation: str = "", agent_id: int = -1, validator: str = "", uri: str = ""
 ) -> dict[str, Any]:
-    """Anchors a receipt, by default the champion's. With agent_id, validator and uri, also asks for ERC-8004 validation."""
+    """Anchors a receipt, by default the champion's. agent_id, validator and uri also ask for ERC-8004 validation."""
     if (is_attested := any(given := (agent_id >= 0, validator, uri))) and not all(given):
         raise InputError("An ERC-8004 request needs --agent-id, --validator and --uri. Give all three.", 2)
     run = find_generation(home, generation) if generation else champion_of(home)

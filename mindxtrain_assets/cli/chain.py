@@ -25,9 +25,7 @@ def anchor(
     result = anchor(home(), say, generation, -1 if agent_id is None else agent_id, validator, uri)
     if as_json:
         return print_json(result)
-    show(
-        f"{result['generation']} is anchored on chain {result['chain_id']} since {result['at']}, by {result['publisher']}."
-    )
+    show(f"{result['generation']} is on chain {result['chain_id']} since {result['at']}, by {result['publisher']}.")
     if result["erc8004"]:
         show(f"Validation is requested as {result['erc8004']['request_hash']}.")
 

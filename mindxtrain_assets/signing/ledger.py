@@ -51,7 +51,7 @@ class Entry(Frozen):
             "stop": f"stopped serving {model} on {detail('place')}",
             "register": f"made {detail('model')} mindX's fallback",
             "publish": f"published {model}{' by force' * bool(detail('promotion_bypassed'))}",
-            "review": f"had {self.generation or 'a motion'} reviewed: {'; '.join(detail('objections') or ['approved'])}",
+            "review": f"reviewed {self.generation or 'a motion'}: {'; '.join(detail('objections') or ['approved'])}",
             "anchor": f"anchored {self.generation or 'a search'} on chain {detail('chain_id')}",
             "payment": f"took the payment {detail('tx_id')} for {self.generation}",
         }[self.kind]
