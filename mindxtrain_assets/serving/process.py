@@ -16,6 +16,7 @@ from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.secrets import redact
 
 GRACE_SECONDS = 15
+_GONE = (psutil.STATUS_ZOMBIE, 1)
 
 
 def free_port() -> int:
@@ -61,10 +62,11 @@ def wait_until_healthy(server: subprocess.Popen[bytes], url: str, log: Path, dea
 
 
 def members(group: int) -> list[psutil.Process]:
+    """A zombie holds its port until its last thread has ended."""
     found = []
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
-            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+            if os.getpgid(process.pid) == group and (process.status(), process.num_threads()) != _GONE:
                 found.append(process)
     return found
 

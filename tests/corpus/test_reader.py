@@ -64,7 +64,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, data):
         (json.dumps(chat("q", "\ud83d")).encode(), "surrogate"),
         (json.dumps(chat("q", "a")).replace("assistant", "asistant").encode(), "Did you mean assistant?"),
         (json.dumps(chat([{"type": "image_url", "image_url": {}}], "a")).encode(), "more images than it has"),
-        (json.dumps(chat([{"type": "input_audio"}], "a")).encode(), "only text"),
+        (json.dumps(chat([{"type": "input_audio"}], "a")).encode(), "not text or an image"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
