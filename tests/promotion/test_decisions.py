@@ -44,7 +44,7 @@ def test_training_starts_from_the_base_when_asked_or_when_it_must(fleet):
     assert start().json["starts_from"] == "two"
     assert start(incremental__start="base").json["starts_from"] == "the base model"
     result = start(train__method__r=4)
-    assert (result.json["starts_from"], "train.method differs" in result.err) == ("the base model", True)
+    assert (result.json["starts_from"], "has another adapter" in result.err) == ("the base model", True)
 
 
 def test_a_worse_generation_needs_force_which_is_recorded(fleet, webhook, monkeypatch):

@@ -52,7 +52,7 @@ def test_a_name_that_looks_like_something_else_is_text(name):
         ("train:\n  method:\n    kind: full\n    r: 8", ["r.yaml:9", "another train.method.kind"]),
         ("train:\n  method:\n    r: 8", ["r.yaml:7", "needs a kind"]),
         ("publish: {mindx: {api_url: 'https://me:pw@example.com'}}", ["r.yaml:6", "holds a credential"]),
-        ("hardware: {gpus: 4}", ["r.yaml:6", "0, 1 or 8"]),
+        ("hardware: {gpus: 4}", ["r.yaml:6", "4 GPUs are refused", "Use 1 or 8"]),
         ("train:\n\tbackend: x", ["r.yaml:7", "not valid YAML"]),
         ("train: &a {env: *a}", ["too deeply nested"]),
         ("train: !!python/object:os.system {}", ["r.yaml:6", "not supported"]),
