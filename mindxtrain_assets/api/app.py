@@ -10,6 +10,8 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.routing import compile_path
 
 from mindxtrain_assets import __version__
 from mindxtrain_assets.api import chat, jobs, records
@@ -35,6 +37,13 @@ def _problem(_: Request, error: Exception) -> Response:
     else:
         code, text = 422, "The request holds text that is not valid Unicode."
     return Response(json.dumps({"detail": redact(text)}), code, media_type="application/json")
+
+
+def _wrong_method(request: Request, _: Exception) -> Response:
+    """Starlette would allow only the methods of the first route with that path."""
+    paths = request.app.openapi()["paths"].items()
+    allowed = [each for path, methods in paths if compile_path(path)[0].match(request.url.path) for each in methods]
+    return JSONResponse({"detail": "Method Not Allowed"}, 405, {"Allow": ", ".join(allowed or ["get"]).upper()})
 
 
 def _with_security(schema: dict[str, Any]) -> None:
@@ -82,6 +91,7 @@ def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI
         app.include_router(router)
     for kind in (RequestValidationError, MindxtrainError, OSError, UnicodeError):
         app.add_exception_handler(kind, _problem)
+    app.add_exception_handler(405, _wrong_method)
     app.add_middleware(Guard, settings=settings)
     if settings.key:
         _with_security(app.openapi())

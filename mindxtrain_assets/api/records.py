@@ -15,6 +15,8 @@ from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.lineage.stages import MANIFEST
 from mindxtrain_assets.mei.history import Entry, History
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.promotion.verdicts import standing_verdict
 from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
 from mindxtrain_assets.release.mei_gate import last_score, pass_gate, shortfalls
@@ -31,6 +33,10 @@ def _promote(run: RunFolder) -> list[str]:
     try:
         if reasons := pass_gate(at(run.home, run.of("checkpoint")), force=True)[1]:
             return reasons
+        if (champion := Standing(run.home).read().champion()) == run:
+            return []
+        if (verdict := standing_verdict(run, champion)) and verdict.reasons:
+            return verdict.reasons
     except MindxtrainError as error:
         return [str(error)]
     command = [sys.executable, "-P", "-m", "mindxtrain_assets", "promote", "--json", "--reason", "API", run.name]
