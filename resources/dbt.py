@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +13,7 @@ from dagster import ConfigurableResource
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_json, write_atomic
 from mindxtrain_assets.core.hashing import digest_files, digest_json, digest_listing
+from mindxtrain_assets.core.home import user_cache
 from mindxtrain_assets.corpus import warehouse
 from mindxtrain_assets.lineage.job import Job, Outcome
 
@@ -55,9 +56,22 @@ def invoke(arguments: list[str], folder: Path, variables: dict[str, Any], manife
 
 @cache
 def _parse() -> tuple[Any, bytes]:
-    """The manifest, for dbt and as JSON."""
+    """The manifest, for dbt and as JSON. Parsing takes longer than building, so it is kept as dbt itself keeps it."""
+    from dbt.contracts.graph.manifest import Manifest
+    from dbt.parser.manifest import extended_mashumaro_encoder, extended_mashumuro_decoder
+
+    key = digest_json([str(PROJECT), project_digest(), *map(metadata.version, ("dbt-core", "dbt-duckdb"))])[:32]
+    packed, plain = (user_cache() / f"dbt-{key}.{ending}" for ending in ("msgpack", "json"))
+    with suppress(OSError, ValueError, TypeError, LookupError):
+        manifest = Manifest.from_msgpack(packed.read_bytes(), decoder=extended_mashumuro_decoder)
+        manifest.build_flat_graph()
+        return manifest, plain.read_bytes()
     with tempfile.TemporaryDirectory() as folder:
-        return invoke(["parse"], Path(folder), {}), Path(folder, "target", "manifest.json").read_bytes()
+        manifest, text = invoke(["parse"], Path(folder), {}), Path(folder, "target", "manifest.json").read_bytes()
+    with suppress(OSError):  # A container may have nowhere to keep it.
+        write_atomic(plain, text)
+        write_atomic(packed, manifest.to_msgpack(extended_mashumaro_encoder))
+    return manifest, text
 
 
 class CorpusDbt(ConfigurableResource):

@@ -38,7 +38,7 @@ class Boardroom(Section):
     preset: Preset = "classic_triad"
     """The roles, unless `members` names them."""
     members: tuple[Member, ...] = Field((), max_length=99)
-    """Each has an `id`, a `role` and a `model`."""
+    """Each has the three keys below."""
     model: Text | None = None
     """Null is `MINDXTRAIN_CHAT_MODEL`, or else llama3.2."""
     quorum: Share = 0.5

@@ -43,7 +43,8 @@ def _shown(value: Any) -> str:
 
 def _rows(section: Schema, models: Schema, prefix: str) -> Iterator[str]:
     for name, node in section["properties"].items():
-        inner = [models[option["$ref"].rpartition("/")[2]] for option in _options(node) if "$ref" in option]
+        options = _options(node.get("items", node))
+        inner = [models[option["$ref"].rpartition("/")[2]] for option in options if "$ref" in option]
         if not inner or "description" in node:
             default = _shown(node.get("default", {})) if name not in section.get("required", ()) else "required"
             allowed = ", ".join(dict.fromkeys(map(_allowed, _options(node))))

@@ -47,8 +47,9 @@ def test_the_generated_files_are_current_and_explain_every_key():
     assert json.loads((REPOSITORY / "recipes" / "recipe.schema.json").read_text()) == json_schema()
     assert (REPOSITORY / "docs" / "recipe-reference.md").read_text() == reference()
     assert "|  |" not in reference()
-    leaves = {key for key in all_keys() if not any(other.startswith(f"{key}.") for other in all_keys())}
-    assert [key for key in leaves if "train.method." not in key and f"`{key}`" not in reference()] == []
+    keys, text = list(all_keys()), reference()
+    leaves = {key for key in keys if not any(other.startswith(f"{key}.") for other in keys)}
+    assert [key for key in leaves if "train.method." not in key and f"`{key}`" not in text] == []
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(load_recipe("quickstart").snapshot().replace("lr:", "rate:")), json_schema())
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import StageError, first_line
 from mindxtrain_assets.core.files import beside, sync
 from mindxtrain_assets.core.hashing import digest_bytes, digest_file, digest_json
+from mindxtrain_assets.core.home import user_cache
 
 SOURCES = Path(__file__).parent
 # No -ffast-math: it would hide NaN and change the whole process's rounding.
@@ -33,7 +34,7 @@ def load_kernels(target: str = "-march=native") -> ctypes.CDLL:
             target += " -mprefer-vector-width=512"
         sources = [digest_file(path) for path in sorted([*SOURCES.glob("*.h"), *SOURCES.glob("*.cpp")])]
         name = digest_json([FLAGS, digest_bytes(b"".join(sorted(macros.splitlines()))), sources])[:32]
-        path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mindxtrain", f"kernels-{name}.so")
+        path = user_cache() / f"kernels-{name}.so"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = beside(path)
