@@ -12,7 +12,8 @@ _TEXTS = ("inquiries", "before", "after", "references")
 
 def examine(settings: Classroom, report: Mapping[str, Any]) -> dict[str, Any]:
     """`report` is an imprint's. A judge that fails on one question fails the class."""
-    delta, notes = report["imprint_delta"], []
+    delta = report["imprint_delta"]
+    notes: list[str] = []
     pairwise: float | None = 1.0 if report["imprinted"] else 0.0 if delta < 0 else 0.5
     if settings.judge_model:
         judge = Judge(settings.judge_model)

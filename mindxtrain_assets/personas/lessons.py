@@ -87,11 +87,11 @@ def written_paraphrases(data: Data, file: str = "") -> dict[str, list[str]]:
     path = Path(file).expanduser() if file else (script if script.is_dir() else script.parent) / PARAPHRASES
     if not (file or (data.path and path.is_file())):
         return known
-    given = YamlTree(decode(path.read_bytes(), str(path)), str(path)).value
+    given: Any = YamlTree(decode(path.read_bytes(), str(path)), str(path)).value
     lists = given.values() if isinstance(given, dict) else [None]
     if not all(isinstance(each, list) and all(isinstance(text, str) for text in each) for each in lists):
         raise InputError(f"{path}: write each question as a key, with a list of its paraphrases.")
-    return known | given
+    return known | dict(given)
 
 
 def reworded(

@@ -114,7 +114,7 @@ class Search:
 
     def run(self, most: int) -> dict[str, Any]:
         """Until there are `most` attempts besides the baseline."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        write_atomic(self.folder / ".gitignore", "*\n")  # It may lie inside the user's repository.
         try:
             lock = FileLock(self.folder / ".lock").acquire(timeout=0)
         except Timeout:
