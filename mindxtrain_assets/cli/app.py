@@ -1,5 +1,6 @@
 """The `mindxtrain` program. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -60,6 +61,8 @@ def program(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() in ("ascii", "ansi_x3.4-1968"):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="mindxtrain")
     except MindxtrainError as error:
