@@ -59,7 +59,7 @@ def test_jobs_are_queued_listed_limited_cancelled_and_kept(api, recipe_file):
     assert api.post(JOBS, json={"recipe": "quickstart", "out_dir": first["out_dir"]}).status_code == 409
     second = api.post(JOBS, json={"recipe": "quickstart"}).json()
     assert api.post(JOBS, json={"recipe": "quickstart"}).status_code == 429
-    assert api.delete(JOBS).headers["Allow"] == "POST, GET"
+    assert api.delete(JOBS).headers["Allow"] == "GET, POST"
     assert api.get(f"/coach/api/receipt/{first['job_id']}").status_code == 409
     assert [api.post(f"{JOBS}/{job['job_id']}/cancel").json()["cancelled"] for job in (first, first, second)] == [
         True,
