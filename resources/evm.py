@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -20,8 +21,10 @@ MINED_SECONDS = 300
 class Node:
     def __init__(self) -> None:
         require("chain", "Anchoring")
+        depth = sys.getrecursionlimit()
         from web3 import HTTPProvider, Web3
 
+        sys.setrecursionlimit(depth)  # py_ecc raises it so far that deeply nested JSON would crash the process.
         if not (url := os.environ.get(RPC) or os.environ.get(FORMER_RPC)):
             raise InputError(f"No chain is named. Set {RPC} to a node's address.")
         self._parts = urlsplit(address_from(RPC, url))
