@@ -8,6 +8,8 @@ import time
 from dagster._daemon import controller
 from dagster._daemon.cli import main
 
+from mindxtrain_assets.resources.instance import reuse_compiled_sql
+
 
 def _end_with(parent: int) -> None:
     while os.getppid() == parent:
@@ -18,5 +20,6 @@ def _end_with(parent: int) -> None:
 if __name__ == "__main__":
     if parent := os.environ.pop("MINDXTRAIN_PARENT", None):
         threading.Thread(target=_end_with, args=[int(parent)], daemon=True).start()
+    reuse_compiled_sql()
     controller.RELOAD_WORKSPACE_INTERVAL = 900
     main()

@@ -1,9 +1,14 @@
 """The one Dagster instance that the command line and the UI share."""
 
+import json
+from functools import lru_cache
 from pathlib import Path
 
 from dagster import DagsterInstance
+from dagster._core.storage.event_log.sqlite import sqlite_event_log
+from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from filelock import FileLock
+from sqlalchemy import Engine, NullPool, create_engine
 
 from mindxtrain_assets.core.files import write_atomic
 
@@ -21,8 +26,24 @@ concurrency:
 """
 
 
+@lru_cache(maxsize=32)
+def _engine(url: str, options: str) -> Engine:
+    return create_engine(url, poolclass=NullPool, connect_args=json.loads(options))
+
+
+def reuse_compiled_sql() -> None:
+    """Dagster's SQLite stores make an engine for each query, and so compile each anew. These hold no connection."""
+
+    def kept(url: str, poolclass: type, connect_args: dict[str, float] | None = None) -> Engine:
+        return _engine(url, json.dumps(connect_args or {}))
+
+    for store in (sqlite_event_log, sqlite_run_storage):
+        vars(store)["create_engine"] = kept
+
+
 def open_instance(home: Path) -> DagsterInstance:
     """Creates it on first use. dagster.yaml is the operator's to edit from then on."""
+    reuse_compiled_sql()
     folder = home / "dagster"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(home / "dagster.lock"):

@@ -1,6 +1,7 @@
 """Finds a recipe by path or built-in name, applies overrides and validates the result."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -71,11 +72,18 @@ def parse_recipe(text: str, name: str, overrides: Mapping[str, Any] | None = Non
     return validate(document.value, place)
 
 
+@lru_cache(maxsize=64)
+def _as_written(text: str, name: str) -> Recipe:
+    """Every step of a run reads its snapshot."""
+    return parse_recipe(text, name)
+
+
 def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     path = Path(source).expanduser()
     if not path.is_file():
         path = built_in_path(str(source))
-    return parse_recipe(decode(path.read_bytes(), str(source)), str(source), overrides)
+    text = decode(path.read_bytes(), str(source))
+    return parse_recipe(text, str(source), overrides) if overrides else _as_written(text, str(source))
 
 
 def revise(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:

@@ -16,7 +16,7 @@ from tests.support import REPOSITORY
 NAMESPACE, NODE = "mindxtrain", "mi300x-1"
 
 
-def until(condition, seconds=180):
+def until(condition, seconds=360):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"

@@ -4,8 +4,6 @@ import json
 import shutil
 from collections import Counter
 
-import pytest
-
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.corpus import warehouse
 from mindxtrain_assets.resources.dbt import invoke
@@ -91,7 +89,6 @@ def test_the_real_dreams(cli, recipe_file):
     assert len({row["agent"] for row in train}) == 29
 
 
-@pytest.mark.slow
 def test_the_dbt_unit_tests(first_folder, tmp_path):
     warehouse.load_sources(RunFolder(first_folder.parents[1], "tiny").of, tmp_path / "corpus.duckdb")
     results = invoke(["build"], tmp_path, {})

@@ -1,6 +1,11 @@
+from importlib import import_module
+
 import pytest
+import yaml
+from dagster import Definitions
 
 from mindxtrain_assets.graph.code_location import build_definitions
+from tests.support import REPOSITORY
 
 
 def test_the_extras_are_jobs_only_when_asked_for(cli, tmp_path, monkeypatch):
@@ -19,3 +24,11 @@ def test_the_extras_are_jobs_only_when_asked_for(cli, tmp_path, monkeypatch):
     assert len((tmp_path / "mentor" / "script.jsonl").read_text().splitlines()) == 10
     with pytest.raises(Exception, match="Did you mean mentor"):
         job.execute_in_process({"ops": {"run_script": {"config": {"persona": "mentr"}}}})
+
+
+def test_the_workspace_names_the_code_location(cli, monkeypatch):
+    monkeypatch.setenv("MINDXTRAIN_HOME", str(cli.home))
+    (target,) = yaml.safe_load((REPOSITORY / "workspace.yaml").read_text())["load_from"]
+    definitions = import_module(target["python_module"]["module_name"]).defs
+    Definitions.validate_loadable(definitions)
+    assert {"generation", "serve", "stop_serving"} < {job.name for job in definitions.jobs}

@@ -102,6 +102,16 @@ def test_the_wheel_and_git_install_the_same_files_which_run_the_main_job(
         installed.append(digest_files(next(environment.parent.glob("lib/*/site-packages/mindxtrain_assets"))))
     assert installed[0] == installed[1]
     plain = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "MINDXTRAIN_HOME")}
-    made = json.loads(call(environment / "mindxtrain", "run", recipe_file, "--json", cwd=tmp_path, env=plain))
+    made = json.loads(
+        call(
+            environment / "mindxtrain",
+            "run",
+            recipe_file,
+            "--set=autotune.enabled=false",
+            "--json",
+            cwd=tmp_path,
+            env=plain,
+        )
+    )
     assert made["manifest"] == "out/runs/tiny/manifest.json"
     assert json.loads(call(environment / "mindxtrain", "receipt", made["manifest"], "--json", cwd=tmp_path))["verified"]

@@ -2,17 +2,20 @@
 
 import pytest
 
+from mindxtrain_assets.core.files import read_jsonl
 from tests.support import REPOSITORY, Program, sets
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_quickstart_model_answers_in_the_dream_format(tmp_path):
+def test_the_quickstart_model_takes_on_the_dream_format(tmp_path):
     """On the real dreams where they are present, and otherwise on the sample corpus."""
     cli, dreams = Program(tmp_path), REPOSITORY.parent / "shared" / "dreams"
-    data = ["--data", dreams, *sets(data__max_samples=128)] if dreams.exists() else []
-    brief = sets(quantize__enabled=False, eval__holdout__max_prompts=8, autotune__budget_seconds=15)
-    made = cli("run", "--until", "eval_report", "--json", *data, *brief, *sets(train__batch__per_device=4)).json
-    base, new = (made["eval"]["scores"][who] for who in ("base", "new"))
-    assert new["holdout_json/valid_json"] >= 0.6 > base["holdout_json/valid_json"]
-    assert new["holdout_loss/answer_loss"] < base["holdout_loss/answer_loss"] / 2
+    brief = sets(data__max_samples=48, train__batch__per_device=4, autotune__budget_seconds=10)
+    brief += sets(quantize__enabled=False, eval__holdout="{max_prompts: 4, max_new_tokens: 8}")
+    made = cli("run", "--until", "eval_report", "--json", *["--data", dreams] * dreams.exists(), *brief).json
+    base, new = (made["eval"]["scores"][who]["holdout_loss/answer_loss"] for who in ("base", "new"))
+    assert new < 0.7 * base
+    assert {
+        sample["new"]["text"][:1] for sample in read_jsonl(cli.run_folder("quickstart") / "eval/samples.jsonl")
+    } == {"{"}

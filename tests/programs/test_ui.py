@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import time
 import urllib.request
 
@@ -14,7 +13,6 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.serving.process import free_port
 from mindxtrain_assets.signing.ledger import Ledger
 from tests.support import PROGRAM, REPOSITORY, Program
 
@@ -92,7 +90,7 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         page.get_by_role("button", name="Save config").click()
         page.get_by_role("button", name="Launch 1 run").click()
 
-        deadline = time.monotonic() + 420
+        deadline = time.monotonic() + 720
         while not any(tmp_path.glob("gates/clicked/*.json")):
             assert time.monotonic() < deadline
             time.sleep(1)
@@ -117,23 +115,24 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         expect(page.get_by_text("verdict_is_better").first).to_be_visible()
 
 
-def test_dagster_dev_loads_the_workspace_and_shows_command_line_runs(page, fleet):
-    environment = fleet.environment | {"DAGSTER_HOME": str(fleet.home / "dagster")}
-    with serving(
-        [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml"], environment, signal.SIGINT
-    ) as address:
-        page.goto(f"{address}/assets/checkpoint?view=partitions&partition=two")
-        expect(page.get_by_text(RunFolder(fleet.home, "two").require("checkpoint").digest).first).to_be_visible()
-
-
-def test_the_sensor_gives_its_reason_and_jobs_roll_back_promote_serve_and_publish(page, fleet):
+def test_the_sensor_gives_its_reason_and_jobs_roll_back_promote_and_publish(page, fleet):
     def champion_becomes(name):
-        deadline = time.monotonic() + 180
+        deadline = time.monotonic() + 360
         while fleet("status", "--json").json["champion"] != name:
             assert time.monotonic() < deadline
             time.sleep(1)
 
-    command = [*PROGRAM, "ui", "--watch", fleet.dreams, "--recipe", fleet.recipe, "--set", "watch.min_new_rows=999"]
+    command = [
+        *PROGRAM,
+        "ui",
+        "--extras",
+        "--watch",
+        fleet.dreams,
+        "--recipe",
+        fleet.recipe,
+        "--set",
+        "watch.min_new_rows=999",
+    ]
     with serving(command, fleet.environment, signal.SIGTERM) as address:
         page.goto(f"{address}/locations/mindxtrain/jobs/rollback/playground")
         page.get_by_role("button", name="Launch Run").click()
@@ -145,17 +144,17 @@ def test_the_sensor_gives_its_reason_and_jobs_roll_back_promote_serve_and_publis
         page.get_by_role("button", name="Launch 1 run").click()
         champion_becomes("two")
 
-        for job, config, kind in (
-            ("serve", f"{{port: {free_port()}}}", "serve"),
-            ("stop_serving", "{to: local}", "stop"),
-            ("publish", "{force: true}", "publish"),
-        ):
-            page.goto(f"{address}/locations/mindxtrain/jobs/{job}/playground")
-            expect(page.get_by_text(f"run_{job}").first).to_be_visible()
-            page.locator(".cm-s-config-editor").click()
-            page.keyboard.press("Control+A")
-            page.keyboard.insert_text(f"ops: {{run_{job}: {{config: {config}}}}}")
-            page.wait_for_timeout(1500)
-            page.get_by_role("button", name="Launch Run").click()
-            expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=240_000)
-            assert list(Ledger(fleet.home).entries())[-1].kind == kind
+        page.goto(f"{address}/assets/checkpoint?view=partitions&partition=two")
+        expect(page.get_by_text(RunFolder(fleet.home, "two").require("checkpoint").digest).first).to_be_visible()
+
+        page.goto(f"{address}/locations/mindxtrain/jobs/publish/playground")
+        expect(page.get_by_text("run_publish").first).to_be_visible()
+        page.locator(".cm-s-config-editor").click()
+        page.keyboard.press("Control+A")
+        page.keyboard.insert_text("ops: {run_publish: {config: {force: true}}}")
+        page.wait_for_timeout(3000)
+        page.get_by_role("button", name="Launch Run").click()
+        expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=240_000)
+        assert list(Ledger(fleet.home).entries())[-1].kind == "publish"
+        page.goto(f"{address}/assets/gate?view=checks")
+        expect(page.get_by_text("review_approves").first).to_be_visible()

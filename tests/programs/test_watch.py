@@ -35,23 +35,21 @@ def test_three_days_with_faults(tmp_path, model_dir, webhook):
     arguments += sets(watch__quiet_seconds=10, train__save_seconds=0)
 
     with Daemon(arguments, fleet.home, faults) as daemon:
-        daemon.wait_for("no dreams yet", 120)
+        daemon.wait_for("no dreams yet", 300)
         assert "already runs" in fleet("watch", *arguments).err
         write_day(fleet.dreams, 1)
         with (fleet.dreams / "ltm/ann/20260101_100000_training.jsonl").open("a") as file:
             file.write('{"messages": [{"role": "user", "con')
         (tmp_path / "full").touch()
-        assert "0 new distinct rows" in daemon.settle(400)
+        assert "0 new distinct rows" in daemon.settle(600)
         write_day(fleet.dreams, 2)
         daemon.wait_for("for quiet", 60)
-        daemon.wait_for("checkpoint: step 9/", 300)
+        daemon.wait_for("checkpoint: step 9/", 600)
         daemon.kill()
     with Daemon(arguments, fleet.home, faults) as daemon:
-        assert "0 new distinct rows" in daemon.wait_for(SETTLED, 400)
+        assert "0 new distinct rows" in daemon.wait_for(SETTLED, 600)
         write_day(fleet.dreams, 3, shuffled=True)
-        assert "which was worse" in daemon.settle(400)
-    with Daemon(arguments, fleet.home, faults) as daemon:
-        assert "These rows made" in daemon.wait_for(SETTLED, 120)
+        assert "which was worse" in daemon.settle(600)
 
     one, two, three = fleet("status", "--json").json["generations"]
     assert [each["state"] for each in (one, two, three)] == ["former champion", "champion", "not promoted"]

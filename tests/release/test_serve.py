@@ -9,6 +9,7 @@ import openai
 import psutil
 import pytest
 
+from mindxtrain_assets.graph.code_location import build_definitions
 from mindxtrain_assets.release import launched
 from mindxtrain_assets.serving.process import free_port
 from mindxtrain_assets.signing.ledger import Ledger
@@ -164,15 +165,19 @@ def test_promotion_serves_and_publishes_and_rollback_takes_serving_back(fleet, m
     assert fleet("gc", "--keep", 0).code == fleet("rollback").code == 0
     assert [each["generation"] for each in fleet("status", "--json").json["served"]] == ["two"]
     assert "topic" in answers_through_openai(served["url"], "mindx")
-    assert fleet("serve", "--to", "local", "--stop", "--json").json["stopped"] == [f"port {port}"]
+    assert build_definitions(fleet.home).resolve_job_def("stop_serving").execute_in_process().success
+    assert list(Ledger(fleet.home).entries())[-1].details["place"] == f"port {port}"
     assert fleet("serve", "--to", "local", "--stop", "--json").json["status"] == "not_running"
 
 
 @pytest.mark.slow
-def test_vllm_serves_the_adapter_natively_and_then_the_base_model(fleet, tmp_path):
+def test_vllm_serves_the_adapter_natively_and_then_the_base_model(fleet, tmp_path, monkeypatch):
     program = vllm_stand_in.install(tmp_path)
     assert fleet("rollback").code == 0
-    served = fleet("serve", "--server-bin", program, "--port", free_port(), "--json").json
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    config = {"ops": {"run_serve": {"config": {"to": "vllm", "port": free_port()}}}}
+    assert build_definitions(fleet.home).resolve_job_def("serve").execute_in_process(config).success
+    served = list(Ledger(fleet.home).entries())[-1].details
     assert served["parity"].startswith("equal on the hold-out prompt")
     assert json.loads((fleet.run_folder("one") / "serve" / "vllm" / "launch.json").read_text())["pid"] == served["pid"]
     assert fleet("rollback").code == 0
