@@ -94,7 +94,7 @@ def test_a_generation_survives_an_eviction_and_an_outage(plane, kubelet, site, w
         plane.stop("kube-apiserver")
         plane.start_api()
 
-    changes = {"train__schedule__epochs": 30, "train__save_seconds": 0}
+    changes = {"train__schedule__epochs": 30, "train__save_seconds": 0, "quantize__enabled": True}
     with ThreadPoolExecutor(1) as beside:
         disturbed = beside.submit(disturb)
         result = site(*words("whole", "gate", **changes))
