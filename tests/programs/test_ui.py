@@ -61,6 +61,13 @@ def page():
         yield tab
 
 
+def launch(page, button):
+    """Then leaves the page, whose polling would take half a core from the run."""
+    with page.expect_response(lambda response: "mutation Launch" in (response.request.post_data or "")):
+        page.get_by_role("button", name=button).click()
+    page.goto("about:blank")
+
+
 def choose_generation(page, job, name):
     page.goto(job)
     page.get_by_role("button", name="Materialize all").click()
@@ -88,7 +95,7 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         page.keyboard.insert_text(f"ops: {{recipe: {{config: {{recipe: '{recipe_file}', overrides: [{BRIEF}]}}}}}}")
         page.wait_for_timeout(3000)  # The editor hands its text on after a pause.
         page.get_by_role("button", name="Save config").click()
-        page.get_by_role("button", name="Launch 1 run").click()
+        launch(page, "Launch 1 run")
 
         deadline = time.monotonic() + 720
         while not any(tmp_path.glob("gates/clicked/*.json")):
@@ -135,13 +142,13 @@ def test_the_sensor_gives_its_reason_and_jobs_roll_back_promote_and_publish(page
     ]
     with serving(command, fleet.environment, signal.SIGTERM) as address:
         page.goto(f"{address}/locations/mindxtrain/jobs/rollback/playground")
-        page.get_by_role("button", name="Launch Run").click()
+        launch(page, "Launch Run")
         champion_becomes("one")
         page.goto(f"{address}/locations/mindxtrain/sensors/dreams")
         page.get_by_role("row").filter(has_text="View logs").first.get_by_text("0 runs requested").last.click()
         expect(page.get_by_text("new distinct rows since").first).to_be_visible()
         choose_generation(page, f"{address}/locations/mindxtrain/jobs/promote", "two")
-        page.get_by_role("button", name="Launch 1 run").click()
+        launch(page, "Launch 1 run")
         champion_becomes("two")
 
         page.goto(f"{address}/assets/checkpoint?view=partitions&partition=two")
