@@ -79,7 +79,7 @@ def recipe_file(tmp_path_factory, model_dir, dreams):
     recipe = {
         "meta": {"project": "tests", "run_name": "tiny"},
         "hardware": {"gpus": 0},
-        "autotune": {"budget_seconds": 10},
+        "autotune": {"budget_seconds": 300},
         "model": {"name": str(model_dir)},
         "data": {"source": "mindx_dreams", "path": str(dreams), "seq_len": 512, "max_samples": 48},
         "train": {
