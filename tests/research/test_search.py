@@ -106,7 +106,7 @@ def test_tune_scores_on_rows_that_the_gate_never_sees_and_the_edit_is_in_the_rec
     given = ["--recipe", write_recipe(tmp_path / "r.yaml", model_dir), "--data", write_day(tmp_path / "dreams", 1)]
     given += sets(
         train__optimizer__lr=0.001,
-        train__schedule="{epochs: 2, type: linear, warmup_ratio: 1}",
+        train__schedule="{epochs: 2, type: constant, warmup_ratio: 1}",
         data__holdout__validation_share=0.3,
     )
     result = cli("research", "tune", "-n", 1, "--json", *given).json
