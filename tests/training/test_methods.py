@@ -45,6 +45,7 @@ def test_each_method_improves_its_objective_and_ends_in_a_receipt(school, kind):
     assert len(read_json(school.run_folder(kind) / "learned.json")["trained"]) == made["rows"]["trained"]
 
 
+@pytest.mark.slow
 def test_all_weights_get_the_same_gradients_in_trees_as_apart(school):
     for name, packing in (("trees", True), ("apart", False)):
         assert school.run(name, "chat", "{kind: full}", data__packing=packing, train__schedule__epochs=1).json
@@ -52,6 +53,7 @@ def test_all_weights_get_the_same_gradients_in_trees_as_apart(school):
     assert trees == pytest.approx(apart, rel=1e-4) and trees[-1] < trees[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "precision", "optimizer", "made"),
     [
@@ -116,6 +118,7 @@ def test_a_pair_that_parts_early_is_compared_where_it_parts(model_dir):
     assert row_id(row) == row_id({"messages": longer, "rejected": row["rejected"]})
 
 
+@pytest.mark.slow
 def test_a_vision_language_model_learns_from_the_pixels(school, tmp_path):
     """Every prompt has the same tokens, so only the image tells the answers apart."""
     rows = []
