@@ -53,21 +53,21 @@ def _sample(run: RunFolder) -> dict[str, str] | None:
     return {key: redact(text) for key, text in (texts | {who: first[who]["text"] for who in ("base", "new")}).items()}
 
 
-def _verdict(run: RunFolder) -> Verdict | None:
-    """Another run may have changed the champion since the gate judged."""
-    return standing_verdict(run, Standing(run.home).read().champion()) or last_verdict(run)
-
-
-def _objections(run: RunFolder) -> list[str]:
+def _judgement(run: RunFolder) -> tuple[Verdict | None, list[str]]:
+    """With the review's objections. Another run may have changed the champion since the gate judged."""
     standing = Standing(run.home).read()
-    return [] if (champion := standing.champion()) == run else objections(standing, run, contest_key(run, champion))
+    champion = standing.champion()
+    verdict = standing_verdict(run, champion) or last_verdict(run)
+    if not verdict or verdict.reasons or champion == run:
+        return verdict, []
+    return verdict, objections(standing, run, contest_key(run, champion))
 
 
 def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
     records = {name: record for name in reused if name in STAGES and (record := run.record(name))}
     summaries = {name: record.summary for name, record in records.items()}
     counted = summaries.get("packed_shards") or summaries.get("dream_corpus") or {}
-    verdict = _verdict(run) if "gate" in reused else None
+    verdict, raised = _judgement(run) if "gate" in reused else (None, [])
     return {
         "generation": run.name,
         "directory": shown(run.path),
@@ -80,7 +80,7 @@ def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
         "sample": _sample(run) if "eval_report" in records else None,
         "starts_from": summaries.get("parent", {}).get("starts_from"),
         "gate": verdict and verdict.to_dict(),
-        "objections": _objections(run) if verdict and not verdict.reasons else [],
+        "objections": raised,
         "promoted": "release" in reused,
         "reused": reused,
         "digests": {name: record.digest for name, record in records.items()},

@@ -24,10 +24,9 @@ Sitting = dict[str, Any]
 
 def _deliberate(board: Boardroom, dojo: Dojo | None, motion: str) -> Sitting:
     decision = convene(board, motion)
-    is_appealed = dojo and decision["disputed"]
-    return {"boardroom": decision} | (
-        {"dojo": settle(dojo, motion, decision["ballots"])} if is_appealed and dojo else {}
-    )
+    if dojo and decision["disputed"]:
+        return {"boardroom": decision, "dojo": settle(dojo, motion, decision["ballots"])}
+    return {"boardroom": decision}
 
 
 def record(home: Path, generation: str | None, sitting: Sitting, log: Log, **facts: str) -> Entry:

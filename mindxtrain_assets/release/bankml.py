@@ -19,12 +19,12 @@ from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.ollama import run_program
 from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.http import ServiceError, address_from, send
+from mindxtrain_assets.resources.http import LOCAL_SERVERS, ServiceError, address_from, send
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.serving.modelfile import Modelfile, Value
 from mindxtrain_assets.serving.options import Options
 
-ADDRESS, DEFAULT_ADDRESS = "MINDXTRAIN_BANKML_BASE_URL", "http://127.0.0.1:18093/v1"
+ADDRESS = "MINDXTRAIN_BANKML_BASE_URL"
 _LEAST, _WITH_PENALTIES = (0, 3, 5), (0, 3, 6)
 _PARAMETERS = ("temperature", "top_k", "top_p", "min_p", "seed", "num_ctx", "num_predict", "stop")
 _PENALTIES = ("repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty")
@@ -134,7 +134,7 @@ def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, 
             why = f"`bankml {argv[1]}` failed: {said}"
             raise refused("refused", why) if "refus" in said.lower() else StageError(why)
     given = os.environ.get(ADDRESS)
-    url = address_from(ADDRESS, given or DEFAULT_ADDRESS)
+    url = address_from(ADDRESS, given or LOCAL_SERVERS["bankml"])
     # A system prompt or a penalty changes the answer on purpose.
     if given and not (options.bankml_system or options.bankml_params) and _is_listed(url, tag):
         return {"model": tag, "url": redact(url), "parity": check_parity(subject, url, tag, "", options.ready_timeout)}
