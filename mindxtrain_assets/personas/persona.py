@@ -73,6 +73,10 @@ def load_persona(source: str = "", skills: Sequence[str] = ()) -> Persona:
         persona = _read(path)
     else:
         persona = Persona(name=source, **_choose("persona", source, ", or give a JSON file that exists"))
+    return with_skills(persona, skills)
+
+
+def with_skills(persona: Persona, skills: Sequence[str]) -> Persona:
     added = [_choose("skill", name) for name in dict.fromkeys(skills)]
     prompt = " ".join([persona.system_prompt, *(skill["sentence"] for skill in added)])
     exchanges = (*persona.exchanges, *(Exchange(**each) for skill in added for each in skill["exchanges"]))

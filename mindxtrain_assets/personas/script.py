@@ -12,7 +12,7 @@ from mindxtrain_assets.core.files import to_json_line, write_atomic
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.personas.lessons import PARAPHRASES, Lesson, read_lessons
-from mindxtrain_assets.personas.persona import Exchange, Persona, load_persona
+from mindxtrain_assets.personas.persona import Exchange, Persona, load_persona, with_skills
 from mindxtrain_assets.recipe.types import Count
 
 _BY_ROWS = ((8, 24, 1), (32, 16, 1), (128, 8, 1), (512, 4, 2))
@@ -67,15 +67,15 @@ def script(
     replace: bool = False,
 ) -> dict[str, Any]:
     """Writes a persona's training script. `exchanges` is a file of rows, which come first."""
-    chosen = load_persona(persona, skills or ())
+    chosen = load_persona(persona)
     given = [Exchange(user=e.question, assistant=e.answer) for e in (read_lessons(exchanges) if exchanges else ())]
-    skilled = chosen.system_prompt.removeprefix(load_persona(persona).system_prompt)
     chosen = Persona(
         name=persona_name or chosen.name,
-        system_prompt=system_prompt + skilled if system_prompt else chosen.system_prompt,
+        system_prompt=system_prompt or chosen.system_prompt,
         voice_examples=tuple(filter(None, voice_examples or chosen.voice_examples)),
         exchanges=(*given, *chosen.exchanges),
     )
+    chosen = with_skills(chosen, skills or ())
     path, rows = write_script(home, name or chosen.name, chosen, seed_voice, replace), lessons_of(chosen, seed_voice)
     log(f"wrote {len(rows)} rows")
     facts = {"name": path.parent.name, "path": str(path), "rows": len(rows), "persona_name": chosen.name}
