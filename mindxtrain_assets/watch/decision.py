@@ -49,7 +49,7 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
     champion = standing.champion()
     if (counted_for := digest_json([len(standing.entries), recipe.snapshot()])) != cursor.counted_for:
         try:
-            rows = row_ids(home, found) - standing.tombstones
+            rows = row_ids(home, found, standing.tombstones)
         except StillReading as progress:
             return cursor, str(progress)
         new = rows - {line["row_id"] for line in fates(champion)} - champion.learned().row_ids if champion else rows

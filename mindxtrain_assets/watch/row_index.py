@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import time
+from collections.abc import Set
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from mindxtrain_assets.watch.scan import Scan
 
 # Dagster gives up on a tick after a minute.
 BUDGET_SECONDS = 20
+LAYOUT = 2
 
 
 class StillReading(Exception):
@@ -20,11 +22,12 @@ class StillReading(Exception):
 
 
 def _read(path: str) -> str:
+    """One word for each row: its id, then any that it had in an earlier release, after a slash."""
     check_readable(Path(path))
     rows = list(read_rows(Path(path)))
     if rows and rows[-1].ends_file:
         raise InputError(f"{path}:{rows[-1].line}: {rows[-1].reason}. Mend the file, or move it away.")
-    return " ".join(row.row_id for row in rows if row.row_id)
+    return " ".join(f"{row.row_id}/{row.former_id}" if row.former_id else row.row_id for row in rows if row.row_id)
 
 
 def _row_ids(database: sqlite3.Connection, found: Scan) -> set[str]:
@@ -45,12 +48,13 @@ def _row_ids(database: sqlite3.Connection, found: Scan) -> set[str]:
     return ids
 
 
-def row_ids(home: Path, found: Scan) -> set[str]:
-    path = home / "cache" / f"watched-rows-{VERSION}.sqlite"
+def row_ids(home: Path, found: Scan, tombstones: Set[str] = frozenset()) -> set[str]:
+    path = home / "cache" / f"watched-rows-{VERSION}-{LAYOUT}.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path)) as database:
-            return _row_ids(database, found)
+            rows = (word.split("/") for word in _row_ids(database, found))
+            return {ids[0] for ids in rows if tombstones.isdisjoint(ids)}
     except sqlite3.Error as error:
         path.unlink(missing_ok=True)
         raise StillReading(f"{path} could not be used ({error}), and will be made again.") from None

@@ -5,10 +5,12 @@ import pytest
 from dagster import DagsterRunStatus, build_sensor_context
 from dagster._core.test_utils import create_run_for_test
 
+from mindxtrain_assets.corpus.conversation import row_id
 from mindxtrain_assets.graph.code_location import build_definitions
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import alive
 from mindxtrain_assets.resources.webhook import notify
+from mindxtrain_assets.signing.ledger import Ledger
 from mindxtrain_assets.watch import row_index
 from mindxtrain_assets.watch.decision import Cursor, decide
 from mindxtrain_assets.watch.target import Target
@@ -56,6 +58,15 @@ def test_unchanged_files_are_not_read_again_and_a_slow_count_goes_on(watched, mo
     assert decided(watched, cursor)[0].new_rows == 64
     monkeypatch.setattr(row_index, "read_rows", None)
     assert decided(watched)[0].new_rows == 64
+
+
+def test_a_forgotten_row_is_not_new_under_its_id_or_its_former_one(watched):
+    labelled = {"prompt": "q", "completion": "a", "label": False}
+    write_rows(watched / "ltm/ann/20260101_020000_training.jsonl", [labelled, chat("r", "b"), chat("s", "c")])
+    assert decided(watched)[0].new_rows == 3
+    for row in (chat("q", "a"), chat("r", "b")):
+        Ledger(watched.parent / "home").append("tombstone", row_id=row_id(row))
+    assert decided(watched)[0].new_rows == 1
 
 
 class Ticker:
