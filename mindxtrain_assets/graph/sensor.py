@@ -88,7 +88,8 @@ def _tick(context: SensorEvaluationContext, home: Path, recipe: Recipe) -> Senso
     request = RunRequest(
         run_key=f"{cursor.generation}/{attempt}",  # Dagster never runs a key twice, even one that failed.
         partition_key=cursor.generation,
-        run_config={"ops": {"recipe": {"config": {"recipe_yaml": recipe.snapshot()}}}},
+        # Without a named logger, Dagster prints each of its own events too.
+        run_config={"loggers": {"console": {}}, "ops": {"recipe": {"config": {"recipe_yaml": recipe.snapshot()}}}},
         tags={WATCHED: str(attempt)},
     )
     partition = generations.build_add_request([cursor.generation])

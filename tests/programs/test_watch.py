@@ -59,7 +59,9 @@ def test_three_days_with_faults(tmp_path, model_dir, webhook):
     assert records[1]["checkpoint"]["summary"]["resumed_after_step"] >= 8
     assert [body["event"] for body in webhook.bodies] == ["failure", "promotion"] * 2
     assert "No space left" in webhook.bodies[0]["text"]
-    assert "hush-hush" not in daemon.log.read_text()
+    assert not [
+        text for text in ("hush-hush", "STEP_OUTPUT", "Checking for new runs") if text in daemon.log.read_text()
+    ]
     with open_instance(fleet.home) as instance:
         assert [run.status.value for run in instance.get_runs()][::-1] == [*["FAILURE", "SUCCESS"] * 2, "SUCCESS"]
     assert [fleet("receipt", fleet.run_folder(each["name"])).code for each in (one, two, three)] == [0] * 3
