@@ -1,8 +1,9 @@
 """Materializes a selection of the graph in this process, on the instance that the UI shows."""
 
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,23 @@ from mindxtrain_assets.resources.liveness import close_killed_runs
 from mindxtrain_assets.resources.run_folder import RunFolder
 
 
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """A Dagster run leaves SIGTERM handled like SIGINT, which a shell's background job and its children ignore."""
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) != before:
+            signal.signal(signal.SIGTERM, before)
+
+
 def _execute(
     job: JobDefinition, run: RunFolder, asset: str, config: dict[str, Any], selection: list[AssetKey] | None = None
 ) -> dict[str, bool]:
     """With `config` for one asset. Says of each asset that it made whether it was reused."""
     # Libraries print as they please, and standard output belongs to the command's result.
-    with redirect_stdout(sys.stderr), run.locked(print), open_instance(run.home) as instance:
+    with redirect_stdout(sys.stderr), _keeping_sigterm(), run.locked(print), open_instance(run.home) as instance:
         close_killed_runs(instance, run.home)
         instance.add_dynamic_partitions(str(generations.name), [run.name])
         result = job.execute_in_process(

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 from mindxtrain_assets.core.hashing import digest_directory
 from tests.support import chat, sets, write_rows
@@ -12,7 +13,7 @@ def built(result):
 def test_running_again_reuses_everything_and_changes_nothing(cli, recipe_file, first_folder):
     before = digest_directory(first_folder)
     assert built(cli("run", recipe_file, "--json")) == set()
-    assert digest_directory(first_folder) == before
+    assert (digest_directory(first_folder), signal.getsignal(signal.SIGTERM)) == (before, signal.SIG_DFL)
     assert [entry["run_id"] for entry in cli("mei", "history", "-n", "0", "--json").json].count("tiny") == 1
 
 
