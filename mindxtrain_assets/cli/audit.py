@@ -125,6 +125,8 @@ def diff(a: str, b: str, as_json: AsJson = False) -> None:
     ]
     show(f"{columns(table)}\n\nBoth learned {ids['both']} rows. {len(files['changed'])} source files changed.")
     show(f"Artifacts that differ: {', '.join(found['assets']) or 'none'}. --json lists the rows and files.")
+    if found["scores"] and "dream_corpus" in found["assets"]:
+        say("note: each score is on its generation's own hold-out. The gate compares two on the same prompts.")
 
 
 @app.command()

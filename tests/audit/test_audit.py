@@ -63,7 +63,8 @@ def test_diff(history):
     assert found["rows"]["only_b"] == sorted(row["row_id"] for row in history.first_trained_by("two"))
     assert (found["rows"]["only_a"], len(found["sources"]["only_b"]), found["recipe"]) == ([], 4, {})
     assert "checkpoint" in found["assets"] and "base_model" not in found["assets"]
-    assert "holdout_loss/answer_loss" in history("audit", "diff", "one", "two").out
+    shown = history("audit", "diff", "one", "two")
+    assert "holdout_loss/answer_loss" in shown.out and "own hold-out" in shown.err
 
 
 def test_the_report_is_self_contained_and_row_text_stays_text(fleet, monkeypatch):
