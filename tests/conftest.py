@@ -2,11 +2,15 @@ import gc
 import json
 import os
 import shutil
+import signal
 import subprocess
+import tempfile
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import psutil
 import pytest
 import yaml
 from hypothesis import HealthCheck, settings
@@ -26,6 +30,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """Each artifact and Dagster event is flushed, so files go to memory if there is room. --basetemp keeps them."""
+    with suppress(OSError):
+        shared = os.statvfs("/dev/shm")
+        room = min(shared.f_bavail * shared.f_frsize, psutil.virtual_memory().available)
+        if room > 12e9 and not (config.option.basetemp or shared.f_flag & os.ST_NOEXEC):
+            config.option.basetemp = folder = tempfile.mkdtemp(prefix="mindxtrain-tests-", dir="/dev/shm")
+            config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -61,6 +76,12 @@ def mei_in_this_process():
 def settled_heap():
     """Each stage collects garbage, which would otherwise walk all that the libraries have ever loaded."""
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def servers_can_be_ended():
+    """A test that executes a Dagster job itself may leave SIGTERM ignored, which a server would inherit."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
