@@ -16,6 +16,7 @@ from mindxtrain_assets.graph.code_location import JOB, build_definitions
 from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB
+from mindxtrain_assets.graph.run_config import generation_config, run_config
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import close_killed_runs
@@ -34,15 +35,15 @@ def _keeping_sigterm() -> Iterator[None]:
 
 
 def _execute(
-    job: JobDefinition, run: RunFolder, asset: str, config: dict[str, Any], selection: list[AssetKey] | None = None
+    job: JobDefinition, run: RunFolder, config: dict[str, Any], selection: list[AssetKey] | None = None
 ) -> dict[str, bool]:
-    """With `config` for one asset. Says of each asset that it made whether it was reused."""
+    """Says of each asset that it made whether it was reused."""
     # Libraries print as they please, and standard output belongs to the command's result.
     with redirect_stdout(sys.stderr), _keeping_sigterm(), run.locked(print), open_instance(run.home) as instance:
         close_killed_runs(instance, run.home)
         instance.add_dynamic_partitions(str(generations.name), [run.name])
         result = job.execute_in_process(
-            run_config={"loggers": {"progress": {}}, "ops": {asset: {"config": config}}},
+            run_config=config,
             instance=instance,
             partition_key=run.name,
             asset_selection=selection,
@@ -65,9 +66,9 @@ def materialize(
         names = [key.to_user_string() for key in graph.toposorted_asset_keys]
         raise InputError(f"--until: no asset is named {until}.{suggest(until, names)} Choose from {', '.join(names)}.")
     selection = (AssetSelection.assets(*only) if only else AssetSelection.assets(until).upstream()).resolve(graph)
-    return _execute(job, run, "recipe", {"recipe_yaml": recipe.snapshot()}, list(selection))
+    return _execute(job, run, generation_config(recipe, "progress"), list(selection))
 
 
 def promote(run: RunFolder, force: bool, reason: str) -> dict[str, bool]:
     job = build_definitions(run.home).resolve_job_def(PROMOTE_JOB)
-    return _execute(job, run, "release", {"force": force, "reason": redact(reason)})
+    return _execute(job, run, run_config("release", {"force": force, "reason": redact(reason)}, "progress"))

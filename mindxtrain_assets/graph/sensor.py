@@ -23,6 +23,7 @@ from mindxtrain_assets.core.text import duration, printable
 from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.release_assets import WATCHED
+from mindxtrain_assets.graph.run_config import generation_config
 from mindxtrain_assets.promotion.verdicts import last_verdict
 from mindxtrain_assets.recipe.retraining import Watch
 from mindxtrain_assets.recipe.schema import Recipe
@@ -88,8 +89,7 @@ def _tick(context: SensorEvaluationContext, home: Path, recipe: Recipe) -> Senso
     request = RunRequest(
         run_key=f"{cursor.generation}/{attempt}",  # Dagster never runs a key twice, even one that failed.
         partition_key=cursor.generation,
-        # Without a named logger, Dagster prints each of its own events too.
-        run_config={"loggers": {"console": {}}, "ops": {"recipe": {"config": {"recipe_yaml": recipe.snapshot()}}}},
+        run_config=generation_config(recipe),
         tags={WATCHED: str(attempt)},
     )
     partition = generations.build_add_request([cursor.generation])

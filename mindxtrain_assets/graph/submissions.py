@@ -16,6 +16,7 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.graph.code_location import JOB, build_definitions
 from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.partitions import generations
+from mindxtrain_assets.graph.run_config import generation_config
 from mindxtrain_assets.graph.sensor import PARTITION
 from mindxtrain_assets.graph.step import TRAINING_STEP
 from mindxtrain_assets.recipe.schema import Recipe
@@ -102,7 +103,7 @@ class Submissions:
         self.instance.add_dynamic_partitions(str(generations.name), [name])
         run = self.instance.create_run_for_job(
             self.job,
-            run_config={"ops": {"recipe": {"config": {"recipe_yaml": recipe.snapshot()}}}},
+            run_config=generation_config(recipe),
             tags=tags | {f"mindxtrain/{key}": value for key, value in zip(_FACTS, facts, strict=True)},
             remote_job_origin=RemoteJobOrigin(location, JOB),
         )
