@@ -1,6 +1,7 @@
 """Tells a Dagster run that is at work from one whose process was killed. Dagster's local launcher cannot.
 
-A run holds a lock for as long as it lives, and the system frees the lock of a process that dies.
+A run holds a lock while its steps run, and the system frees the lock of a process that dies. Just before and after
+its steps a live run holds none, so then only a long silence tells.
 """
 
 import time
@@ -8,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dagster import DagsterInstance, DagsterRunStatus, RunsFilter
+from dagster import DagsterInstance, DagsterRunStatus, RunRecord, RunsFilter
 from filelock import FileLock, Timeout
 
 JOBS = ("generation", "promote", "rollback", "status", "__ASSET_JOB")
 HOLDS_A_LOCK = "mindxtrain/holds_a_lock"
 """The tag of any other job that uses the store."""
-# A run takes its lock only after it has imported its code.
 STARTING_SECONDS = 300
+"""For a run to import its code."""
+SILENT_SECONDS = 60
 _STARTING = [DagsterRunStatus.NOT_STARTED, DagsterRunStatus.STARTING]
 _UNDER_WAY = [DagsterRunStatus.STARTED, DagsterRunStatus.CANCELING]
 
@@ -25,26 +27,42 @@ def _lock(home: Path, run_id: str) -> FileLock:
     return FileLock(home / "locks" / ".runs" / run_id)
 
 
+def _mark(lock: FileLock) -> Path:
+    """Made and removed under the lock, so one that lies beside a free lock was left by a killed run."""
+    return Path(f"{lock.lock_file}.held")
+
+
 @contextmanager
 def alive(home: Path, run_id: str) -> Iterator[None]:
     with (lock := _lock(home, run_id)):
-        yield
+        _mark(lock).touch()
+        try:
+            yield
+        finally:
+            _mark(lock).unlink(missing_ok=True)
     Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def _is_overdue(instance: DagsterInstance, record: RunRecord) -> bool:
+    run = record.dagster_run
+    events = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+    last = max([record.update_timestamp.timestamp(), *(event.timestamp for event in events)])
+    return time.time() - last >= (STARTING_SECONDS if run.status in _STARTING else SILENT_SECONDS)
 
 
 def close_killed_runs(instance: DagsterInstance, home: Path) -> None:
     """Until it is closed, a killed run keeps every other from starting."""
     for record in instance.get_run_records(RunsFilter(statuses=_STARTING + _UNDER_WAY)):
         run = record.dagster_run
-        may_be_starting = (
-            run.status in _STARTING and time.time() - record.update_timestamp.timestamp() < STARTING_SECONDS
-        )
-        if may_be_starting or (run.job_name not in JOBS and HOLDS_A_LOCK not in run.tags):
+        if run.job_name not in JOBS and HOLDS_A_LOCK not in run.tags:
             continue
         with suppress(Timeout), (lock := _lock(home, run.run_id)).acquire(timeout=0):
+            if not (_mark(lock).exists() or _is_overdue(instance, record)):
+                continue
             now = instance.get_run_by_id(run.run_id)
             if now and now.status == run.status == DagsterRunStatus.CANCELING:
                 instance.report_run_canceled(now)
             elif now and now.status == run.status:
                 instance.report_run_failed(now, "The process ended before the run did.")
+            _mark(lock).unlink(missing_ok=True)
             Path(lock.lock_file).unlink(missing_ok=True)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 
 import pytest
@@ -7,6 +8,7 @@ from dagster._core.test_utils import create_run_for_test
 
 from mindxtrain_assets.corpus.conversation import row_id
 from mindxtrain_assets.graph.code_location import build_definitions
+from mindxtrain_assets.resources import liveness
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import alive
 from mindxtrain_assets.resources.webhook import notify
@@ -93,15 +95,32 @@ def tick(fleet, webhook, monkeypatch):
         yield Ticker(fleet, instance)
 
 
-def test_one_run_at_a_time_and_a_bounded_number_of_attempts(tick, fleet, webhook):
+def die_in(fleet, run):
+    with alive(fleet.home, run.run_id):
+        left = shutil.copytree(fleet.home / "locks", fleet.home / "left")
+    shutil.copytree(left, fleet.home / "locks", dirs_exist_ok=True)
+    shutil.rmtree(left)
+
+
+def test_a_run_just_before_or_after_its_steps_is_not_taken_for_killed(tick, fleet, webhook, monkeypatch):
+    write_day(fleet.dreams, 3)
+    run = tick.start(tick())
+    assert "one generation at a time" in tick()
+    with alive(fleet.home, run.run_id):
+        assert "one generation at a time" in tick()
+    assert ("one generation at a time" in tick(), webhook.bodies) == (True, [])
+    monkeypatch.setattr(liveness, "SILENT_SECONDS", 0)
+    assert tick().run_key.endswith("/2")
+
+
+def test_a_killed_run_is_tried_again_a_bounded_number_of_times(tick, fleet, webhook):
     assert "0 new distinct rows since two" in tick()
     write_day(fleet.dreams, 3)
     first = tick()
-    with alive(fleet.home, tick.start(first).run_id):
-        assert "one generation at a time" in tick()
+    die_in(fleet, tick.start(first))
     second = tick()
     assert (second.partition_key, second.run_key != first.run_key) == (first.partition_key, True)
-    tick.start(second)
+    die_in(fleet, tick.start(second))
     assert "failed 2 times" in tick() and "process ended before the run" in tick()
     assert [(body["event"], body["will_retry"]) for body in webhook.bodies] == [("failure", True), ("failure", False)]
     write_day(fleet.dreams, 4)
