@@ -19,9 +19,11 @@ SETTLED = r"new distinct rows.*min_new_rows|These rows made|failed \d+ times"
 
 
 class Daemon:
-    def __init__(self, arguments: Sequence[object], home: Path, more: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, arguments: Sequence[object], home: Path, more: Mapping[str, str] | None = None, log: Path | None = None
+    ) -> None:
         home.mkdir(parents=True, exist_ok=True)
-        self.log = home / "watch.log"
+        self.log = log or home / "watch.log"
         self.lines: queue.Queue[str | None] = queue.Queue()
         self.process = subprocess.Popen(
             [sys.executable, "-m", "mindxtrain_assets", "watch", *map(str, arguments)],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from mindxtrain_assets.core.disk import blaming_a_full_disk, keep_reserve
 from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.files import sync, sync_tree, write_atomic
 from mindxtrain_assets.core.hashing import compare_files, digest_file, digest_files
@@ -162,7 +163,8 @@ class RunFolder:
         folder = root / uuid.uuid4().hex[:8]
         folder.mkdir(parents=True)
         try:
-            yield folder
+            with blaming_a_full_disk(folder):
+                yield folder
         finally:
             shutil.rmtree(root, ignore_errors=True)
 
@@ -197,6 +199,7 @@ class RunFolder:
                 write_atomic(work / name, text)
                 (work / name).rename(self.path / name)
                 sync(self.path)
+        keep_reserve(self.home)
 
     def add_amendment(self, amendment: Amendment, work: Path) -> None:
         """Signs a change to a finished generation, before it is made."""

@@ -1,4 +1,4 @@
-"""Tells the operator's webhook of failures and promotions. Its address is a secret, and is never shown."""
+"""Tells the operator's webhook of failures, promotions and a full disk. Its address is a secret, and is never shown."""
 
 import os
 import time
@@ -18,7 +18,7 @@ def check_address(url: str) -> None:
         raise InputError(f"--webhook, or {VARIABLE}, is not an address. Write http://HOST/PATH or https://HOST/PATH.")
 
 
-def notify(event: str, generation: str, text: str, warn: Callable[[str], None], **more: Any) -> None:
+def notify(event: str, generation: str | None, text: str, warn: Callable[[str], None], **more: Any) -> None:
     """Does nothing without an address. A webhook that is down never fails a run."""
     if not (url := os.environ.get(VARIABLE)):
         return
@@ -35,4 +35,5 @@ def notify(event: str, generation: str, text: str, warn: Callable[[str], None], 
         if 200 <= code < 300:
             return
         fault = f"HTTP {code}"
-    warn(f"The webhook did not take the {event} of {generation} in {ATTEMPTS} attempts: {fault}. Check its address.")
+    what = f"{event} of {generation}" if generation else f"{event} event"
+    warn(f"The webhook did not take the {what} in {ATTEMPTS} attempts: {fault}. Check its address.")

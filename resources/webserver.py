@@ -6,18 +6,23 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from mindxtrain_assets.core.disk import FULL_BYTES, is_full
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import write_atomic
+from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import close_killed_runs
+from mindxtrain_assets.resources.webhook import notify
 
+_ROOM_BYTES = 4 * FULL_BYTES
 _LOCK, _STANDBY_LOCK = "daemon.lock", "standby.lock"
 _DAEMON = ["mindxtrain_assets.resources.daemon", "run"]
 _WORKSPACE = """\
@@ -44,31 +49,64 @@ def _start(home: Path, arguments: list[str], settings: Mapping[str, str], **more
     return subprocess.Popen([sys.executable, "-m", *arguments, "-w", str(workspace)], env=environment, **more)
 
 
-def _serve(home: Path, arguments: list[str], settings: Mapping[str, str]) -> int:
-    """Blocks until Dagster is stopped, and returns its exit code."""
+def _wait_for_room(home: Path, warn: Log) -> None:
+    text = (
+        f"The disk of {home} is full, so Dagster is stopped. It starts again once {_ROOM_BYTES >> 20} MiB are free; "
+        "`mindxtrain gc` frees old generations."
+    )
+    warn(text)
+    notify("disk_full", None, text, warn)
+    while is_full(home, _ROOM_BYTES):
+        time.sleep(1)
+
+
+def _run(home: Path, arguments: list[str], settings: Mapping[str, str]) -> int | None:
+    """Dagster's exit code, or None if the disk ran full. Left running, it would print nothing but tracebacks."""
     with open_instance(home) as instance:
         close_killed_runs(instance, home)
+    dagster, asked = _start(home, arguments, settings), []
+
+    def stop(number: int, _: object) -> None:
+        asked.append(number)
+        dagster.send_signal(signal.SIGINT)
+
+    _on_signals(stop)
+    while dagster.poll() is None and not is_full(home):
+        time.sleep(0.2)
+    if was_full := is_full(home):
+        dagster.send_signal(signal.SIGINT)
+    code = dagster.wait()
+    _on_signals(lambda *_: sys.exit(0))
+    return None if was_full and not asked else code
+
+
+def _on_signals(handler: Callable[[int, object], None]) -> None:
+    """`dagster dev` stops only on SIGINT, which a shell's background job ignores. This undoes that for a child too."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, handler)
+
+
+def _serve(home: Path, arguments: list[str], settings: Mapping[str, str], warn: Log) -> int:
+    """Blocks until Dagster is stopped, and returns its exit code."""
+    (home / "dagster").mkdir(parents=True, exist_ok=True)
     try:
         only_daemon = FileLock(home / "dagster" / _LOCK).acquire(timeout=1)
     except Timeout:
         raise InputError(f"`mindxtrain ui` or `watch` already runs on {home}. Stop that one first.") from None
-    started: list[subprocess.Popen[bytes]] = []
-    # `dagster dev` stops only on SIGINT, which a shell's background job ignores. A handler here undoes that
-    # for the child too.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: started[0].send_signal(signal.SIGINT) if started else sys.exit(0))
+    _on_signals(lambda *_: sys.exit(0))
     with only_daemon, FileLock(home / "dagster" / _STANDBY_LOCK):
-        started.append(_start(home, arguments, settings))
-        return started[0].wait()
+        while is_full(home) or (code := _run(home, arguments, settings)) is None:
+            _wait_for_room(home, warn)
+    return code
 
 
-def serve_ui(home: Path, host: str, port: int, settings: Mapping[str, str]) -> int:
+def serve_ui(home: Path, host: str, port: int, settings: Mapping[str, str], warn: Log) -> int:
     check_port(host, port)
-    return _serve(home, ["dagster", "dev", "--host", host, "--port", str(port)], settings)
+    return _serve(home, ["dagster", "dev", "--host", host, "--port", str(port)], settings, warn)
 
 
-def serve_daemon(home: Path, settings: Mapping[str, str]) -> int:
-    return _serve(home, _DAEMON, settings)
+def serve_daemon(home: Path, settings: Mapping[str, str], warn: Log) -> int:
+    return _serve(home, _DAEMON, settings, warn)
 
 
 def _is_wanted_by_another(home: Path) -> bool:
@@ -83,7 +121,7 @@ def stand_by(home: Path, ending: threading.Event) -> None:
     pause = 0.0
     while not ending.wait(pause):
         pause = 2.0
-        if _is_wanted_by_another(home):
+        if is_full(home) or _is_wanted_by_another(home):
             continue
         with suppress(Timeout), FileLock(home / "dagster" / _STANDBY_LOCK).acquire(timeout=0):
             with (home / "dagster" / "standby.log").open("wb") as log:

@@ -16,6 +16,7 @@ import yaml
 from hypothesis import HealthCheck, settings
 
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
+from tests.disk import small_disk
 from tests.fleet import build_fleet
 from tests.services import completion, service
 from tests.support import Program, save_model
@@ -149,6 +150,12 @@ def history(tmp_path_factory, model_dir):
 @pytest.fixture
 def fleet(history, tmp_path):
     return history.copy_to(tmp_path / "fleet")
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with small_disk(tmp_path / "disk") as mounted:
+        yield mounted
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from typing import Any
 
 from mindxtrain_assets.audit.purge import Purge
 from mindxtrain_assets.audit.trace import trace
+from mindxtrain_assets.core.disk import draw_on_reserve
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.signing.ledger import Ledger
@@ -12,6 +13,7 @@ from mindxtrain_assets.signing.ledger import Ledger
 
 def forget(home: Path, row_id: str, purge: bool, reason: str, log: Log) -> dict[str, Any]:
     """The ledger is written first, so that a crash leaves the row forgotten. Doing it again finishes a purge."""
+    draw_on_reserve(home)
     ledger = Ledger(home)
     with ledger.locked():
         standing = Standing(home).read()

@@ -30,7 +30,9 @@ from mindxtrain_assets.cli import (
     ui,
 )
 from mindxtrain_assets.cli.output import help_without_a_command, say
-from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
+from mindxtrain_assets.core.disk import is_for_want_of_room
+from mindxtrain_assets.core.errors import MAKE_ROOM, MindxtrainError, describe_os_error
+from mindxtrain_assets.core.home import home
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for group in (run, ui, promotion, serve, publish, api, receipt, recipes, training, checkpoints, doctor):
@@ -70,4 +72,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(error.exit_code)
     except OSError as error:
         say(f"error: {describe_os_error(error)}")
+        sys.exit(1)
+    except Exception as error:
+        if not is_for_want_of_room(error, home()):
+            raise
+        say(f"error: No space left on device. {MAKE_ROOM}")
         sys.exit(1)

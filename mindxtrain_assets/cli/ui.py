@@ -12,7 +12,7 @@ from mindxtrain_assets.core.home import home
 
 app = typer.Typer()
 RecipeOption = Annotated[str, typer.Option(help="The recipe of a new generation that names none.")]
-Webhook = Annotated[str | None, typer.Option(metavar="URL", help="Told of failures and promotions.")]
+Webhook = Annotated[str | None, typer.Option(metavar="URL", help="Told of failures, promotions and a full disk.")]
 
 
 def _settings(path: str | None, recipe: str, overrides: list[str] | None, webhook: str | None) -> dict[str, str]:
@@ -35,7 +35,8 @@ def _settings(path: str | None, recipe: str, overrides: list[str] | None, webhoo
         signer(home())
     if webhook := webhook or os.environ.get(VARIABLE):
         check_address(webhook)
-    return target.to_environment() | {VARIABLE: webhook or ""}
+        os.environ[VARIABLE] = webhook  # This process tells of a full disk, and the daemon of the rest.
+    return target.to_environment()
 
 
 @app.command()
@@ -61,7 +62,7 @@ def ui(
 
     from mindxtrain_assets.resources.webserver import serve_ui
 
-    raise typer.Exit(serve_ui(home(), host, port, settings))
+    raise typer.Exit(serve_ui(home(), host, port, settings, say))
 
 
 @app.command("watch")
@@ -76,4 +77,4 @@ def watch_only(
 
     from mindxtrain_assets.resources.webserver import serve_daemon
 
-    raise typer.Exit(serve_daemon(home(), settings))
+    raise typer.Exit(serve_daemon(home(), settings, say))

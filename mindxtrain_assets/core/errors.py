@@ -1,5 +1,9 @@
 """Failures that a user can act on. Each carries its exit code and is shown without a traceback."""
 
+import errno
+
+MAKE_ROOM = "Make free space, and try again; `mindxtrain gc` frees old generations."
+
 
 class MindxtrainError(Exception):
     exit_code = 3
@@ -40,4 +44,5 @@ def first_line(error: BaseException) -> str:
 
 def describe_os_error(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
-    return f"{where}{error.strerror or first_line(error)}. Check the path, its permissions and the free space."
+    fix = MAKE_ROOM if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Check the path and its permissions."
+    return f"{where}{error.strerror or first_line(error)}. {fix}"

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from dagster import DagsterEventType, DagsterInstance, Failure
 
+from mindxtrain_assets.core.disk import with_fix
 from mindxtrain_assets.core.errors import MindxtrainError, StageError, describe_os_error, first_line
 from mindxtrain_assets.core.secrets import redact
 
@@ -14,7 +15,7 @@ def as_failure(name: str) -> Iterator[None]:
     try:
         yield
     except MindxtrainError as error:
-        raise Failure(redact(str(error)), {"exit_code": error.exit_code}, allow_retries=False) from None
+        raise Failure(with_fix(redact(str(error))), {"exit_code": error.exit_code}, allow_retries=False) from None
     except OSError as error:
         raise Failure(f"{name}: {describe_os_error(error)}", {"exit_code": 3}) from error
 
@@ -30,6 +31,6 @@ def failure_of(instance: DagsterInstance, run_id: str) -> BaseException:
             if "Interrupt" in str(data.error.cls_name):
                 return KeyboardInterrupt("It was interrupted.")
             cause = first_line(Exception((data.error.cause or data.error).message))
-            return StageError(f"{entry.step_key} failed: {redact(cause)}\n{where}")
+            return StageError(with_fix(f"{entry.step_key} failed: {redact(cause)}\n{where}"))
     ended = instance.all_logs(run_id, of_type=DagsterEventType.RUN_FAILURE)
     return StageError(f"{ended[-1].get_dagster_event().message if ended else 'The run failed.'} {where}")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mindxtrain_assets.core.disk import draw_on_reserve
 from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.mei.history import Entry as Scored
@@ -64,6 +65,7 @@ def promote(run: RunFolder, force: bool = False, reason: str = "") -> Entry | No
 
 def rollback(home: Path, to: str | None = None, reason: str = "") -> Entry:
     """Undoes the last promotion, or all since `to`. The entry's generation is None for the base model."""
+    draw_on_reserve(home)
     ledger = Ledger(home)
     with ledger.locked():
         standing = Standing(home).read()

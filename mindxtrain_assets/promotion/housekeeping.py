@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import Timeout
 
+from mindxtrain_assets.core.disk import draw_on_reserve, keep_reserve
 from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.hashing import walk_files
 from mindxtrain_assets.core.text import timestamp
@@ -63,6 +64,8 @@ def _own_size(files: Iterator[Path] | list[Path]) -> int:
 
 def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
     ledger, freed, damaged = Ledger(home), {}, {}
+    if not dry_run:
+        draw_on_reserve(home)
     with ledger.locked(), ExitStack() as locks:
         runs = generations_in(home)
         whole, parents = _protected(Standing(home).read(), runs, keep)
@@ -96,4 +99,5 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
                 path.unlink()
             if freed:
                 ledger.append("gc", details={"bytes": freed})
+            keep_reserve(home)
     return {"dry_run": dry_run, "bytes": total, "freed": freed, "kept": whole, "damaged": damaged}

@@ -12,7 +12,7 @@ from tests.support import sets
 
 pytestmark = pytest.mark.slow
 
-# Python imports this in every process of the daemon. A test cannot count on the right to mount a small disk.
+# Python imports this in every process of the daemon. It fails one write, and needs no right to mount a disk.
 FULL_DISK = """
 import os
 real = os.fsync
