@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
@@ -18,9 +18,16 @@ def check_address(url: str) -> None:
         raise InputError(f"--webhook, or {VARIABLE}, is not an address. Write http://HOST/PATH or https://HOST/PATH.")
 
 
-def notify(event: str, generation: str | None, text: str, warn: Callable[[str], None], **more: Any) -> None:
+def notify(
+    event: str,
+    generation: str | None,
+    text: str,
+    warn: Callable[[str], None],
+    environment: Mapping[str, str] = os.environ,
+    **more: Any,
+) -> None:
     """Does nothing without an address. A webhook that is down never fails a run."""
-    if not (url := os.environ.get(VARIABLE)):
+    if not (url := environment.get(VARIABLE)):
         return
     import requests
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from filelock import FileLock, Timeout
 
 from mindxtrain_assets.core.disk import FULL_BYTES, is_full
@@ -49,15 +50,28 @@ def _start(home: Path, arguments: list[str], settings: Mapping[str, str], **more
     return subprocess.Popen([sys.executable, "-m", *arguments, "-w", str(workspace)], env=environment, **more)
 
 
-def _wait_for_room(home: Path, warn: Log) -> None:
+def _wait_for_room(home: Path, settings: Mapping[str, str], warn: Log) -> None:
     text = (
         f"The disk of {home} is full, so Dagster is stopped. It starts again once {_ROOM_BYTES >> 20} MiB are free; "
         "`mindxtrain gc` frees old generations."
     )
     warn(text)
-    notify("disk_full", None, text, warn)
+    notify("disk_full", None, text, warn, settings)
     while is_full(home, _ROOM_BYTES):
         time.sleep(1)
+
+
+def _end_all(dagster: subprocess.Popen[bytes]) -> None:
+    """A code server that could not record its run's end would stay for ever. Model servers have their own session."""
+    started = psutil.Process(dagster.pid).children(recursive=True)
+    dagster.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        dagster.wait(60)
+    dagster.kill()
+    for process in started:
+        with suppress(psutil.Error, ProcessLookupError):
+            if os.getsid(process.pid) == os.getsid(0):
+                process.kill()
 
 
 def _run(home: Path, arguments: list[str], settings: Mapping[str, str]) -> int | None:
@@ -73,8 +87,8 @@ def _run(home: Path, arguments: list[str], settings: Mapping[str, str]) -> int |
     _on_signals(stop)
     while dagster.poll() is None and not is_full(home):
         time.sleep(0.2)
-    if was_full := is_full(home):
-        dagster.send_signal(signal.SIGINT)
+    if was_full := dagster.poll() is None:
+        _end_all(dagster)
     code = dagster.wait()
     _on_signals(lambda *_: sys.exit(0))
     return None if was_full and not asked else code
@@ -96,7 +110,7 @@ def _serve(home: Path, arguments: list[str], settings: Mapping[str, str], warn: 
     _on_signals(lambda *_: sys.exit(0))
     with only_daemon, FileLock(home / "dagster" / _STANDBY_LOCK):
         while is_full(home) or (code := _run(home, arguments, settings)) is None:
-            _wait_for_room(home, warn)
+            _wait_for_room(home, settings, warn)
     return code
 
 

@@ -35,8 +35,7 @@ def _settings(path: str | None, recipe: str, overrides: list[str] | None, webhoo
         signer(home())
     if webhook := webhook or os.environ.get(VARIABLE):
         check_address(webhook)
-        os.environ[VARIABLE] = webhook  # This process tells of a full disk, and the daemon of the rest.
-    return target.to_environment()
+    return target.to_environment() | {VARIABLE: webhook or ""}
 
 
 @app.command()

@@ -48,8 +48,8 @@ def _report_failures(context: SensorEvaluationContext, settings: Watch) -> None:
             text = f"{name} failed in attempt {attempt} of {settings.max_attempts}: "
             text += str(failure_of(context.instance, run.run_id))
             context.log.warning(printable(text))
-            details = {"run_id": run.run_id, "attempt": attempt, "will_retry": attempt < settings.max_attempts}
-            notify("failure", name, text, context.log.warning, **details)
+            again = attempt < settings.max_attempts
+            notify("failure", name, text, context.log.warning, run_id=run.run_id, attempt=attempt, will_retry=again)
             context.instance.add_run_tags(run.run_id, {REPORTED: "true"})
 
 

@@ -1,5 +1,6 @@
 """On a disk that has really run full."""
 
+import psutil
 import pytest
 
 from benchmarks.daemon import Daemon
@@ -53,14 +54,16 @@ def test_a_failed_write_of_pytorch_is_blamed_on_the_disk(cramped):
 def test_the_daemon_tells_the_webhook_waits_and_goes_on(disk, tmp_path, model_dir, webhook):
     fleet, log = Fleet(disk.path / "home"), tmp_path / "watch.log"
     arguments = [write_day(fleet.dreams, 1), "--recipe", write_recipe(fleet.recipe, model_dir)]
-    with Daemon([*arguments, "--webhook", webhook.url], fleet.home, log=log) as daemon:
+    with Daemon([*arguments, "--set=train.save_seconds=0", "--webhook", webhook.url], fleet.home, log=log) as daemon:
         daemon.wait_for("checkpoint: step 9/", 600)
+        started = psutil.Process(daemon.process.pid).children(recursive=True)
         disk.fill()
         daemon.wait_for("is full, so Dagster is stopped", 300)
+        assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(started, 10)[1])
         disk.free()
-        daemon.wait_for("0 new distinct rows", 600)
-    events = [body["event"] for body in webhook.bodies]
-    assert (events[0], events.count("disk_full"), events[-1]) == ("disk_full", 1, "promotion")
+        daemon.wait_for("attempt 2", 600)
+        step = daemon.wait_for(r"checkpoint: step \d+/", 600)
+        daemon.kill()
+    assert int(step.partition("checkpoint: step ")[2].partition("/")[0]) > 8
+    assert [body["event"] for body in webhook.bodies] == ["disk_full", "failure"]
     assert "hush-hush" not in log.read_text()
-    (champion,) = fleet.states()
-    assert fleet("receipt", fleet.run_folder(champion)).code == 0
