@@ -11,6 +11,7 @@ from tests.fleet import Fleet, write_day, write_recipe
 @pytest.fixture
 def cramped(history, disk):
     fleet = history.copy_to(disk.path / "fleet")
+    (fleet.home / "lineage.duckdb").unlink(missing_ok=True)  # Other tests build it, and reading it needs no room.
     disk.fill()
     return fleet
 
