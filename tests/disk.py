@@ -1,6 +1,5 @@
 """A small disk of the test's own, which really runs full."""
 
-import os
 import shutil
 import subprocess
 from contextlib import contextmanager, suppress
@@ -12,11 +11,10 @@ class Disk:
     def __init__(self, path):
         self.path, self.filler = path, path / "filler"
 
-    def fill(self, leaving=0):
+    def fill(self):
         with suppress(OSError), self.filler.open("ab", buffering=0) as file:
             while True:
                 file.write(bytes(2**20))
-        os.truncate(self.filler, self.filler.stat().st_size - leaving)
 
     def free(self):
         self.filler.unlink()
