@@ -15,7 +15,7 @@ from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.corpus.warehouse import connect
 from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.status import describe
+from mindxtrain_assets.promotion.status import champion_names, describe
 from mindxtrain_assets.promotion.verdicts import verdicts_of
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 
@@ -36,8 +36,8 @@ TABLES = {
 Rows = list[tuple[Any, ...]]
 
 
-def _of_generation(standing: Standing, run: RunFolder, champion: str | None) -> Iterator[tuple[str, Rows]]:
-    facts, name, learned = describe(standing, run, champion), run.name, run.learned()
+def _of_generation(standing: Standing, run: RunFolder, champions: list[str | None]) -> Iterator[tuple[str, Rows]]:
+    facts, name, learned = describe(standing, run, champions), run.name, run.learned()
     facts["manifest"] = run.manifest_digest if run.is_sealed else None
     yield "generations", [tuple(facts[column.split()[0]] for column in TABLES["generations"].split(","))]
     records = {asset: record for asset in STAGES if (record := run.record(asset))}
@@ -61,7 +61,7 @@ def _fingerprint(home: Path) -> str:
 def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
     yield "built_from", [(VERSION, _fingerprint(home))]
     standing = Standing(home).read()
-    champion = getattr(standing.champion(), "name", None)
+    champions = list(champion_names(standing).values())
     yield (
         "ledger",
         [
@@ -70,7 +70,7 @@ def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
         ],
     )
     for run in generations_in(home):
-        yield from _of_generation(standing, run, champion)
+        yield from _of_generation(standing, run, champions)
 
 
 def rebuild(home: Path) -> Path:

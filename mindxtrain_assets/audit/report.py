@@ -34,7 +34,7 @@ def render(run: RunFolder) -> tuple[str, list[str]]:
     records, problems, standing = manifest.lineage.assets, findings.problems(), Standing(run.home)
     facts, verdicts, rows, trained_by = {}, [], [], {}
     try:
-        facts = describe(standing.read(), run, getattr(standing.champion(), "name", None))
+        facts = describe(standing.read(), run, [getattr(standing.champion(run.recipe().meta.project), "name", None)])
         verdicts = list(verdicts_of(run).values())
         if (learned := run.learned()).is_known:
             trained_by = learned.handed_down(run.name).inherited

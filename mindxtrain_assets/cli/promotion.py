@@ -12,15 +12,14 @@ app = typer.Typer()
 
 @app.command()
 def status(as_json: AsJson = False) -> None:
-    """Show the champion and every generation, and check the ledger."""
-    from mindxtrain_assets.promotion.status import status, status_table
+    """Show each project's champion and every generation, and check the ledger."""
+    from mindxtrain_assets.promotion.status import champions_in_words, status, status_table
 
     facts = status(home())
     if as_json:
         print_json(facts)
     else:
-        is_known = facts["champion"] or not facts["problems"]
-        show(f"Champion: {(facts['champion'] or 'the base model') if is_known else 'unknown'}")
+        show(f"Champion: {champions_in_words(facts)}")
         show(columns(status_table(facts), left=3) if facts["generations"] else "No generation yet.")
         for each in facts["served"]:
             show(f"Served: {each['generation'] or 'the base model'} as {each['model']} on {each['place']}")
@@ -58,6 +57,7 @@ def promote(
 @app.command()
 def rollback(
     to: Annotated[str | None, typer.Option(metavar="GENERATION", help="[default: the previous champion]")] = None,
+    project: Annotated[str | None, typer.Option(help="Its meta.project. [default: the only one]")] = None,
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
@@ -65,7 +65,7 @@ def rollback(
     from mindxtrain_assets.promotion.decisions import rollback
     from mindxtrain_assets.release.follow import after_rollback
 
-    entry = rollback(home(), to, reason)
+    entry = rollback(home(), to, reason, project)
     if as_json:
         print_json({"champion": entry.generation} | entry.details)
     else:

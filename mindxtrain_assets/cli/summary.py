@@ -56,7 +56,7 @@ def _sample(run: RunFolder) -> dict[str, str] | None:
 def _judgement(run: RunFolder) -> tuple[Verdict | None, list[str]]:
     """With the review's objections. Another run may have changed the champion since the gate judged."""
     standing = Standing(run.home).read()
-    champion = standing.champion()
+    champion = standing.champion_for(run.recipe())
     verdict = standing_verdict(run, champion) or last_verdict(run)
     if not verdict or verdict.reasons or champion == run:
         return verdict, []

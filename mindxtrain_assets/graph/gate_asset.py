@@ -101,7 +101,7 @@ def gate(
         run = current.run
         run.verified()
         standing = Standing(run.home).read()
-        champion = standing.champion()
+        champion = standing.champion_for(run.recipe())
         verdict = standing_verdict(run, champion)
         if verdict is None and champion == run:
             raise GateError(f"{run.name} is the champion, and its verdict in gates/ is gone. Restore it.")

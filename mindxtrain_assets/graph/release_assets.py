@@ -21,7 +21,7 @@ from mindxtrain_assets.graph.markdown import table
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.promotion import decisions
-from mindxtrain_assets.promotion.status import status, status_table
+from mindxtrain_assets.promotion.status import champions_in_words, status, status_table
 from mindxtrain_assets.release.follow import after_promotion, after_rollback
 from mindxtrain_assets.resources.store import StoreResource
 from mindxtrain_assets.resources.webhook import notify
@@ -47,7 +47,7 @@ def release(context: AssetExecutionContext, config: Promotion, store: StoreResou
             current.log(f"left to `mindxtrain promote` or the promote job, as gate.promote is {policy}")
             return
         try:
-            entry = decisions.promote(run, config.force, config.reason)
+            entry = decisions.promote(run, config.force, config.reason, is_asked)
         except GateError as error:
             if is_asked:
                 raise
@@ -63,13 +63,14 @@ def release(context: AssetExecutionContext, config: Promotion, store: StoreResou
 
 class Rollback(Config):
     to: str = Field(default="", description="An earlier champion. Empty is the one before the last promotion.")
+    project: str = Field(default="", description="Needed where several projects have a champion, and `to` is empty.")
     reason: str = Field(default="", description="For the ledger.")
 
 
 @op
 def roll_back(context: OpExecutionContext, config: Rollback, store: StoreResource) -> None:
     with as_failure("rollback"):
-        entry = decisions.rollback(Path(store.home), config.to or None, config.reason)
+        entry = decisions.rollback(Path(store.home), config.to or None, config.reason, config.project or None)
         context.log.info(str(entry))
         after_rollback(Path(store.home), entry, context.log.info)
     context.add_output_metadata({"champion": entry.generation or "the base model"})
@@ -80,7 +81,7 @@ def show_status(context: OpExecutionContext, store: StoreResource) -> None:
     with as_failure("status"):
         facts = status(Path(store.home))
         header, *rows = status_table(facts)
-        champion = facts["champion"] or "the base model"
+        champion = champions_in_words(facts)
         context.log.info(f"Champion: {champion}")
         context.add_output_metadata({"champion": champion, "generations": table(header, rows)})
         if facts["problems"]:

@@ -35,14 +35,19 @@ def check_eligible(standing: Standing, run: RunFolder) -> None:
         raise InputError(f"gc has freed the weights of {run.name}. Make a new generation.")
 
 
-def promote(run: RunFolder, force: bool = False, reason: str = "") -> Entry | None:
-    """None if it is the champion already."""
+def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: bool = True) -> Entry | None:
+    """None if it is the champion already. Unless it `is_asked` for, it never undoes a rollback."""
     ledger = Ledger(run.home)
     with ledger.locked():
         standing = Standing(run.home).read()
         check_eligible(standing, run)
-        if (champion := standing.champion()) == run:
+        if (champion := standing.champion_for(run.recipe())) == run:
             return None
+        if not is_asked and (undone := sorted(standing.rolled_back() & {run.name, *run.learned().inherited})):
+            raise GateError(
+                f"{run.name} is not promoted by itself, as that would undo the rollback of {some(undone)}. "
+                f"To promote it all the same, run `mindxtrain promote {run.name}`."
+            )
         key = contest_key(run, champion)
         if (verdict := verdicts_of(run).get(key)) is None:
             raise GateError(f"{run.name} has no verdict against today's champion. Run `mindxtrain promote {run.name}`.")
@@ -51,6 +56,7 @@ def promote(run: RunFolder, force: bool = False, reason: str = "") -> Entry | No
         if (raised := objections(standing, run, key)) and not force:
             raise GateError("\n  ".join([f"{run.name} is not promoted. It is {verdict}, but:", *raised]))
         details = {
+            "project": run.recipe().meta.project,
             "manifest": run.manifest_digest,
             "previous": verdict.champion,
             "verdict": verdict.word,
@@ -63,22 +69,32 @@ def promote(run: RunFolder, force: bool = False, reason: str = "") -> Entry | No
     return entry
 
 
-def rollback(home: Path, to: str | None = None, reason: str = "") -> Entry:
-    """Undoes the last promotion, or all since `to`. The entry's generation is None for the base model."""
+def _project_to_roll_back(standing: Standing, to: str | None, project: str | None) -> str:
+    if not standing.line:
+        raise InputError("No generation is promoted, so there is nothing to roll back.")
+    if project and not standing.line_of(project):
+        raise InputError(f"--project: {project} has promoted no generation. Choose from {some(standing.projects())}.")
+    named = next((standing.project_of(entry) for entry in standing.line if entry.generation == to), None)
+    return project or named or standing.only_project("Choose one with --project, or name a generation with --to.")
+
+
+def rollback(home: Path, to: str | None = None, reason: str = "", project: str | None = None) -> Entry:
+    """Undoes a project's last promotion, or all since `to`. The entry's generation is None for the base model."""
     draw_on_reserve(home)
     ledger = Ledger(home)
     with ledger.locked():
         standing = Standing(home).read()
-        if not standing.line:
-            raise InputError("No generation is promoted, so there is nothing to roll back.")
-        fallbacks = standing.fallbacks()
+        project = _project_to_roll_back(standing, to, project)
+        fallbacks = standing.fallbacks(project)
         target = next((run for run in fallbacks if to in (None, run.name)), None)
         if to is not None and target is None:
             choices = f"Choose from {some([run.name for run in fallbacks])}" if fallbacks else "There is none"
             raise GateError(f"{to} is not an earlier champion that is clean and has its weights. {choices}.")
         if target:
             check_eligible(standing, target)
-        details = {"previous": standing.line[-1].generation}
+        line = [entry.generation for entry in standing.line_of(project)]
+        undone = line[line.index(target.name) + 1 :] if target else line
+        details = {"project": project, "previous": line[-1], "undone": undone}
         entry = ledger.append("rollback", reason, generation=target and target.name, details=details)
         if target:
             add_to_history(target, promoted=True)

@@ -31,12 +31,14 @@ def _protected(standing: Standing, runs: list[RunFolder], keep: int) -> tuple[di
     sealed = [run for run in runs if run.is_sealed]
     whole = {run.name: "unfinished" for run in runs if not run.is_sealed}
     whole |= {run.name: f"one of the newest {keep}" for run in sealed[::-1][:keep]}
-    champion = standing.champion()
-    whole |= {run.name: "where a rollback goes" for run in [r for r in standing.fallbacks() if r != champion][:1]}
+    champions = standing.champions()
+    for project, champion in champions.items():
+        earlier = [run for run in standing.fallbacks(project) if run != champion]
+        whole |= {run.name: "where a rollback goes" for run in earlier[:1]}
     whole |= {entry.generation: "served" for entry in standing.served.values() if entry.generation}
-    whole |= {champion.name: "the champion"} if champion else {}
+    whole |= {run.name: "the champion" for run in champions.values() if run}
     parents = {origin.generation for run in runs if run.name in whole and (origin := origin_of(run))}
-    return whole, parents | set(champion.learned().inherited if champion else ())
+    return whole, parents | {name for run in champions.values() if run for name in run.learned().inherited}
 
 
 def _bulky(run: RunFolder, patterns: tuple[str, ...]) -> list[Path]:

@@ -1,7 +1,8 @@
 """Whether a new generation can continue from the champion."""
 
-from mindxtrain_assets.core.errors import MismatchError
+from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.hashing import digest_directory
+from mindxtrain_assets.core.text import some
 from mindxtrain_assets.lineage.ancestry import Origin, Parent, read_parent
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.promotion.standing import Standing
@@ -30,10 +31,14 @@ def _obstacle(champion: RunFolder, run: RunFolder, recipe: Recipe) -> str | None
 
 def choose_parent(standing: Standing, run: RunFolder, recipe: Recipe) -> tuple[Parent, list[str]]:
     """With notes on why it is not the last promoted generation."""
-    if recipe.incremental.start == "base" or recipe.train.import_checkpoint or not standing.line:
+    line = standing.line_of(project := standing.project_followed(recipe))
+    if not line and project != recipe.meta.project:
+        known = f"Choose from {some(standing.projects())}, or" if standing.line else "Promote one, or"
+        raise InputError(f"incremental.from_project: {project} has promoted no generation. {known} remove the key.")
+    if recipe.incremental.start == "base" or recipe.train.import_checkpoint or not line:
         return Parent(), []
-    champion, notes = standing.champion(), []
-    if (last := standing.line[-1].generation) != (champion and champion.name):
+    champion, notes = standing.champion(project), []
+    if (last := line[-1].generation) != (champion and champion.name):
         notes.append(
             f"{last} saw a forgotten row, so training starts from {champion.name if champion else 'the base'}."
         )

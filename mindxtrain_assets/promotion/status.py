@@ -1,5 +1,6 @@
 """The champion, the ledger's health and every generation's state."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ from mindxtrain_assets.promotion.verdicts import last_verdict
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 
 
-def _state(standing: Standing, run: RunFolder, champion: str | None, taint: list[str]) -> str:
+def _state(standing: Standing, run: RunFolder, champions: Collection[str | None], taint: list[str]) -> str:
     if taint:
         return "tainted"
-    if run.name == champion:
+    if run.name in champions:
         return "champion"
     if not run.is_sealed:
         return "unfinished"
@@ -24,13 +25,18 @@ def _state(standing: Standing, run: RunFolder, champion: str | None, taint: list
     return "rolled back" if own else "not promoted"
 
 
-def describe(standing: Standing, run: RunFolder, champion: str | None) -> dict[str, Any]:
+def champion_names(standing: Standing) -> dict[str, str | None]:
+    return {project: run.name if run else None for project, run in standing.champions().items()}
+
+
+def describe(standing: Standing, run: RunFolder, champions: Collection[str | None]) -> dict[str, Any]:
     learned, taint, origin, verdict = run.learned(), standing.taint(run), origin_of(run), last_verdict(run)
     evaluated = run.record("eval_report")
     promotions = [entry for entry in standing.entries if entry.kind == "promotion" and entry.generation == run.name]
     return {
         "name": run.name,
-        "state": _state(standing, run, champion, taint),
+        "project": run.recipe().meta.project,
+        "state": _state(standing, run, champions, taint),
         "created_at": run.require("recipe").created_at,
         "parent": origin and origin.generation,
         "new_rows": len(set(learned.trained) - learned.inherited_ids) if learned.trained else None,
@@ -47,21 +53,28 @@ def describe(standing: Standing, run: RunFolder, champion: str | None) -> dict[s
 
 def status(home: Path) -> dict[str, Any]:
     """Damage is reported beside whatever can still be said."""
-    standing, champion, problems, is_intact = Standing(home), None, [], True
+    standing, problems, is_intact = Standing(home), [], True
+    champions: dict[str, str | None] = {}
     try:
-        champion = getattr(standing.read().champion(), "name", None)
-    except (GateError, MismatchError) as error:
+        standing.read()
+    except GateError as error:
         problems.append(str(error))
-        is_intact = not isinstance(error, GateError)
+        is_intact = False
+    for project in standing.projects() if is_intact else ():
+        try:
+            champions[project] = getattr(standing.champion(project), "name", None)
+        except MismatchError as error:
+            problems.append(str(error))
     generations = []
     for run in generations_in(home):
         try:
-            generations.append(describe(standing, run, champion))
+            generations.append(describe(standing, run, champions.values()))
         except MindxtrainError as error:
             generations.append({"name": run.name, "state": "damaged"})
             problems.append(str(error))
     return {
-        "champion": champion,
+        "champion": next(iter(champions.values()), None),
+        "champions": champions,
         "ledger": {"intact": is_intact, "entries": len(standing.entries)},
         "tombstones": sorted(standing.tombstones),
         "generations": generations,
@@ -71,6 +84,13 @@ def status(home: Path) -> dict[str, Any]:
         ],
         "problems": problems,
     }
+
+
+def champions_in_words(facts: dict[str, Any]) -> str:
+    names = {project: name or "the base model" for project, name in facts["champions"].items()}
+    if len(names) > 1:
+        return ", ".join(f"{name} ({project})" for project, name in names.items())
+    return next(iter(names.values()), "unknown" if facts["problems"] else "the base model")
 
 
 def status_table(facts: dict[str, Any]) -> list[list[str]]:
@@ -84,4 +104,7 @@ def status_table(facts: dict[str, Any]) -> list[list[str]]:
         return [each["name"], ", ".join(marks), each.get("parent") or "-", *rows, loss, each.get("verdict") or "-"]
 
     header = ["generation", "state", "parent", "new rows", "rows learned", "hold-out loss", "verdict"]
-    return [header, *map(row, facts["generations"])]
+    table, projects = [header, *map(row, facts["generations"])], [each.get("project") for each in facts["generations"]]
+    if len(set(filter(None, projects))) < 2:
+        return table
+    return [[*cells, project or "-"] for cells, project in zip(table, ["project", *projects], strict=True)]

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
-from mindxtrain_assets.recipe.types import Count, Section
+from mindxtrain_assets.recipe.types import Count, Section, Text
 
 
 class Watch(Section):
@@ -24,6 +24,8 @@ class Watch(Section):
 class Incremental(Section):
     start: Literal["champion", "base"] = "champion"
     """Where training starts."""
+    from_project: Text | None = None
+    """Another `meta.project`, whose champion stands in until this project has promoted a generation."""
     replay_ratio: float = Field(0.5, ge=0, le=100)
     """Old rows for each new one."""
     max_replay_rows: int = Field(256, ge=0)

@@ -46,17 +46,17 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
         return cursor, f"Files changed {duration(now - cursor.since)} ago; waiting {duration(wait)} more for quiet."
 
     standing = Standing(home).read()
-    champion = standing.champion()
+    champion, line = standing.champion_for(recipe), standing.line_of(standing.project_followed(recipe))
     if (counted_for := digest_json([len(standing.entries), recipe.snapshot()])) != cursor.counted_for:
         try:
             rows = row_ids(home, found, standing.tombstones)
         except StillReading as progress:
             return cursor, str(progress)
-        new = rows - {line["row_id"] for line in fates(champion)} - champion.learned().row_ids if champion else rows
+        new = rows - {read["row_id"] for read in fates(champion)} - champion.learned().row_ids if champion else rows
         counted = {"counted_for": counted_for, "new_rows": len(new), "generation": _name(recipe, found, rows)}
         cursor = cursor.model_copy(update=counted)
 
-    is_tainted = bool(standing.line) and standing.line[-1].generation != (champion and champion.name)
+    is_tainted = bool(line) and line[-1].generation != (champion and champion.name)
     if cursor.new_rows < (1 if is_tainted else settings.min_new_rows):
         since = f" since {champion.name}" if champion else ""
         return cursor, f"{cursor.new_rows} new distinct rows{since}; watch.min_new_rows is {settings.min_new_rows}."
