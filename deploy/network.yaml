@@ -1,4 +1,4 @@
-# Neither the code server nor the webserver has a login. Only Dagster's own pods reach anything here.
+# Dagster's code server speaks gRPC, which has no login. Only Dagster's own pods reach anything here.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -1,4 +1,4 @@
-# It has no login, so it has no Ingress: reach it with `kubectl port-forward`.
+# It listens on the pod's loopback alone: reach it with `kubectl port-forward`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,9 +13,11 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: dagster
-          command: [dagster-webserver, --host, 0.0.0.0, --port, "7862", --workspace, /etc/mindxtrain/workspace.yaml]
+          command: [python, -m, mindxtrain_assets.resources.ui, --port, "7862", --workspace, /etc/mindxtrain/workspace.yaml]
           readinessProbe:
-            httpGet: {path: /server_info, port: 7862}
+            exec:
+              command: [python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7862/server_info')"]
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 1Gi}
 ---

@@ -5,11 +5,12 @@ its steps a live run holds none, so then only a long silence tells.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dagster import DagsterInstance, DagsterRunStatus, RunRecord, RunsFilter
+from dagster._core.events import DagsterEvent
 from filelock import FileLock, Timeout
 
 JOBS = ("generation", "promote", "rollback", "status", "__ASSET_JOB")
@@ -66,3 +67,23 @@ def close_killed_runs(instance: DagsterInstance, home: Path) -> None:
                 instance.report_run_failed(now, "The process ended before the run did.")
             _mark(lock).unlink(missing_ok=True)
             Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def launched_runs(instance: DagsterInstance) -> list[str]:
+    """The runs that a daemon has launched and that are not over. The command line's own have no origin."""
+    runs = instance.get_runs(RunsFilter(statuses=[DagsterRunStatus.STARTING, *_UNDER_WAY]))
+    return [run.run_id for run in runs if run.remote_job_origin]
+
+
+def queue_again(instance: DagsterInstance, home: Path, run_ids: Iterable[str]) -> None:
+    """For runs whose processes we have ended. Only a generation is safe to repeat; any other job has failed."""
+    for run in filter(None, map(instance.get_run_by_id, run_ids)):
+        with suppress(Timeout), (lock := _lock(home, run.run_id)).acquire(timeout=5):
+            _mark(lock).unlink(missing_ok=True)
+            if run.status == DagsterRunStatus.CANCELING:
+                instance.report_run_canceled(run)
+            # Ctrl+C reaches the run as well, which then fails.
+            elif run.job_name == "generation" and (run.is_failure or not run.is_finished):
+                instance.report_dagster_event(DagsterEvent.job_enqueue(run), run_id=run.run_id)
+            elif not run.is_finished:
+                instance.report_run_failed(run, "mindxtrain was stopped before the run ended.")

@@ -6,7 +6,7 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.recipe.release import MindX
 from mindxtrain_assets.resources.http import ServiceError, address_from, call, secret_from
 
-ADDRESS, KEY = "MINDXTRAIN_API_BASE_URL", "MINDXTRAIN_API_KEY"
+ADDRESS, KEY = "MINDXTRAIN_API_BASE_URL", "MINDXTRAIN_MINDX_API_KEY"
 
 
 def provider_for(target: str) -> str:
@@ -19,7 +19,10 @@ def set_fallback(base_url: str | None, provider: str, model: str) -> str | None:
     if not (base_url := base_url or os.environ.get(ADDRESS)):
         raise InputError(f"mindX has no address. Pass --mindx-base-url, or set {ADDRESS}.")
     url = f"{address_from('The address of mindX', base_url)}/v1/config/fallback-model"
-    reply = call("PATCH", url, secret_from(KEY), json={"provider": provider, "model": model})
+    try:
+        reply = call("PATCH", url, secret_from(KEY), json={"provider": provider, "model": model})
+    except ServiceError as error:
+        raise ServiceError(f"{error}. Set {KEY} to a key of mindX.") if error.status in (401, 403) else error from None
     if not (isinstance(reply, dict) and reply.get("success")):
         raise ServiceError("mindX did not confirm the change")
     return None if reply.get("previous") is None else str(reply["previous"])[:256]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+import psutil
+
 
 @dataclass
 class Request:
@@ -57,6 +59,17 @@ def service(answer):
             yield server
         finally:
             server.shutdown()
+
+
+def still_running(processes):
+    """Their command lines, after a moment's grace. A zombie has ended."""
+    psutil.wait_procs(processes, timeout=3)
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process.cmdline())
+    return found
 
 
 def completion(request, text, **more):

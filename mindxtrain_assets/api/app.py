@@ -17,7 +17,7 @@ from mindxtrain_assets import __version__
 from mindxtrain_assets.api import chat, jobs, records
 from mindxtrain_assets.api.autostart import recommended_recipe
 from mindxtrain_assets.api.backends import Backends
-from mindxtrain_assets.api.guard import PROBES, Guard
+from mindxtrain_assets.api.body_limit import BodyLimit
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import JobRequest, problems
 from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
@@ -25,6 +25,7 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.resources.webserver import stand_by
+from mindxtrain_assets.serving.guard.mindxtrain_guard import PROBES, Guard
 
 
 def _problem(_: Request, error: Exception) -> Response:
@@ -92,12 +93,13 @@ def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI
     for kind in (RequestValidationError, MindxtrainError, OSError, UnicodeError):
         app.add_exception_handler(kind, _problem)
     app.add_exception_handler(405, _wrong_method)
-    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(BodyLimit, most_bytes=settings.max_body_bytes)
+    app.add_middleware(Guard, host=settings.host, key=settings.key)
     if settings.key:
         _with_security(app.openapi())
     return app
 
 
-def serve_api(settings: Settings, host: str, port: int, log: Log) -> None:
+def serve_api(settings: Settings, port: int, log: Log) -> None:
     app = build_app(settings, log)
-    uvicorn.run(app, host=host, port=port, access_log=False, server_header=False, timeout_graceful_shutdown=5)
+    uvicorn.run(app, host=settings.host, port=port, access_log=False, server_header=False, timeout_graceful_shutdown=5)

@@ -13,7 +13,10 @@ from fastapi.concurrency import run_in_threadpool
 
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.release.serve import is_up
 from mindxtrain_assets.resources.http import LOCAL_SERVERS, address_from, options_from, secret_from
+from mindxtrain_assets.serving.guard import SERVE_KEY
+from mindxtrain_assets.serving.options import Options
 
 _FRESH_SECONDS = 2
 
@@ -54,11 +57,11 @@ class Backends:
 
     def _served(self) -> list[Backend]:
         with suppress(MindxtrainError):
-            entries = [entry.details for entry in Standing(self.home).read().served.values()][::-1]
-            key = secret_from("VLLM_API_KEY")
+            # Another program may have taken the port of a server that has ended, and must not get its key.
+            entries = [entry.details for entry in Standing(self.home).read().served.values() if is_up(entry)][::-1]
+            keys = (secret_from(SERVE_KEY, Options(**each["options"]).key) if "pid" in each else "" for each in entries)
             return [
-                Backend(to := e["options"]["to"], e["url"], key * (to in ("vllm", "sglang")), e["model"])
-                for e in entries
+                Backend(e["options"]["to"], e["url"], key, e["model"]) for e, key in zip(entries, keys, strict=True)
             ]
         return []
 

@@ -12,3 +12,4 @@ class Settings:
     """Resolved folders that a submitted recipe may read."""
     max_body_bytes: int = 1 << 20
     max_queue: int = 8
+    host: str = "127.0.0.1"

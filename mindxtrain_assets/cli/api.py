@@ -8,7 +8,6 @@ import typer
 from mindxtrain_assets.cli.output import say
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.home import home
-from mindxtrain_assets.core.text import is_loopback
 
 app = typer.Typer()
 
@@ -27,10 +26,9 @@ def api(
     """Serve the operator's HTTP API: training jobs, chat, receipts and MEI."""
     from mindxtrain_assets.api.settings import Settings
     from mindxtrain_assets.resources.http import secret_from
+    from mindxtrain_assets.serving.guard import API_KEY, require_key
 
-    key = secret_from("MINDXTRAIN_API_KEY")
-    if not (key or is_loopback(host)):
-        raise InputError(f"--host {host} is beyond loopback, where the API needs a key. Set MINDXTRAIN_API_KEY.", 2)
+    key = require_key(host, secret_from(API_KEY), API_KEY)
     roots = tuple(each.expanduser().resolve() for each in root or ())
     if missing := [each for each in roots if not each.is_dir()]:
         raise InputError(f"--root {missing[0]} is no folder. Check the path.")
@@ -38,4 +36,4 @@ def api(
     from mindxtrain_assets.resources.webserver import check_port
 
     check_port(host, port)
-    serve_api(Settings(home(), key, roots, max_body_bytes, max_queue), host, port, say)
+    serve_api(Settings(home(), key, roots, max_body_bytes, max_queue, host), port, say)

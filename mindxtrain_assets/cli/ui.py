@@ -40,7 +40,7 @@ def _settings(path: str | None, recipe: str, overrides: list[str] | None, webhoo
 
 @app.command()
 def ui(
-    host: Annotated[str, typer.Option(help="The UI has no login; keep it on loopback.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Beyond loopback it needs MINDXTRAIN_UI_KEY.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 7862,
     watch: Annotated[str | None, typer.Option(metavar="PATH", help="Retrain when dreams arrive here.")] = None,
     recipe: RecipeOption = "quickstart",
@@ -52,12 +52,14 @@ def ui(
 ) -> None:
     """Start the Dagster UI and its daemon."""
     if share:
-        raise MindxtrainError("--share: the UI has no login and opens no public link. Use an SSH tunnel.", 2)
+        raise MindxtrainError("--share: the UI opens no public link. Use an SSH tunnel.", 2)
     if mcp:
         say("note: --mcp has no effect; the UI has no MCP server.")
+    from mindxtrain_assets.resources.http import secret_from
+    from mindxtrain_assets.serving.guard import UI_KEY, require_key
+
+    require_key(host, secret_from(UI_KEY), UI_KEY)
     settings = _settings(watch, recipe, overrides, webhook) | ({SHOWN: "1"} if extras else {})
-    if host not in ("127.0.0.1", "localhost", "::1"):
-        say(f"note: the UI has no login. Anyone who reaches {host}:{port} can start runs and read dreams.")
 
     from mindxtrain_assets.resources.webserver import serve_ui
 

@@ -20,4 +20,4 @@ def has(extra: str) -> bool:
 
 def require(extra: str, what: str) -> None:
     if not has(extra):
-        raise InputError(f"{what} needs an extra. Run `pip install 'mindxtrain[{extra}]'`.")
+        raise InputError(f"{what} needs an extra. In mindxtrain's checkout, run `pip install -e '.[{extra}]'`.")

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from dagster import DagsterEventType, DagsterRunStatus, EventLogEntry, JobDefinition, RunRecord, RunsFilter
 from dagster._core.events import DagsterEvent
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from filelock import FileLock
 
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.graph.code_location import JOB, build_definitions
@@ -111,20 +112,22 @@ class Submissions:
         return self._records(run_ids=[run.run_id])[0]
 
     def cancel(self, job: Submitted) -> bool:
+        """A run is interrupted once. A second interrupt would hit it as it cleans up, and make it fail."""
         from dagster._core.errors import DagsterError
 
         deadline = time.monotonic() + 60
-        # A run that is being launched has no process to interrupt yet.
-        while (run := self.instance.get_run_by_id(job.run_id)) and time.monotonic() < deadline:
-            if run.status != DagsterRunStatus.STARTING:
-                break
-            time.sleep(0.25)
-        if run is None or run.is_finished:
-            return False
-        try:
-            return self.instance.run_coordinator.cancel_run(job.run_id)
-        except DagsterError:
-            return False
+        with FileLock(self.home / "dagster" / "cancel.lock"):
+            # A run that is being launched has no process to interrupt yet.
+            while (run := self.instance.get_run_by_id(job.run_id)) and time.monotonic() < deadline:
+                if run.status != DagsterRunStatus.STARTING:
+                    break
+                time.sleep(0.25)
+            if run is None or run.is_finished:
+                return False
+            try:
+                return run.status == DagsterRunStatus.CANCELING or self.instance.run_coordinator.cancel_run(job.run_id)
+            except DagsterError:
+                return False
 
     def _event(self, job: Submitted, entry: EventLogEntry) -> Event | None:
         if (event := entry.dagster_event) is None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from mindxtrain_assets.core.errors import MindxtrainError, StageError
+from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
 from mindxtrain_assets.core.files import read_json, write_atomic, write_json
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.text import is_loopback
@@ -19,9 +19,10 @@ from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.http import secret_from
+from mindxtrain_assets.resources.http import ServiceError, secret_from, send
 from mindxtrain_assets.serving import process
 from mindxtrain_assets.serving.commands import Command, Load, command_for
+from mindxtrain_assets.serving.guard import SERVE_KEY, guard_environment, require_key
 from mindxtrain_assets.serving.merged import is_adapter
 from mindxtrain_assets.serving.options import Options, masked
 
@@ -69,6 +70,12 @@ def _load(subject: Subject, options: Options) -> Load:
 
 
 def _obstacle(subject: Subject, options: Options, command: Command) -> MindxtrainError | None:
+    if any(argument.partition("=")[0] == "--host" for argument in options.server_args):
+        return refused("refused", "--server-arg may not set the host. Pass --host.")
+    try:
+        require_key(options.host, secret_from(SERVE_KEY, options.key), SERVE_KEY)
+    except InputError as error:
+        return refused("refused", str(error))
     if subject.is_quantized and (options.to == "local" or not has_gpu()):
         status = "refused" if options.to == "local" else "no_gpu"
         return refused(status, f"quantized weights need vLLM or SGLang on a GPU. Pass -c {subject.checkpoint}.")
@@ -115,6 +122,16 @@ def _check_free(folder: Path, options: Options) -> None:
         ) from None
 
 
+def _check_locked(url: str, options: Options) -> None:
+    """A wrapper that clears the environment would have left the guard without its key."""
+    try:
+        send("GET", f"{url}/v1/models")
+    except ServiceError as error:
+        if error.status in (401, 403):
+            return
+    raise StageError(f"{options.to} does not ask for its key, so it may not listen on {options.host}. Use loopback.")
+
+
 def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
     """Leaves a server that answers as the checkpoint does, or none."""
     folder, url, command = folder_of(subject.outputs, options.to), url_of(options), _command(subject, options, tag)
@@ -123,12 +140,12 @@ def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, 
     models.mkdir(parents=True)
     if options.to == "local":
         (models / tag).symlink_to(_load(subject, options).model)
-    key = secret_from("VLLM_API_KEY", options.api_key) if options.to != "local" else ""
-    if not (key or is_loopback(options.host)):
-        log(f"note: the server has no login. Anyone who reaches {options.host}:{options.port} can use it.")
+    key = options.key
+    env = command.env | guard_environment(options.host, key) | {process.ENDS_WITH: ""}
+    env |= {"VLLM_API_KEY": key} if key and options.to == "vllm" else {}
     log(f"starting {options.to}; its log is {folder / LOG}")
     deadline = time.monotonic() + options.ready_timeout
-    server = process.start(command.argv, command.env, folder / LOG, models if options.to == "local" else None)
+    server = process.start(command.argv, env, folder / LOG, models if options.to == "local" else None)
     try:
         write_atomic(folder / PID, f"{server.pid}\n")
         if not process.wait_until_healthy(server, url, folder / LOG, deadline):
@@ -136,6 +153,8 @@ def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, 
                 f"not ready after {options.ready_timeout:g} s. Raise --ready-timeout.{process.last_lines(folder / LOG)}"
             )
             raise refused("timeout", late, 4)
+        if not is_loopback(options.host):
+            _check_locked(url, options)
         parity = check_parity(subject, f"{url}/v1", command.model, key, max(deadline - time.monotonic(), 60))
         facts = {"model": command.model, "url": f"{url}/v1", "pid": server.pid, "parity": parity}
         write_json(folder / LAUNCH, {"schema_version": "1", "argv": masked(command.argv), "env": command.env} | facts)

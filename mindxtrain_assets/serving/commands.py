@@ -8,6 +8,7 @@ from pathlib import Path
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.serving import vllm
+from mindxtrain_assets.serving.guard import IN_UVICORN, VLLM_FLAGS
 from mindxtrain_assets.serving.options import Options
 
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -74,7 +75,7 @@ def _vllm(load: Load, recipe: Recipe, options: Options, tag: str, has_gpu: bool)
         argv += ["--enable-lora", "--lora-modules", f"{tag}={load.adapter}"]
         argv += ["--max-lora-rank", str(next((each for each in _VLLM_RANKS if each >= rank), rank))]
     cache = {"VLLM_CPU_KVCACHE_SPACE": os.environ.get("VLLM_CPU_KVCACHE_SPACE") or str(options.cpu_kvcache_gib)}
-    return Command(argv, tag, vllm.QUIET | ({} if has_gpu else cache))
+    return Command([*argv, *VLLM_FLAGS], tag, vllm.QUIET | ({} if has_gpu else cache))
 
 
 def _sglang(load: Load, recipe: Recipe, options: Options, tag: str, has_gpu: bool) -> Command:
@@ -84,7 +85,9 @@ def _sglang(load: Load, recipe: Recipe, options: Options, tag: str, has_gpu: boo
     argv += ["--mem-fraction-static", "0.85", "--context-length", str(request_limit(load.described_by, recipe))]
     argv += ["--served-model-name", "base" if load.adapter else tag, *_shared(load, recipe, options, has_gpu)]
     argv += ["--enable-lora", "--lora-paths", f"{tag}={load.adapter}"] * bool(load.adapter)
-    return Command(argv + ["--device", "cpu"] * (not has_gpu), f"base:{tag}" if load.adapter else tag)
+    # SGLang would print a key that it is given, so only the guard has it; and the warm-up could then not get in.
+    argv += ["--skip-server-warmup"] if options.key else []
+    return Command(argv + ["--device", "cpu"] * (not has_gpu), f"base:{tag}" if load.adapter else tag, IN_UVICORN)
 
 
 def _local(load: Load, recipe: Recipe, options: Options, tag: str, has_gpu: bool) -> Command:
@@ -98,4 +101,4 @@ def _local(load: Load, recipe: Recipe, options: Options, tag: str, has_gpu: bool
 
 def command_for(load: Load, recipe: Recipe, options: Options, tag: str, has_gpu: bool) -> Command:
     command = {"vllm": _vllm, "sglang": _sglang, "local": _local}[options.to](load, recipe, options, tag, has_gpu)
-    return Command([*command.argv, *options.server_args], command.model, command.env)
+    return Command([*command.argv, *options.passed_on], command.model, command.env)

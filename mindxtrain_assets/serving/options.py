@@ -1,6 +1,6 @@
 """How to serve: the options of `mindxtrain serve`, of the UI's job and of a ledger entry."""
 
-from itertools import pairwise
+import os
 from typing import Literal, Self
 
 from pydantic import Field
@@ -8,6 +8,7 @@ from pydantic import Field
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
 from mindxtrain_assets.recipe.release import TAG, ServeTarget
+from mindxtrain_assets.serving.guard import SERVE_KEY
 
 Dtype = Literal["auto", "half", "float16", "bfloat16", "float", "float32"]
 MASK = "[redacted]"
@@ -49,10 +50,28 @@ class Options(Frozen):
         """Otherwise the model is handed to a server that the operator runs."""
         return self.to in ("local", "vllm", "sglang")
 
+    def _parted(self) -> tuple[str, list[str]]:
+        """The value of --api-key among `server_args`, and the other arguments."""
+        key, others, arguments = "", [], iter(self.server_args)
+        for argument in arguments:
+            flag, equals, value = argument.partition("=")
+            if flag in ("--api-key", "--api_key"):
+                key = value if equals else next(arguments, "")
+            else:
+                others.append(argument)
+        return key, others
+
     @property
-    def api_key(self) -> str:
-        words = [word for argument in self.server_args for word in argument.split("=", argument.startswith("--"))]
-        return next((key for flag, key in pairwise(words) if flag == "--api-key"), "")
+    def passed_on(self) -> list[str]:
+        """Without the key, as every user of the machine can read a command line."""
+        return self._parted()[1]
+
+    @property
+    def key(self) -> str:
+        """What a server that we launch asks of its callers. The ledger's copy of the options has it masked."""
+        given, variables = self._parted()[0], [SERVE_KEY] if self.to == "local" else [SERVE_KEY, "VLLM_API_KEY"]
+        keys = ["" if given == MASK else given, *(os.environ.get(name, "") for name in variables)]
+        return next(filter(None, map(str.strip, keys)), "") if self.is_launched else ""
 
     def idle(self) -> list[str]:
         """Those that were changed, and that this target does not read."""

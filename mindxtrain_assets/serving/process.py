@@ -16,6 +16,8 @@ from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.secrets import redact
 
 GRACE_SECONDS = 15
+ENDS_WITH = "MINDXTRAIN_ENDS_WITH"
+"""In a process's environment: the home whose `ui`, `watch` or `api` ends that process as it stops."""
 _GONE = (psutil.STATUS_ZOMBIE, 1)
 
 
@@ -35,7 +37,7 @@ def start(argv: Sequence[str], env: Mapping[str, str], log: Path, cwd: Path | No
     with log.open("wb") as output:
         return subprocess.Popen(
             argv,
-            env={**os.environ, **env},
+            env={**os.environ, "NO_COLOR": "1", **env},
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=output,

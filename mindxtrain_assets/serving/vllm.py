@@ -14,6 +14,7 @@ from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.lineage.job import Job
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.serving import process
+from mindxtrain_assets.serving.guard import VLLM_FLAGS, guard_environment
 from mindxtrain_assets.serving.merged import is_adapter, write_merged
 
 VARIABLE = "MINDXTRAIN_VLLM"
@@ -55,8 +56,8 @@ class Running:
 @contextmanager
 def running(job: Job, folder: Path, execution: Execution, length: int, more: Sequence[str] = ()) -> Iterator[Running]:
     """On loopback, for as long as the block lasts."""
-    port, log, env = process.free_port(), job.scratch / "vllm.log", dict(QUIET)
-    argv = [str(program()), "serve", str(folder), "--host", "127.0.0.1", "--port", str(port)]
+    port, log, env = process.free_port(), job.scratch / "vllm.log", QUIET | guard_environment("127.0.0.1")
+    argv = [str(program()), "serve", str(folder), "--host", "127.0.0.1", "--port", str(port), *VLLM_FLAGS]
     argv += ["--served-model-name", NAME, "--dtype", execution.dtype, "--max-model-len", str(length)]
     argv += ["--generation-config", "vllm", *["--trust-remote-code"] * job.recipe.model.trust_remote_code, *more]
     if execution.device != "cpu":

@@ -1,14 +1,17 @@
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 import yaml
+from dagster import DagsterEvent
 from fastapi.testclient import TestClient
 
 from mindxtrain_assets.api import confinement
 from mindxtrain_assets.api.app import build_app
 from mindxtrain_assets.api.settings import Settings
+from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import Recipe, is_under
 from tests.services import completion, service
@@ -82,6 +85,22 @@ def test_jobs_are_queued_listed_limited_cancelled_and_kept(api, recipe_file):
         ({"recipe": "quickstart", "out_dir": "../x"}, 422),
     ):
         assert api.post(JOBS, json=body).status_code == code
+
+
+def test_a_job_that_is_cancelled_twice_at_once_is_interrupted_once(tmp_path, monkeypatch):
+    submissions, interrupts = Submissions(tmp_path), []
+    job = submissions.submit("abc", load_recipe("quickstart"), "quickstart")
+    instance, run = submissions.instance, submissions.instance.get_run_by_id(job.run_id)
+    instance.report_dagster_event(DagsterEvent("PIPELINE_START", run.job_name), run_id=job.run_id)
+
+    def terminate(run_id):
+        time.sleep(0.1)
+        instance.report_run_canceling(run)
+        return not interrupts.append(run_id)
+
+    monkeypatch.setattr(instance.run_launcher, "terminate", terminate)
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(submissions.cancel, [job] * 2)) == [True, True] and interrupts == [job.run_id]
 
 
 def test_a_submitted_recipe_is_confined(api, recipe_file, dreams, model_dir, tmp_path):

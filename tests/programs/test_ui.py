@@ -5,14 +5,18 @@ import re
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import time
 import urllib.request
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.serving.process import direct, free_port
 from mindxtrain_assets.signing.ledger import Ledger
 from tests.support import PROGRAM, REPOSITORY, Program
 
@@ -165,3 +169,55 @@ def test_the_sensor_gives_its_reason_and_jobs_roll_back_promote_and_publish(page
         assert list(Ledger(fleet.home).entries())[-1].kind == "publish"
         page.goto(f"{address}/assets/gate?view=checks")
         expect(page.get_by_text("review_approves").first).to_be_visible()
+
+
+@contextlib.contextmanager
+def documented_proxy(folder, address):
+    """nginx with the settings of docs/api.md, on a free port."""
+    port, block = free_port(), (REPOSITORY / "docs" / "api.md").read_text().split("```nginx")[1].split("```")[0]
+    block = block.replace("443", f"127.0.0.1:{port}").replace("http://127.0.0.1:7862", address)
+    block = re.sub("/etc/(ssl|nginx)", str(folder), block)
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; {paths} {block} }}"
+    )
+    (folder / "mindxtrain.htpasswd").write_text("ann:{PLAIN}sesame\n")
+    certify = "req -x509 -newkey rsa:2048 -nodes -keyout mindxtrain.key -out mindxtrain.crt -subj /CN=ui.example"
+    subprocess.run(["openssl", *certify.split()], cwd=folder, check=True, capture_output=True)
+    with subprocess.Popen(["nginx", "-e", "stderr", "-c", folder / "nginx.conf"]) as nginx:
+        try:
+            while not (folder / "pid").exists():
+                assert nginx.poll() is None
+                time.sleep(0.1)
+            yield port
+        finally:
+            nginx.terminate()
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
+def test_another_site_cannot_reach_the_ui_and_the_documented_proxy_can(tmp_path):
+    def opens(url, origin, **more):
+        with contextlib.suppress(InvalidStatus), connect(url, origin=origin, subprotocols=["graphql-ws"], **more):
+            return True
+        return False
+
+    asked, evil = {"query": "{version}"}, "http://a.example"
+    with serving([*PROGRAM, "ui"], Program(tmp_path / "home").environment, signal.SIGTERM) as address, direct() as web:
+        tried = ({"Origin": address}, {"Origin": evil}, {"Host": "a.example"})
+        assert [web.post(f"{address}/graphql", json=asked, headers=each).status_code for each in tried] == [
+            200,
+            403,
+            403,
+        ]
+        assert web.get(f"{address}/graphql", params=asked).status_code == 403
+        assert [opens(f"ws{address[4:]}/graphql", each, proxy=None) for each in (address, evil)] == [True, False]
+        if not shutil.which("nginx"):
+            pytest.skip("nginx is not on PATH")
+        with documented_proxy(tmp_path, address) as port:
+            own, web.auth, web.verify = f"https://ui.example:{port}", ("ann", "sesame"), False
+            for origin, code in ((own, 200), (evil, 403)):
+                headers = {"Host": f"ui.example:{port}", "Origin": origin}
+                assert web.post(f"https://127.0.0.1:{port}/graphql", json=asked, headers=headers).status_code == code
+                line = {"sock": socket.create_connection(("127.0.0.1", port)), "ssl": ssl._create_unverified_context()}
+                assert opens(f"wss://ann:sesame@ui.example:{port}/graphql", origin, **line) == (code == 200)

@@ -2,12 +2,14 @@
 
 import os
 
+import psutil
 import pytest
 
 from benchmarks.daemon import SETTLED, Daemon
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.resources.instance import open_instance
 from tests.fleet import Fleet, write_day, write_recipe
+from tests.services import still_running
 from tests.support import sets
 
 pytestmark = pytest.mark.slow
@@ -65,3 +67,20 @@ def test_three_days_with_faults(tmp_path, model_dir, webhook):
     with open_instance(fleet.home) as instance:
         assert [run.status.value for run in instance.get_runs()][::-1] == [*["FAILURE", "SUCCESS"] * 2, "SUCCESS"]
     assert [fleet("receipt", fleet.run_folder(each["name"])).code for each in (one, two, three)] == [0] * 3
+
+
+def test_sigterm_ends_a_training_and_the_next_start_resumes_it(tmp_path, model_dir, webhook):
+    fleet = Fleet(tmp_path / "home")
+    arguments = [write_day(fleet.dreams, 1), "--recipe", write_recipe(fleet.recipe, model_dir)]
+    arguments += ["--webhook", webhook.url, *sets(train__save_seconds=0, watch__max_attempts=1)]
+    arguments += sets(train__schedule__epochs=60)
+    with Daemon(arguments, fleet.home) as daemon:
+        daemon.wait_for(r"checkpoint: step [1-9]\d/", 600)
+        started = psutil.Process(daemon.process.pid).children(recursive=True)
+    assert (daemon.process.returncode, still_running(started)) == (0, [])
+    with Daemon(arguments, fleet.home) as daemon:
+        daemon.wait_for(SETTLED, 600)
+    (made,) = fleet("status", "--json").json["generations"]
+    records = read_json(fleet.run_folder(made["name"]) / "manifest.json")["lineage"]["assets"]
+    assert records["checkpoint"]["summary"]["resumed_after_step"] >= 8
+    assert "failure" not in [body["event"] for body in webhook.bodies] and "\x1b" not in daemon.log.read_text()
