@@ -35,8 +35,11 @@ USER 1000
 ENTRYPOINT []
 CMD ["mindxtrain", "doctor"]
 
-# vLLM alone, on a generation's quantized/ folder or a whole model: podman run ... IMAGE /models/FOLDER
+# vLLM alone, on a generation's quantized/ folder or a whole model:
+# podman run -e MINDXTRAIN_SERVE_KEY ... IMAGE /models/FOLDER. Without the key it answers nobody outside.
 FROM ${VLLM_IMAGE} AS serving
 ENV VLLM_NO_USAGE_STATS=1 VLLM_DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1
+COPY mindxtrain_assets/serving/guard/mindxtrain_guard.py /opt/guard/
+ENV PYTHONPATH=/opt/guard MINDXTRAIN_GUARD_HOST=0.0.0.0
 EXPOSE 8000
-ENTRYPOINT ["vllm", "serve"]
+ENTRYPOINT ["sh", "-c", "exec vllm serve \"$@\" --middleware mindxtrain_guard.Guard", "vllm"]

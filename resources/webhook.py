@@ -18,6 +18,12 @@ def check_address(url: str) -> None:
         raise InputError(f"--webhook, or {VARIABLE}, is not an address. Write http://HOST/PATH or https://HOST/PATH.")
 
 
+def _redacted(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_redacted, value))
+    return redact(value) if isinstance(value, str) else value
+
+
 def notify(
     event: str,
     generation: str | None,
@@ -31,11 +37,12 @@ def notify(
         return
     import requests
 
-    body = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": redact(text)}
+    body = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": text}
+    body = {key: _redacted(value) for key, value in (body | more).items()}
     for attempt in range(ATTEMPTS):
         time.sleep(attempt)
         try:
-            code = requests.post(url, json=body | more, timeout=TIMEOUT_SECONDS, allow_redirects=False).status_code
+            code = requests.post(url, json=body, timeout=TIMEOUT_SECONDS, allow_redirects=False).status_code
         except (requests.RequestException, ValueError) as error:
             fault = type(error).__name__  # The message holds the address.
             continue

@@ -21,6 +21,7 @@ FIXED = {
     "eval.harness.run_unsafe_code": "run code",
     "eval.harness.include_path": "run code",
     "data.gateway": "name a destination",
+    "publish.public": "name a destination",
     "publish.hf": "name a destination",
     "publish.lighthouse": "name a destination",
     "publish.mindx": "name a destination",

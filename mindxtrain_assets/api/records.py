@@ -19,7 +19,7 @@ from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import standing_verdict
 from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
-from mindxtrain_assets.release.mei_gate import last_score, pass_gate, shortfalls
+from mindxtrain_assets.release.mei_gate import last_score, score_of, shortfalls
 from mindxtrain_assets.release.subject import at
 from mindxtrain_assets.resources.run_folder import RunFolder
 
@@ -31,9 +31,9 @@ def _flat(entry: Entry) -> dict[str, Any]:
 def _promote(run: RunFolder) -> list[str]:
     """Why not. The comparison may load two models, which is done in a process of its own."""
     try:
-        if reasons := pass_gate(at(run.home, run.of("checkpoint")), force=True)[1]:
+        if reasons := shortfalls(run.home, score_of(at(run.home, run.of("checkpoint")))[0]):
             return reasons
-        if (champion := Standing(run.home).read().champion()) == run:
+        if (champion := Standing(run.home).read().champion_for(run.recipe())) == run:
             return []
         if (verdict := standing_verdict(run, champion)) and verdict.reasons:
             return verdict.reasons

@@ -13,6 +13,7 @@ from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.lineage.stages import MANIFEST
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.receipt.manifest import Manifest
+from mindxtrain_assets.receipt.published import public_manifest
 from mindxtrain_assets.release.subject import champion_of
 from mindxtrain_assets.resources.evm import Node
 from mindxtrain_assets.resources.run_folder import find_generation
@@ -27,11 +28,12 @@ def _hashes(manifest: Manifest) -> list[bytes]:
 
 
 def _entry(node: Node, contract: Any, path: Path, manifest: Manifest) -> dict[str, Any] | None:
+    identifier = manifest.public.run_manifest if manifest.public else digest_file(path)
     with node.asking():
-        *hashes, publisher, seconds = contract.functions.get(as_word(digest_file(path))).call()
+        *hashes, publisher, seconds = contract.functions.get(as_word(identifier)).call()
     if not seconds:
         return None
-    facts = {"chain_id": node.chain_id, "registry": contract.address, "id": digest_file(path), "publisher": publisher}
+    facts = {"chain_id": node.chain_id, "registry": contract.address, "id": identifier, "publisher": publisher}
     return facts | {"at": datetime.fromtimestamp(seconds, UTC).isoformat(), "matches": hashes == _hashes(manifest)}
 
 
@@ -57,7 +59,8 @@ def anchor(
     run = find_generation(home, generation) if generation else champion_of(home)
     manifest, path, _ = run.verified(), run.path / MANIFEST, Standing(home).read()
     contract = registry(node := Node(), "receipts")
-    request = erc8004.Request(node, path.read_bytes(), agent_id, validator, uri) if is_attested else None
+    published = public_manifest(path, manifest).encode()
+    request = erc8004.Request(node, published, agent_id, validator, uri) if is_attested else None
     transaction = None
     if _entry(node, contract, path, manifest) is None:
         log(f"anchoring {run.name} on chain {node.chain_id}, from {node.account.address}")

@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from mindxtrain_assets.cli.hosts import Allow
 from mindxtrain_assets.cli.output import Config, Overrides, help_without_a_command, print_json, say
-from mindxtrain_assets.cli.publish import Force
+from mindxtrain_assets.cli.publish import Force, Public
 from mindxtrain_assets.core.errors import GateError, MindxtrainError, describe_os_error
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.secrets import redact
 
 app = typer.Typer(help="The Hugging Face Hub.", callback=help_without_a_command, invoke_without_command=True)
 Token = Annotated[str | None, typer.Option(help="[env: HF_TOKEN]")]
-Private = Annotated[bool, typer.Option(help="A repository that exists and is public is then refused.")]
 
 
 def _report(token: str | None, verb: Callable[[Any, Any], dict[str, Any]]) -> None:
@@ -58,7 +58,7 @@ def warm(config: Config, overrides: Overrides = None, token: Token = None) -> No
 def publish(
     run_dir: Path,
     repo_id: str,
-    private: Private = False,
+    public: Public = False,
     merged: Annotated[bool, typer.Option(help="Put the merged model at the root.")] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files and show the card.")] = False,
     force: Force = False,
@@ -66,7 +66,7 @@ def publish(
 ) -> None:
     """Publish a run as a whole model, with its adapter, card, Modelfile and receipt."""
     _report(
-        token, lambda verbs, hub: verbs.publish_run(hub, home(), run_dir, repo_id, private, merged, dry_run, force, say)
+        token, lambda verbs, hub: verbs.publish_run(hub, home(), run_dir, repo_id, public, merged, dry_run, force, say)
     )
 
 
@@ -82,18 +82,19 @@ def lineage(
 
 
 @app.command()
-def dataset(path: Path, repo_id: str, private: Private = False, path_in_repo: str = "", token: Token = None) -> None:
-    """Upload a file or folder as a dataset, unless it holds a secret or a forgotten row."""
-    _report(token, lambda verbs, hub: verbs.dataset(hub, home(), path, repo_id, private, path_in_repo))
+def dataset(path: Path, repo_id: str, public: Public = False, path_in_repo: str = "", token: Token = None) -> None:
+    """Upload rows as a dataset, unless one is unreadable, forgotten or holds a secret."""
+    _report(token, lambda verbs, hub: verbs.dataset(hub, home(), path, repo_id, public, path_in_repo))
 
 
 @app.command()
 def space(
     folder: Path,
     space_id: str,
-    public: Annotated[bool, typer.Option("--public/--private")] = False,
+    public: Public = False,
     hardware: Annotated[str, typer.Option(help="For a new Space; empty is the free CPU.")] = "zero-a10g",
+    allow: Allow = None,
     token: Token = None,
 ) -> None:
     """Upload a folder with an app.py as a Space."""
-    _report(token, lambda verbs, hub: verbs.space(hub, folder, space_id, public, hardware))
+    _report(token, lambda verbs, hub: verbs.space(hub, home(), folder, space_id, public, hardware, allow or []))

@@ -13,7 +13,7 @@ github = typer.Typer(help="Push this folder to GitHub.", callback=help_without_a
 droplet = typer.Typer(help="Use AMD Developer Cloud.", callback=help_without_a_command, invoke_without_command=True)
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen; change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-Allow = Annotated[list[str] | None, typer.Option(metavar="FILE", help="Its content is harmless. Repeatable.")]
+Allow = Annotated[list[str] | None, typer.Option(metavar="FILE", help="Send this file or glob too. Repeatable.")]
 
 
 def _asking(yes: bool) -> Callable[[str], bool]:
@@ -29,12 +29,12 @@ def _asking(yes: bool) -> Callable[[str], bool]:
 def push(
     message: Annotated[str, typer.Option("--message", "-m")] = "mindXtrain initial push",
     force: Annotated[bool, typer.Option("--force", help="As git's --force-with-lease.")] = False,
-    public: Annotated[bool, typer.Option("--public", help="A new repository is otherwise private.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Otherwise a public repository is refused.")] = False,
     allow: Allow = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Commit this folder, without secrets, runs and dreams, and push it to GITHUB_REPO."""
+    """Commit this folder's code and recipes, and push them to GITHUB_REPO."""
     from mindxtrain_assets.hosts.github import github_push
 
     result = github_push(home(), say, message, force, public, allow, dry_run)
@@ -48,6 +48,7 @@ def provision(
     branch: Annotated[str, typer.Option(help="[env: GITHUB_DEFAULT_BRANCH; default: main]")] = "",
     container: Annotated[str, typer.Option(help="[env: DROPLET_CONTAINER; default: rocm/primus:v26.2]")] = "",
     extras: Annotated[str, typer.Option(help="pip extras, with commas between.")] = "",
+    recipe: Annotated[str, typer.Option(help="Rent as many GPUs as it needs.  [default: one GPU]")] = "",
     wait: Annotated[bool, typer.Option(help="Until it is active.")] = True,
     yes: Yes = False,
     dry_run: DryRun = False,
@@ -56,7 +57,7 @@ def provision(
     """Rent an MI300X machine. It says what, and asks first."""
     from mindxtrain_assets.hosts import cloud
 
-    wanted = cloud.order(name, repo, branch, container, extras)
+    wanted = cloud.order(name, repo, branch, container, extras, recipe)
     if dry_run:
         return print_json(wanted)
     result = cloud.provision(wanted, _asking(yes), say, wait)
@@ -71,7 +72,7 @@ def sync(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Copy this folder to DROPLET_HOST, without secrets, runs and dreams, and probe the GPU there."""
+    """Copy this folder's code and recipes to DROPLET_HOST, and probe the GPU there."""
     from mindxtrain_assets.hosts.remote import droplet_sync
 
     result = droplet_sync(home(), say, not no_bench, not no_fetch, allow, dry_run)

@@ -10,7 +10,8 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.home import home
 
 app = typer.Typer()
-Force = Annotated[bool, typer.Option("--force", help="Pass the MEI thresholds. Recorded as promotion_bypassed.")]
+Force = Annotated[bool, typer.Option("--force", help="Pass the verdict and the MEI thresholds. It is recorded.")]
+Public = Annotated[bool, typer.Option("--public/--private", help="Unless public, a public repository is refused.")]
 
 
 @app.command()
@@ -20,6 +21,10 @@ def publish(
     generation: AnyGeneration = None,
     skip_hf: Annotated[bool, typer.Option("--skip-hf", help="Not to the Hub.")] = False,
     skip_pin: Annotated[bool, typer.Option("--skip-pin", help="Not to Lighthouse or IPFS.")] = False,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="Write it to this new folder, and send nothing.")
+    ] = None,
+    public: Annotated[bool, typer.Option("--public", help="Let anyone see it. IPFS needs this.")] = False,
     force: Force = False,
     with_dreams: Annotated[bool, typer.Option("--with-dreams", help="Also upload the rows it trained on.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go where.")] = False,
@@ -27,9 +32,11 @@ def publish(
     as_json: AsJson = False,
 ) -> None:
     """Publish a generation, by default the champion, to each target that is configured."""
-    from mindxtrain_assets.release.publish import publish
+    from mindxtrain_assets.release.publish import publish, write_release
     from mindxtrain_assets.release.subject import at, locate
 
+    if out and (dry_run or public):
+        raise InputError("--out sends nothing, so it takes neither --dry-run nor --public. Leave those out.", 2)
     if manifest and not manifest.exists():
         raise InputError(f"{manifest}: no such manifest file. Check --manifest.")
     if manifest and manifest.is_file() and manifest.name != "manifest.json":
@@ -38,10 +45,17 @@ def publish(
     own = str(beside / "config.snapshot.yaml") if beside else None
     folder, recipe = locate(home(), config or own, generation, overrides)
     subject = at(home(), (beside or folder) / "checkpoint", recipe)
-    result = publish(subject, say, skip_hf, skip_pin, force, with_dreams, dry_run)
+    if out:
+        result = write_release(subject, out, say, force, with_dreams)
+    else:
+        result = publish(subject, say, skip_hf, skip_pin, force, with_dreams, dry_run, public)
     if as_json or dry_run:
         return print_json(result)
-    places = [result["hf_repo_id"], result["lighthouse_cid"], "mindX" * result["registered"]]
-    where = f"is published: {', '.join(filter(None, places))}" if any(places) else "was sent nowhere"
-    gate = "bypassed the MEI gate (promotion_bypassed)" if result["promotion_bypassed"] else "passed the MEI gate"
+    places = [result.get("folder"), result["hf_repo_id"], result["lighthouse_cid"], "mindX" * result["registered"]]
+    where = (
+        f"is published {'for anyone' if result['public'] else 'privately'}: {', '.join(filter(None, places))}"
+        if any(places)
+        else "was sent nowhere"
+    )
+    gate = "bypassed the gates (promotion_bypassed)" if result["promotion_bypassed"] else "passed the gates"
     show(f"{subject.name} {gate}, and {where}")

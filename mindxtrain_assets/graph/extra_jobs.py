@@ -39,10 +39,16 @@ def prove(
 
 
 def droplet_provision(
-    home: Path, log: Log, name: str = "mindxtrain", repo: str = "", branch: str = "", yes: bool = False
+    home: Path,
+    log: Log,
+    name: str = "mindxtrain",
+    repo: str = "",
+    branch: str = "",
+    recipe: str = "",
+    yes: bool = False,
 ) -> dict[str, Any]:
     """Rents a machine. Without `yes` it only says what it would rent."""
-    return cloud.provision(cloud.order(name, repo, branch, "", ""), lambda _: yes, log)
+    return cloud.provision(cloud.order(name, repo, branch, "", "", recipe), lambda _: yes, log)
 
 
 def droplet_destroy(home: Path, log: Log, droplet_id: int, yes: bool = False) -> dict[str, Any]:

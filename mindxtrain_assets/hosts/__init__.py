@@ -1,1 +1,1 @@
-"""Sends a working folder to GitHub or to a rented machine, without its secrets, runs and dreams."""
+"""Sends a working folder's code and recipes to GitHub or to a rented machine."""

@@ -12,6 +12,7 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.hosts.remote import WORKSPACE, bench_command, container_from
 from mindxtrain_assets.hosts.settings import BRANCH, REPOSITORY, setting
 from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.resources import http
 
 POLL_SECONDS, WAIT_SECONDS = 5.0, 1200.0
@@ -28,7 +29,9 @@ def _ask(method: str, path: str, **more: Any) -> Any:
     return (http.send if method == "POST" else http.call)(method, f"{base}/v2/{path}", token, **more)
 
 
-def order(name: str, repo: str, branch: str, container: str, extras: str) -> dict[str, Any]:
+def order(name: str, repo: str, branch: str, container: str, extras: str, recipe: str = "") -> dict[str, Any]:
+    """The smallest size that has the recipe's GPUs. The probe needs one."""
+    gpus = max(1, load_recipe(recipe).hardware.gpus) if recipe else 1
     repo = setting("GITHUB_REPO", REPOSITORY, "OWNER/NAME of a public repository, or --repo", given=repo)
     branch = setting("GITHUB_DEFAULT_BRANCH", BRANCH, "a branch", "main", branch)
     steps = [
@@ -41,7 +44,7 @@ def order(name: str, repo: str, branch: str, container: str, extras: str) -> dic
     return {
         "name": setting("--name", r"[A-Za-z0-9][A-Za-z0-9.-]*", "a host name", given=name),
         "region": setting(f"{_CLOUD}_REGION", _WORD, "a region", "atl1"),
-        "size": setting(f"{_CLOUD}_SIZE", _WORD, "a size", "gpu-mi300x8-1536gb-devcloud"),
+        "size": setting(f"{_CLOUD}_SIZE", _WORD, "a size", f"gpu-mi300x{gpus}-{192 * gpus}gb-devcloud"),
         "image": setting(f"{_CLOUD}_IMAGE", _WORD, "an image", "vllm-0-17-1"),
         "ssh_keys": [int(setting(f"{_CLOUD}_SSH_KEY_ID", r"\d+", "the number of an SSH key of the account"))],
         "backups": False,

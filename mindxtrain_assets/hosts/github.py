@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.private import check_audience
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.hosts.settings import BRANCH, REPOSITORY, need_programs, setting
 from mindxtrain_assets.hosts.withheld import Withheld
@@ -15,23 +16,26 @@ from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.resources import http
 from mindxtrain_assets.resources.git import Git, author
 
+_LINK, _SUBMODULE = "120000", "160000"
 
-def _stored(git: Git) -> Iterator[tuple[str, str]]:
-    """The name and blob of each file in the index, and of each that any commit of HEAD had."""
+
+def _stored(git: Git) -> Iterator[tuple[str, str, str]]:
+    """The name, mode and blob of each file in the index, and of each that any commit of HEAD had."""
     for line in git.names("ls-files", "--stage"):
         facts, _, name = line.partition("\t")
-        yield from [(name, facts.split()[1])] * (not facts.startswith("160000"))
+        yield name, facts.split()[0], facts.split()[1]
     if git.ask("rev-parse", "--verify", "-q", "HEAD"):
         words = git.names("log", "--format=", "--raw", "--no-abbrev", "--no-renames", "--root", "-m", "--diff-filter=d")
         changes = zip(map(str.split, words[::2]), words[1::2], strict=True)
-        yield from ((name, facts[3]) for facts, name in changes if facts[1] != "160000")
+        yield from ((name, facts[1], facts[3]) for facts, name in changes)
 
 
 def _sort(git: Git, withheld: Withheld) -> tuple[list[str], dict[str, str]]:
     """The changes to stage, and why each of the others is not."""
     faults = set()
-    for name, blob in set(_stored(git)):
-        if why := withheld.by_name(name) or withheld.blob(name, git.raw("cat-file", "blob", blob)):
+    for name, mode, blob in {each for each in _stored(git) if each[1] != _SUBMODULE}:
+        data = git.raw("cat-file", "blob", blob)
+        if why := withheld.link(name, os.fsdecode(data)) if mode == _LINK else withheld.blob(name, data):
             faults.add(f"{name} {why}")
     if faults:
         raise InputError(
@@ -58,10 +62,14 @@ def _repository(name: str, token: str, public: bool) -> dict[str, Any]:
 
 
 def _remote(git: Git, url: str) -> str:
-    """A remote that points elsewhere is left alone."""
+    """A remote that points or pushes elsewhere is left alone."""
     remotes = {name: git("config", f"remote.{name}.url") for name in git("remote").split()}
-    if same := [name for name, each in remotes.items() if each.removesuffix(".git") == url.removesuffix(".git")]:
-        return same[0]
+    for name, each in remotes.items():
+        pushed_to = git.ask("config", "--get-all", f"remote.{name}.pushurl") or git(
+            "config", "--get-all", f"remote.{name}.url"
+        )
+        if each.removesuffix(".git") == url.removesuffix(".git") and pushed_to == each:
+            return name
     name = next(each for each in ("origin", *(f"github{n or ''}" for n in range(len(remotes)))) if each not in remotes)
     git("remote", "add", "--", name, url)
     return name
@@ -86,7 +94,7 @@ def github_push(
     allow: list[str] | None = None,
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    """Commits the working folder, without secrets, runs and dreams, and pushes it to GITHUB_REPO."""
+    """Commits the working folder's code and recipes, and pushes them to GITHUB_REPO."""
     need_programs("git")
     name = setting("GITHUB_REPO", REPOSITORY, "OWNER/NAME")
     branch = setting("GITHUB_DEFAULT_BRANCH", BRANCH, "a branch", "main")
@@ -96,7 +104,7 @@ def github_push(
         os.environ.get("GITHUB_AUTHOR_NAME") or "mindXtrain bot",
         os.environ.get("GITHUB_AUTHOR_EMAIL") or "noreply@pythai.net",
     )
-    git, withheld = Git(folder, by), Withheld(folder, home, [os.path.normpath(each) for each in allow or ()])
+    git, withheld = Git(folder, by), Withheld(folder, home, allow)
     if (top := git.ask("rev-parse", "--show-toplevel")) and Path(top) != folder:
         raise InputError(f"{folder} lies inside the repository {top}. Run this there, or run `git init` here.")
     with tempfile.TemporaryDirectory() as empty:
@@ -113,6 +121,7 @@ def github_push(
     if not (staged or (top and (git.names("ls-files") or git.ask("rev-parse", "--verify", "-q", "HEAD")))):
         raise InputError(f"{folder} has no file to push. Run this in your project's folder.")
     repository = _repository(name, token, public)
+    check_audience(repository["html_url"], not repository["private"], public)
     if not top:
         git("init", "--quiet", f"--initial-branch={branch}")
     if staged:
@@ -120,6 +129,15 @@ def github_push(
     if git.names("diff", "--cached", "--name-only"):
         git("commit", "--quiet", f"--message={message}")
     remote = _remote(git, repository["clone_url"])
-    pushing = Git(folder, _signed_in(git("config", f"remote.{remote}.url"), token))
-    pushing("push", *["--force-with-lease"] * force, "--no-follow-tags", "--", remote, f"HEAD:refs/heads/{branch}")
+    signed_in = _signed_in(git("config", f"remote.{remote}.url"), token)
+    pushing = Git(folder, signed_in, ("-c", "http.followRedirects=false"))  # git would take the token along.
+    pushing(
+        "push",
+        *["--force-with-lease"] * force,
+        "--no-follow-tags",
+        "--no-recurse-submodules",
+        "--",
+        remote,
+        f"HEAD:refs/heads/{branch}",
+    )
     return facts | {"commit": git("rev-parse", "HEAD"), "url": repository["html_url"], "private": repository["private"]}

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,19 @@ from mindxtrain_assets.hosts.settings import CONTAINER, IMAGE, need_programs, se
 from mindxtrain_assets.hosts.withheld import Withheld
 from mindxtrain_assets.lineage.job import Log
 
-WORKSPACE = "/workspace/mindxtrain"
-_ANYWHERE = (".git", ".venv", "__pycache__", ".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", "node_modules")
-_AT_THE_TOP = ("out", "dist", "build", "plan.json", ".bootstrap-done")
+WORKSPACE, REPLACED = "/workspace/mindxtrain", ".replaced"
+_ANYWHERE = (
+    ".git",
+    ".venv",
+    "__pycache__",
+    ".cache",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    "node_modules",
+)
+_AT_THE_TOP = ("out", "dist", "build", "plan.json", ".bootstrap-done", REPLACED)
 
 
 def container_from(given: str = "") -> str:
@@ -35,28 +46,29 @@ def bench_command(folder: str, container: str, extras: str = "") -> str:
     )
 
 
-def _private(withheld: Withheld) -> Iterator[tuple[str, str]]:
+def _sorted_files(withheld: Withheld) -> Iterator[tuple[str, str | None]]:
+    """Each file, with why it stays here. A folder that stays as a whole is not entered."""
     for parent, folders, files in os.walk(withheld.folder):
         here = Path(parent).relative_to(withheld.folder)
         skipped = (*_ANYWHERE, *(() if here.parts else _AT_THE_TOP))
-        whole = {name: withheld.by_name(f"{(here / name).as_posix()}/_") for name in folders if name not in skipped}
-        folders[:] = [name for name, why in whole.items() if not why]
-        single = {name: withheld.file((here / name).as_posix()) for name in files if name not in skipped}
-        yield from (((here / name).as_posix(), why) for name, why in (whole | single).items() if why)
-
-
-def _pattern(name: str) -> str:
-    """rsync reads a backslash as an escape only in a pattern that has a wildcard."""
-    return "/" + (re.sub(r"[*?\[\\]", r"\\\g<0>", name) if re.search(r"[*?\[]", name) else name)
+        files += [name for name in folders if Path(parent, name).is_symlink()]
+        whole = {
+            name: withheld.by_name(f"{(here / name).as_posix()}/_")
+            for name in folders
+            if name not in (*skipped, *files)
+        }
+        folders[:] = sorted(name for name, why in whole.items() if not why)
+        yield from (((here / name).as_posix(), why) for name, why in whole.items() if why)
+        names = ((here / name).as_posix() for name in sorted(files) if name not in skipped)
+        yield from ((name, withheld.file(name)) for name in names)
 
 
 def droplet_sync(
     home: Path, log: Log, bench: bool = True, fetch: bool = True, allow: list[str] | None = None, dry_run: bool = False
 ) -> dict[str, Any]:
-    """Copies the working folder to DROPLET_HOST, without secrets, runs and dreams, and probes the GPU there."""
+    """Copies the working folder's code and recipes to DROPLET_HOST, and probes the GPU there."""
     host = setting("DROPLET_HOST", r"\w[\w.:-]*", "the droplet's address")
     user = setting("DROPLET_USER", r"\w[\w.-]*", "the user on the droplet")
-    # What is there and not here is deleted, so it is never a top folder.
     there = setting("DROPLET_REMOTE_PATH", r"(/\w[\w.-]*){2,}/?", "an absolute folder two or more deep", WORKSPACE)
     key, folder = Path(os.environ.get("DROPLET_SSH_KEY") or "~/.ssh/id_ed25519").expanduser(), Path.cwd().resolve()
     ssh = ["ssh", "-i", str(key), "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=accept-new"]
@@ -66,27 +78,31 @@ def droplet_sync(
     )
     ssh, root, container = [*ssh, f"{user}@{host}"], "" if user == "root" else "sudo -n ", container_from()
     podman = f"command -v podman || {{ {root}apt-get update && {root}apt-get install -y podman; }}"
+    # Nothing there is deleted, and a file that differs from ours is moved aside.
+    keeping = ["--checksum", "--backup", f"--backup-dir={REPLACED}/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"]
     steps = {
         "prepare": [*ssh, f"mkdir -p {there}"],
-        "copy": [*copy, "--delete", "--from0", "--exclude-from=-", "./", f"{far}/"],
+        "copy": [*copy, *keeping, "--from0", "--files-from=-", "./", f"{far}/"],
         "pull": [*ssh, f"{{ {podman}; }} && podman pull {container}"],
     }
     steps |= {"bench": [*ssh, bench_command(there, container)]} if bench else {}
     steps |= {"fetch": [*copy, f"{far}/plan.json", str(home / "plan.remote.json")]} if bench and fetch else {}
-    kept = dict(_private(Withheld(folder, home, [os.path.normpath(each) for each in allow or ()])))
+    files = dict(_sorted_files(Withheld(folder, home, allow)))
+    kept, sent = {name: why for name, why in files.items() if why}, [name for name, why in files.items() if not why]
     if kept:
         log(f"not copied: {some([f'{name} {why}' for name, why in kept.items()], 20)}")
     if not dry_run:
         need_programs("ssh", "rsync")
         home.mkdir(parents=True, exist_ok=True)
-    excluded = os.fsencode("\0".join([*_ANYWHERE, *map(_pattern, [*_AT_THE_TOP, *kept])]))
+    listed = os.fsencode("".join(f"./{name}\0" for name in sent))
     for name, command in () if dry_run else steps.items():
         log(f"{name}…")
-        done = subprocess.run(command, input=excluded * (name == "copy"), capture_output=True, check=False)
+        done = subprocess.run(command, input=listed if name == "copy" else b"", capture_output=True, check=False)
         if done.returncode:
             said = one_line(redact((done.stderr or done.stdout)[-2000:].decode(errors="replace")), 600)
             raise StageError(
                 f"The step {name} exited {done.returncode}: {said}\nCheck DROPLET_HOST and DROPLET_SSH_KEY."
             )
     plan = steps["fetch"][-1] if "fetch" in steps and not dry_run else None
-    return {"synced": not dry_run, "commands": list(map(shlex.join, steps.values())), "withheld": kept, "plan": plan}
+    commands = list(map(shlex.join, steps.values()))
+    return {"synced": not dry_run, "commands": commands, "sent": sent, "withheld": kept, "plan": plan}

@@ -1,45 +1,37 @@
-"""Which files of a working folder never leave it."""
+"""The rules for code that leaves the machine, applied to a working folder and to its history."""
 
-import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+import os
+import tempfile
+from pathlib import Path
 
-from mindxtrain_assets.core.private import why_by_content, why_by_name, why_private
-
-_OF_A_RUN = re.compile(r"(.*/)?(runs/[^/]+/.+|.*\.(safetensors|gguf|duckdb))")
-_ROWS = re.compile(rb'\A[^\n]*"(messages|conversations)"\s*:\s*\[\s*\{')
-HEAD_BYTES = 1 << 16
+from mindxtrain_assets.release.outbound import rules_for
 
 
-@dataclass(frozen=True)
 class Withheld:
-    folder: Path
-    home: Path
-    allowed: Collection[str] = ()
-    """Files whose content the user vouches for. What a name gives away cannot be allowed."""
+    """Each method says why a file stays here, or gives None."""
+
+    def __init__(self, folder: Path, home: Path, allow: list[str] | None) -> None:
+        self.folder, self.home = folder, home.resolve()
+        self.rules = rules_for(home, "code", [os.path.normpath(each) for each in allow or ()])
 
     def by_name(self, name: str) -> str | None:
-        folders, path = PurePosixPath(name).parts[:-1], self.folder / name
-        if path.is_relative_to(self.home.resolve()) or _OF_A_RUN.fullmatch(name) or folders[:1] == ("out",):
-            return "belongs to a run"
-        return "is a dream" if {"ltm", "stm"} & set(folders) else why_by_name(name)
+        return "belongs to a run" if (self.folder / name).is_relative_to(self.home) else self.rules.never(name)
 
-    def _judge(self, name: str, head: Callable[[], bytes], secret: Callable[[], str | None]) -> str | None:
-        if (why := self.by_name(name)) or name in self.allowed:
-            return why
-        return "holds training rows" if name.endswith((".jsonl", ".ndjson")) and _ROWS.match(head()) else secret()
+    def link(self, name: str, target: str) -> str | None:
+        """Only its text is sent."""
+        leaves = os.path.normpath(Path(name).parent / target).split("/")[0] in ("", "..")
+        return self.by_name(name) or ("links out of the folder" if leaves and name not in self.rules.allowed else None)
 
     def blob(self, name: str, data: bytes) -> str | None:
-        return self._judge(name, lambda: data[:HEAD_BYTES], lambda: why_by_content(data))
+        with tempfile.NamedTemporaryFile() as copy:
+            copy.write(data)
+            copy.flush()
+            return self.by_name(name) or self.rules.objection(name, Path(copy.name))
 
     def file(self, name: str) -> str | None:
-        path = self.folder / name
-        if path.is_symlink() or not path.is_file():
-            return self.by_name(name)
-
-        def head() -> bytes:
-            with path.open("rb") as file:
-                return file.read(HEAD_BYTES)
-
-        return self._judge(name, head, lambda: why_private(self.folder, name))
+        """A file that is gone has nothing to give away."""
+        if (path := self.folder / name).is_symlink():
+            return self.link(name, str(path.readlink()))
+        if not path.is_file():
+            return "is no file" if path.exists() else None
+        return self.by_name(name) or self.rules.objection(name, path)

@@ -1,4 +1,5 @@
-"""manifest.json. Version 1 is the 1.x file; version 2 adds `lineage` after the same keys."""
+"""manifest.json. Version 1 is the 1.x file; version 2 adds `lineage` after the same keys; version 3, of a
+published model, adds `public` in its place."""
 
 from datetime import datetime
 from typing import Annotated, Literal, Self
@@ -78,8 +79,16 @@ class Lineage(Frozen):
     assets: dict[str, Record]
 
 
+class Public(Frozen):
+    run_manifest: Digest
+    """Of the run's own manifest. It commits to all that is not shown: sources, agents, settings, machines, notes."""
+    base_revision: str | None = None
+    base_files: OptionalDigest = ""
+    parent_checkpoint: OptionalDigest = ""
+
+
 class Manifest(Frozen):
-    schema_version: Literal["1", "2"] = "1"
+    schema_version: Literal["1", "2", "3"] = "1"
     run_id: str
     owner: str = "mindx"
     created_at: datetime | None = None
@@ -97,9 +106,12 @@ class Manifest(Frozen):
     promotion_bypass_reasons: tuple[str, ...] = ()
     time_attestation: TimeAttestation = TimeAttestation()
     lineage: Lineage | None = None
+    public: Public | None = Field(None, exclude_if=lambda public: public is None)
 
     @model_validator(mode="after")
     def _version_matches_content(self) -> Self:
         if (self.schema_version == "2") != (self.lineage is not None):
             raise ValueError("lineage belongs to schema_version 2, and only to it")
+        if (self.schema_version == "3") != (self.public is not None):
+            raise ValueError("public belongs to schema_version 3, and only to it")
         return self

@@ -34,13 +34,13 @@ class Serve(Section):
 class HubRepo(Section):
     repo: Text
     """OWNER/NAME."""
-    private: bool = False
-    """A repository that exists and is public is then refused."""
+    private: bool = True
+    """False is the same as `publish.public`."""
 
 
 class Lighthouse(Section):
     api_key_env: Public = "LIGHTHOUSE_API_KEY"
-    """The variable that holds the key."""
+    """The variable that holds the key. The default's goes only to Lighthouse, or to `LIGHTHOUSE_BASE_URL`."""
     url: Public | None = None
     """Any IPFS node's API. Null is `LIGHTHOUSE_BASE_URL`, or else Lighthouse if its key is set."""
 
@@ -86,6 +86,8 @@ class Publish(Section):
     """False overrides `on_promotion`."""
     on_promotion: bool = False
     """Publishes a generation once it is promoted."""
+    public: bool = False
+    """Lets anyone see it. Otherwise a public repository is refused, and nothing goes to IPFS."""
     hf: HubRepo | None = None
     lighthouse: Lighthouse = Lighthouse()
     mindx: MindX = MindX()

@@ -49,9 +49,10 @@ def publish(
     force: bool = False,
     with_dreams: bool = False,
     dry_run: bool = False,
+    public: bool = False,
 ) -> dict[str, Any]:
     """Publishes a generation, by default the champion. Name a target in `overrides`: [publish.hf.repo=OWNER/NAME]."""
     folder, recipe = locate(home, None, generation, overrides)
     return publishing.publish(
-        at(home, folder / "checkpoint", recipe), log, skip_hf, skip_pin, force, with_dreams, dry_run
+        at(home, folder / "checkpoint", recipe), log, skip_hf, skip_pin, force, with_dreams, dry_run, public
     )

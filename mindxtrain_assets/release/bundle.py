@@ -1,26 +1,32 @@
-"""The folder that is published: weights, card and receipt. It has no dream text unless that is asked for."""
+"""The folder that is published: weights, card and public receipt. It has no row unless that is asked for."""
 
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from mindxtrain_assets.core.errors import InputError, MismatchError
-from mindxtrain_assets.core.files import link_or_copy, write_atomic
-from mindxtrain_assets.core.hashing import walk_files
-from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.files import link_or_copy, read_json, read_jsonl, write_atomic, write_json, write_jsonl
+from mindxtrain_assets.core.hashing import digest_file, walk_files
 from mindxtrain_assets.core.text import some
+from mindxtrain_assets.corpus.conversation import Conversation
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.lineage.stages import MANIFEST
-from mindxtrain_assets.mei.history import Entry
-from mindxtrain_assets.receipt.published import seal_release
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.receipt.published import public_base, public_manifest, seal_release
+from mindxtrain_assets.receipt.signature import sign_manifest
 from mindxtrain_assets.receipt.verify import verify
 from mindxtrain_assets.release.card import model_card
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.ollama import modelfile_for
+from mindxtrain_assets.release.outbound import Admitted
+from mindxtrain_assets.release.sendable import CHECKPOINT_FILE
 from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.serving.commands import request_limit
 from mindxtrain_assets.serving.merged import is_adapter
+from mindxtrain_assets.serving.modelfile import AS_EVALUATED, has_learned_tools
 from mindxtrain_assets.signing.keys import signer
 from mindxtrain_assets.signing.ledger import SIGNATURE
 
@@ -31,49 +37,71 @@ def files_in(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in sorted(walk_files(folder))}
 
 
-def _put(source: Path, target: Path) -> None:
+def _without_paths(value: Any, base: str, key: str = "") -> Any:
+    """Libraries note where they loaded from."""
+    if isinstance(value, dict):
+        return {name: _without_paths(inner, base, name) for name, inner in value.items()}
+    if value and isinstance(value, str) and key.endswith("name_or_path"):
+        return base
+    return None if isinstance(value, str) and key.endswith(("_file", "_path", "_dir")) and "/" in value else value
+
+
+def _put(source: Path, target: Path, base: str) -> bool:
+    """Whether it went in as it is."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    if source.name.endswith("config.json"):
+        with suppress(ValueError):
+            if (shown := _without_paths(settings := read_json(source), base)) != settings:
+                write_json(target, shown)
+                return False
     link_or_copy(source.resolve(), target)
+    return True
+
+
+def _put_rows(subject: Subject, rows: Path, target: Path) -> None:
+    """The conversations alone, without their agents and files."""
+    tombstones = Standing(subject.home).read().tombstones
+    kept = (row for row in read_jsonl(rows) if row["row_id"] not in tombstones)
+    target.parent.mkdir()
+    write_jsonl(target, ({key: row[key] for key in Conversation.__annotations__ if key in row} for row in kept))
 
 
 @contextmanager
 def bundle(
-    subject: Subject,
-    scored: Entry,
-    bypassed: list[str],
-    log: Log,
-    adapter_in: str = "",
-    with_merged: bool = False,
-    with_dreams: bool = False,
+    admitted: Admitted, log: Log, adapter_in: str = "", with_merged: bool = False, with_dreams: bool = False
 ) -> Iterator[Path]:
     """A whole model always lies at the root, and an adapter in `adapter_in`."""
+    subject = admitted.subject
+    assert subject.manifest
     if not is_adapter(subject.checkpoint):
         adapter_in, with_merged = "", False
-    rows = subject.folder / "corpus" / "train.jsonl"
+    rows, base = subject.folder / "corpus" / "train.jsonl", public_base(subject.manifest)
     if with_dreams and not rows.is_file():
         raise InputError(f"--with-dreams: {subject.name} has no stored rows. Use `mindxtrain hf dataset`.")
     (subject.home / "work").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=".release-", dir=subject.home / "work"), subject.name)
     try:
-        published = {}
+        published, withheld = {}, {}
         for name, path in files_in(subject.checkpoint).items():
-            published[name] = adapter_in + name if adapter_in + name != CARD else f"checkpoint-{CARD}"
-            _put(path, folder / published[name])
+            if CHECKPOINT_FILE.fullmatch(name) and _put(path, folder / (adapter_in + name), base):
+                published[name] = adapter_in + name
+            else:
+                withheld[name] = digest_file(path)
         for name, path in files_in(merged(subject, log)).items() if with_merged else ():
-            _put(path, folder / name)
-        if (folder / "config.json").exists():
-            sampling: dict[str, int | float | str] = {"temperature": 0.7, "repeat_penalty": 1.3}
-            write_atomic(
-                folder / "Modelfile", modelfile_for(folder, ".", sampling, subject.recipe.model.trust_remote_code)
-            )
-        for name in filter(lambda name: (subject.folder / name).is_file(), (MANIFEST, SIGNATURE)):
-            _put(subject.folder / name, folder / name)
-        if adapter_in and (train_log := subject.folder / "train.log").is_file():
-            write_atomic(folder / train_log.name, redact(train_log.read_text(errors="replace")))
+            _put(path, folder / name, base)
+        if (folder / "config.json").exists() and not has_learned_tools(subject.folder):
+            parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, subject.recipe)}
+            text = modelfile_for(folder, ".", parameters, subject.recipe.model.trust_remote_code)
+            write_atomic(folder / "Modelfile", text)
         if with_dreams:
-            _put(rows, folder / "dreams" / rows.name)
-        write_atomic(folder / CARD, model_card(subject, scored, bypassed, with_merged, with_dreams))
-        seal_release(folder, published, bypassed, signer(subject.home))
+            _put_rows(subject, rows, folder / "dreams" / rows.name)
+        key, receipt = signer(subject.home), public_manifest(subject.folder / MANIFEST, subject.manifest)
+        write_atomic(folder / MANIFEST, receipt)
+        if not admitted.is_imported:
+            write_atomic(folder / SIGNATURE, sign_manifest(receipt, subject.manifest.run_id, key))
+        write_atomic(folder / CARD, model_card(admitted, with_merged, with_dreams))
+        facts = {"checkpoint": published, "withheld": withheld, "verdict": admitted.verdict}
+        seal_release(folder, facts | {"imported": admitted.is_imported}, admitted.bypassed, key)
         if problems := verify(folder / MANIFEST)[1].problems():
             raise MismatchError(f"{subject.name} changed while it was being published: {some(problems)}.")
         yield folder

@@ -1,15 +1,20 @@
-"""The model card, from the receipt. It holds no row text."""
+"""The model card, from the receipt. It holds no row text and no local path."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.core.text import figure
 from mindxtrain_assets.mei.formula import WEIGHTS, describe
-from mindxtrain_assets.mei.history import Entry
+from mindxtrain_assets.receipt.published import public_base
+from mindxtrain_assets.release.outbound import Admitted
 from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.resources.hub_uploads import Hub
 from mindxtrain_assets.serving.merged import is_adapter
 
 
@@ -31,15 +36,38 @@ def _evaluation(subject: Subject) -> str:
     return _table(["Metric", *(names[who] for who in scores)], rows) if rows else "Not measured."
 
 
-def model_card(subject: Subject, scored: Entry, bypassed: list[str], is_merged: bool, has_dreams: bool) -> str:
+def front_matter(card: Path) -> dict[str, Any]:
+    """Empty without the file. Raises ValueError if it is no YAML mapping."""
+    head = re.match(r"---\r?\n(.*?)\r?\n---", card.read_text("utf-8-sig", "replace"), re.S) if card.is_file() else None
+    try:
+        return dict(yaml.safe_load(head[1]) or {}) if head else {}
+    except (yaml.YAMLError, TypeError) as error:
+        raise ValueError(card) from error
+
+
+def _licence(subject: Subject, hub_name: str | None) -> dict[str, Any]:
+    """What the base model's own card says. Nothing where that cannot be read."""
+    lineage = subject.manifest and subject.manifest.lineage
+    with suppress(MindxtrainError, OSError, ValueError):
+        if hub_name:
+            card = Hub().card(hub_name, lineage.base_model.revision if lineage else None)
+        else:
+            card = subject.base / "README.md"
+        stated = front_matter(card)
+        return {key: stated[key] for key in ("license", "license_name", "license_link") if stated.get(key)}
+    return {}
+
+
+def model_card(admitted: Admitted, is_merged: bool, has_dreams: bool) -> str:
+    subject, scored, bypassed = admitted.subject, admitted.scored, admitted.bypassed
     manifest, recipe = subject.manifest, subject.recipe
     assert manifest
-    lineage, base = manifest.lineage, manifest.base_model
-    is_on_the_hub = bool(lineage.base_model.revision) if lineage else not Path(base).expanduser().is_dir()
+    lineage, base = manifest.lineage, public_base(manifest)
+    hub_name = base if "/" in base else None
     library = "peft" if is_adapter(subject.checkpoint) and not is_merged else "transformers"
-    head = {"license": recipe.meta.license, "library_name": library, "pipeline_tag": "text-generation"}
-    head_text = yaml.safe_dump(head | {"tags": ["mindxtrain"]} | ({"base_model": base} if is_on_the_hub else {}))
-    facts: list[list[object]] = [["Base model", base if is_on_the_hub else Path(base).name]]
+    head = _licence(subject, hub_name) | {"library_name": library, "pipeline_tag": "text-generation"}
+    head_text = yaml.safe_dump(head | {"tags": ["mindxtrain"]} | ({"base_model": base} if hub_name else {}))
+    facts: list[list[object]] = [["Base model", base], ["The gate's verdict", admitted.verdict]]
     facts += [["Method", recipe.train.method.kind], ["Checkpoint, BLAKE3", manifest.blake3.checkpoint]]
     if lineage:
         facts += [["Base revision", lineage.base_model.revision or "a local folder"]]
@@ -51,12 +79,15 @@ def model_card(subject: Subject, scored: Entry, bypassed: list[str], is_merged: 
         f"---\n{head_text}---",
         f"# {_text(subject.name)}",
         _text(recipe.meta.description),
+        "**These weights were imported:** the publisher's mindxtrain did not train them."
+        if admitted.is_imported
+        else "",
         _table(["Fact", "Value"], facts),
         f"## Evaluation\n\n{_evaluation(subject)}",
         f"## mindX Efficiency Index\n\n{_text(describe(scored.score, scored.basis))}.",
         _text(" ".join(scored.score.notes)),
         _table(["Part", "Score"], [[name, f"{getattr(scored.score, name):.3f}"] for name in WEIGHTS]),
-        f"**The MEI gate was bypassed:** {_text('; '.join(bypassed))}." * bool(bypassed),
+        f"**The gates were bypassed:** {_text('; '.join(bypassed))}." if bypassed else "",
         "## Verifying\n\nDownload every file. With the publisher's public key, obtained from them and not from here:",
         "```sh\nmindxtrain receipt manifest.json --trust PUBLIC_KEY\n```",
         "The training rows are in `dreams/`." if has_dreams else "The training rows are not included.",

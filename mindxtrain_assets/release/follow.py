@@ -61,7 +61,11 @@ def after_promotion(run: RunFolder, log: Log) -> None:
     own = [entry for entry in standing.served.values() if entry.generation == run.name and serve.is_up(entry)]
     if recipe.serve.on_promotion and not any(e.details["options"]["to"] == recipe.serve.on_promotion for e in own):
         steps["serving it"] = serve_it
-    done = (e.details for e in standing.entries if e.kind == "publish" and not e.details["failed"])
+    done = (
+        e.details
+        for e in standing.entries
+        if e.kind == "publish" and not e.details["failed"] and "folder" not in e.details
+    )
     if (
         recipe.publish.enabled
         and recipe.publish.on_promotion

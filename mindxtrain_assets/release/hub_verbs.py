@@ -3,19 +3,18 @@
 import re
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import yaml
-
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.private import why_private
-from mindxtrain_assets.core.text import some
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.bundle import CARD, bundle, files_in
-from mindxtrain_assets.release.publish import admit, outcome, to_hub
+from mindxtrain_assets.release.card import front_matter
+from mindxtrain_assets.release.outbound import admit, pack
+from mindxtrain_assets.release.publish import outcome
 from mindxtrain_assets.release.subject import at
 from mindxtrain_assets.resources.hub import wanted_files
 from mindxtrain_assets.resources.hub_uploads import Hub
@@ -68,21 +67,21 @@ def warm(hub: Hub, recipe: Recipe) -> Result:
 
 
 def publish_run(
-    hub: Hub, home: Path, run: Path, repo: str, private: bool, with_merged: bool, dry_run: bool, force: bool, log: Log
+    hub: Hub, home: Path, run: Path, repo: str, public: bool, with_merged: bool, dry_run: bool, force: bool, log: Log
 ) -> Result:
     subject = at(home, run / "checkpoint")
-    scored, bypassed = admit(subject, force)
+    admitted = admit(subject, force)
     if not dry_run:
         hub.require_token()
-    with bundle(subject, scored, bypassed, log, "adapter/", with_merged) as folder:
-        files = files_in(folder)
+    with bundle(admitted, log, "adapter/", with_merged) as folder:
+        parcel = pack(home, "model", files := files_in(folder), public)
         if dry_run:
-            plan = {"repo": repo, "private": private, "files": list(files), "bytes": _size(files)}
+            plan = {"repo": repo, "private": not public, "files": list(files), "bytes": _size(files)}
             return {"would_upload": plan, "card_preview": (folder / CARD).read_text(encoding="utf-8")}
-        made = to_hub(hub, repo, private, folder)
-    details = outcome(subject, scored, bypassed) | {"hf_repo_id": made["url"], "hf_commit": made["commit"]}
+        made = hub.put_release(repo, parcel, f"Publish {subject.name}")
+    details = outcome(admitted, public) | {"hf_repo_id": made["url"], "hf_commit": made["commit"]}
     Ledger(home).append("publish", generation=subject.name, details=details)
-    return made | {"uploaded": list(files), "promotion_bypassed": bool(bypassed)}
+    return made | {"uploaded": list(files), "promotion_bypassed": bool(admitted.bypassed)}
 
 
 def lineage(hub: Hub, home: Path, repo: str, kind: str, local_runs: Path | None) -> Result:
@@ -117,53 +116,44 @@ def lineage(hub: Hub, home: Path, repo: str, kind: str, local_runs: Path | None)
     }
 
 
-def _sendable(path: Path, dreams_too: bool) -> dict[str, Path]:
+def _files_at(path: Path) -> dict[str, Path]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    root, files = (path, files_in(path)) if path.is_dir() else (path.parent, {path.name: path})
-    files = {name: file for name, file in files.items() if not _NEVER_SENT & set(name.split("/"))}
-    if held := [f"{name} {why}" for name in files if (why := why_private(root, name, dreams_too))]:
-        raise InputError(f"Nothing was uploaded: {some(held)}. Remove these from {path}.")
-    if not files:
+    files = files_in(path) if path.is_dir() else {path.name: path} if path.is_file() else {}
+    if not (files := {name: file for name, file in files.items() if not _NEVER_SENT & set(name.split("/"))}):
         raise InputError(f"{path} holds no file.")
     return files
 
 
-def dataset(hub: Hub, home: Path, path: Path, repo: str, private: bool, path_in_repo: str) -> Result:
-    files = _sendable(path, dreams_too=False)
-    if tombstones := Standing(home).read().tombstones:
-        from mindxtrain_assets.corpus.reading.reader import ENDINGS, read_rows
-
-        for name, file in files.items():
-            for row in read_rows(file) if name.lower().endswith(ENDINGS) else ():
-                if {row.row_id, row.former_id} & tombstones:
-                    raise InputError(f"Nothing was uploaded: {name}:{row.line} is a forgotten row. Remove it.")
-    inside = path_in_repo.strip("/")
-    named = {f"{inside}/{name}".lstrip("/") if path.is_dir() else inside or name: file for name, file in files.items()}
-    repo = hub.create(repo, "dataset", private)
-    commit = hub.commit(repo, "dataset", named, f"Add {path.name}")
+def dataset(hub: Hub, home: Path, path: Path, repo: str, public: bool, path_in_repo: str) -> Result:
+    parcel, inside = pack(home, "dataset", _files_at(path), public), path_in_repo.strip("/")
+    named = {
+        f"{inside}/{name}".lstrip("/") if path.is_dir() else inside or name: file for name, file in parcel.files.items()
+    }
+    repo = hub.create(repo, "dataset", parcel)
+    commit = hub.commit(repo, "dataset", replace(parcel, files=named), f"Add {path.name}")
     return {"repo": repo, "url": hub.url(repo, "dataset"), "commit": commit}
 
 
 def _space_settings(card: Path) -> dict[str, Any]:
-    head = re.match(r"---\r?\n(.*?)\r?\n---", card.read_text("utf-8-sig", "replace"), re.S) if card.is_file() else None
     try:
-        settings = dict(yaml.safe_load(head[1]) or {}) if head else {}
-    except (yaml.YAMLError, TypeError, ValueError):
+        settings = front_matter(card)
+    except ValueError:
         raise InputError(f"{card}: its front matter is not a YAML mapping. Mend it.") from None
     if len(str(settings.get("short_description", ""))) > 60:
         raise InputError(f"{card}: short_description is longer than the Hub's 60 characters. Shorten it.")
     return settings
 
 
-def space(hub: Hub, folder: Path, name: str, public: bool, hardware: str) -> Result:
+def space(hub: Hub, home: Path, folder: Path, name: str, public: bool, hardware: str, allow: list[str]) -> Result:
     if not (folder / "app.py").is_file():
         raise InputError(f"{folder} has no app.py, which a Space starts from.")
-    sdk, files = _space_settings(folder / CARD).get("sdk", "gradio"), _sendable(folder, dreams_too=True)
+    sdk = _space_settings(folder / CARD).get("sdk", "gradio")
+    parcel = pack(home, "space", _files_at(folder), public, allow)
     hub.require_token()
     if not (existed := hub.ask(lambda: hub.api.repo_exists(name, repo_type="space"))):
-        name = hub.create(name, "space", not public, space_sdk=sdk, space_hardware=hardware or None)
-    commit = hub.commit(name, "space", files, f"Upload {folder.absolute().name}")
+        name = hub.create(name, "space", parcel, space_sdk=sdk, space_hardware=hardware or None)
+    commit = hub.commit(name, "space", parcel, f"Upload {folder.absolute().name}")
     info = hub.ask(lambda: hub.api.space_info(name))
     stage = info.runtime and info.runtime.stage
     return {

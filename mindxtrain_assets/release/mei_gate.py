@@ -8,6 +8,7 @@ from mindxtrain_assets.mei.formula import Basis, Score
 from mindxtrain_assets.mei.history import Entry, History, refusals
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.resources.run_folder import generations_in
 
 
 def _sha256(path: Path) -> str:
@@ -20,17 +21,26 @@ def last_score(home: Path, run_id: str) -> Entry | None:
 
 
 def shortfalls(home: Path, entry: Entry) -> list[str]:
-    """The thresholds that it misses. It need not beat itself, or a champion that was rolled back."""
-    champion, standing = History(home).champion(entry.basis.like), Standing(home).read()
-    promoted = {each.generation for each in standing.entries if each.kind == "promotion"}
-    rolled_back = promoted - {each.generation for each in standing.line}
-    return refusals(entry.score, None if champion and champion.run_id in {entry.run_id, *rolled_back} else champion)
+    """The thresholds that it misses. It need not beat itself, a champion that was rolled back, or another project's."""
+    standing, run = Standing(home).read(), next((run for run in generations_in(home) if run.name == entry.run_id), None)
+    line = standing.line_of(run.recipe().meta.project) if run and run.record("recipe") else standing.line
+    out_of_line = {each.generation for each in standing.entries if each.kind == "promotion"}
+    out_of_line -= {each.generation for each in line}
+    promoted = (each for each in reversed(History(home).read()[0]) if each.promoted and each.run_id not in out_of_line)
+    champion = next((each for each in promoted if each.basis.like == entry.basis.like), None)
+    return refusals(entry.score, None if champion and champion.run_id == entry.run_id else champion)
 
 
-def score_of(subject: Subject) -> Entry:
-    """Its last score, which must be of these weights. A 1.x record names them by a file's SHA-256."""
+def score_of(subject: Subject) -> tuple[Entry, bool]:
+    """Its score, and whether its receipt has it. Anyone can add to the history, so that counts only in its absence.
+
+    A 1.x record names the weights by a file's SHA-256.
+    """
     assert subject.manifest
     run_id, lineage = subject.manifest.run_id, subject.manifest.lineage
+    if lineage and (signed := lineage.assets["mei_score"].summary).get("score"):
+        score, basis = Score(**signed["score"]), Basis(**signed["basis"])
+        return Entry(run_id=run_id, model_id=run_id, model_sha256=subject.digest, score=score, basis=basis), True
     if (entry := last_score(subject.home, run_id)) is None:
         raise GateError(
             f"{run_id} has no MEI score, so it is not published. `mindxtrain run` scores a generation that has a "
@@ -42,17 +52,4 @@ def score_of(subject: Subject) -> Entry:
             f"The last MEI score of {run_id} is of other weights, {entry.model_sha256[:16]}. "
             f"Score these, {subject.digest}, with `mindxtrain mei score`."
         )
-    # The history is not signed, so the receipt has the last word on what it measured.
-    signed = lineage.assets["mei_score"].summary if lineage else {}
-    if signed.get("score") and entry.basis.profile == "local":
-        return entry.model_copy(update={"score": Score(**signed["score"]), "basis": Basis(**signed["basis"])})
-    return entry
-
-
-def pass_gate(subject: Subject, force: bool) -> tuple[Entry, list[str]]:
-    """Its score, and the thresholds that `force` passed."""
-    entry = score_of(subject)
-    if (reasons := shortfalls(subject.home, entry)) and not force:
-        lines = [f"The MEI gate refuses {subject.name}:", *reasons]
-        raise GateError("\n  ".join(lines) + "\n--force publishes it all the same, and is recorded.")
-    return entry, reasons
+    return entry, False

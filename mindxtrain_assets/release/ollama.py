@@ -21,7 +21,7 @@ from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.subject import Subject
 from mindxtrain_assets.resources.http import ServiceError, address_from, send
 from mindxtrain_assets.serving.commands import request_limit
-from mindxtrain_assets.serving.modelfile import Modelfile, Value, go_template
+from mindxtrain_assets.serving.modelfile import AS_EVALUATED, Modelfile, Value, go_template, has_learned_tools
 from mindxtrain_assets.serving.options import Options
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -69,9 +69,10 @@ def rehearse(subject: Subject, options: Options, tag: str) -> dict[str, Any]:
 
 def prepare(subject: Subject, options: Options, tag: str, log: Log) -> None:
     program(options.program)
+    if not subject.is_base and has_learned_tools(subject.folder):
+        raise refused("refused", f"{subject.name} learned tool calls, which ollama renders otherwise. Use --to local.")
     folder = merged(subject, log)
-    # ollama's own penalty would bend answers that repeat keys, as JSON does.
-    parameters: dict[str, Value] = {"num_ctx": request_limit(folder, subject.recipe), "repeat_penalty": 1.0}
+    parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, subject.recipe)}
     text = modelfile_for(folder, str(folder), parameters, subject.recipe.model.trust_remote_code)
     write_atomic(folder.with_name("Modelfile"), text)
 

@@ -1,14 +1,19 @@
 """Publishes a generation to each target that is configured."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.files import beside, sync_tree
+from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.mei.history import Entry
+from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.release.bundle import bundle, files_in
-from mindxtrain_assets.release.mei_gate import pass_gate
+from mindxtrain_assets.release.outbound import Admitted, admit, pack
 from mindxtrain_assets.release.subject import Subject
 from mindxtrain_assets.resources import mindx
 from mindxtrain_assets.resources.hub_uploads import Hub
@@ -16,21 +21,47 @@ from mindxtrain_assets.resources.ipfs_uploads import configured_node
 from mindxtrain_assets.signing.ledger import Ledger
 
 
-def admit(subject: Subject, force: bool) -> tuple[Entry, list[str]]:
-    if subject.manifest is None or subject.folder == subject.weights:
-        raise InputError(f"{subject.folder} is no finished run: it has no manifest. Finish it with `mindxtrain run`.")
-    return pass_gate(subject, force)
-
-
-def outcome(subject: Subject, scored: Entry, bypassed: list[str], with_dreams: bool = False) -> dict[str, Any]:
+def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict[str, Any]:
     """With the keys that 1.x wrote into the manifest, which here never changes."""
-    gate = {"promotion_bypassed": bool(bypassed), "promotion_bypass_reasons": bypassed}
-    score = {"mei": scored.score.composite, "mei_profile": scored.basis.profile, "with_dreams": with_dreams}
-    return subject.facts | gate | score | {"hf_repo_id": "", "lighthouse_cid": "", "registered": False, "failed": []}
+    scored, bypassed = admitted.scored, admitted.bypassed
+    gate = {"verdict": admitted.verdict, "promotion_bypassed": bool(bypassed), "promotion_bypass_reasons": bypassed}
+    score = {"mei": scored.score.composite, "mei_profile": scored.basis.profile}
+    what = {"imported": admitted.is_imported, "public": public, "with_dreams": with_dreams}
+    places = {"hf_repo_id": "", "lighthouse_cid": "", "registered": False, "failed": []}
+    return admitted.subject.facts | gate | score | what | places
 
 
-def to_hub(hub: Hub, repo: str, private: bool, folder: Path) -> dict[str, Any]:
-    return hub.put_release(repo, private, files_in(folder), f"Publish {folder.name}")
+def _recipe_says_public(subject: Subject) -> bool:
+    """A recipe that was stored before `publish.public` existed has `private: false` whether or not anyone wrote it."""
+    settings, snapshot = subject.recipe.publish, subject.folder / STAGES["recipe"].paths[0]
+    if settings.public or settings.hf is None or settings.hf.private:
+        return settings.public
+    stored = (yaml.safe_load(snapshot.read_bytes()).get("publish") or {}) if snapshot.is_file() else {}
+    return "public" in stored or (stored.get("hf") or {}).get("private") is not False
+
+
+def write_release(subject: Subject, out: Path, log: Log, force: bool, with_dreams: bool) -> dict[str, Any]:
+    """To a folder that is new or empty, or that holds this very release. Its files are copies, not links."""
+    admitted, out = admit(subject, force), out.resolve()
+    if out.is_relative_to(subject.home.resolve() / "runs") or out.is_relative_to(subject.folder):
+        raise InputError(f"--out: {out} lies among the runs, which never change. Name another folder.")
+    with bundle(admitted, log, with_dreams=with_dreams) as folder:
+        parcel = pack(subject.home, "model", files_in(folder), public=False)
+        if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+            try:
+                (partial := beside(out)).mkdir(mode=0o700, parents=True)
+                for name, path in parcel.files.items():
+                    (partial / name).parent.mkdir(exist_ok=True)
+                    shutil.copyfile(path, partial / name)
+                sync_tree(partial)
+                partial.rename(out)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        elif digest_directory(out) != digest_directory(folder):
+            raise InputError(f"--out: {out} exists, and is not this release. Name a new folder.")
+    result = outcome(admitted, False, with_dreams) | {"folder": str(out)}
+    Ledger(subject.home).append("publish", generation=subject.name, details=result)
+    return {"generation": subject.name} | result
 
 
 def publish(
@@ -41,31 +72,37 @@ def publish(
     force: bool = False,
     with_dreams: bool = False,
     dry_run: bool = False,
+    public: bool = False,
 ) -> dict[str, Any]:
     """What succeeded is recorded even if another target fails."""
-    (scored, bypassed), settings = admit(subject, force), subject.recipe.publish
+    admitted, settings = admit(subject, force), subject.recipe.publish
+    public = public or _recipe_says_public(subject)
     repo, node = None if skip_hf else settings.hf, None if skip_pin else configured_node(settings.lighthouse)
-    registry, result = mindx.registry(settings.mindx), outcome(subject, scored, bypassed, with_dreams)
+    registry, result = mindx.registry(settings.mindx), outcome(admitted, public, with_dreams)
     if not (repo or skip_hf):
         log("note: nothing goes to the Hub, as publish.hf.repo is not set.")
     if not (node or skip_pin):
         log(f"note: nothing is pinned, as neither publish.lighthouse.url nor {settings.lighthouse.api_key_env} is set.")
+    if node and not public:
+        node = None
+        log("note: nothing is pinned, as anyone could fetch it from IPFS. Pass --public if that is meant.")
     hub = Hub() if repo else None
     if hub and not dry_run:
         hub.require_token()
     errors: list[MindxtrainError] = []
-    with bundle(subject, scored, bypassed, log, with_dreams=with_dreams) as folder:
+    with bundle(admitted, log, with_dreams=with_dreams) as folder:
+        parcel = pack(subject.home, "model", files_in(folder), public)
         if dry_run:
             targets = {
                 "hub": repo and repo.repo,
                 "ipfs": node and redact(node.address),
                 "mindx": registry and redact(registry),
             }
-            return {"generation": subject.name} | result | {"would_upload": targets | {"files": list(files_in(folder))}}
+            return {"generation": subject.name} | result | {"would_upload": targets | {"files": list(parcel.files)}}
         try:
             if hub and repo:
                 log(f"uploading to {repo.repo}")
-                made = to_hub(hub, repo.repo, repo.private, folder)
+                made = hub.put_release(repo.repo, parcel, f"Publish {subject.name}")
                 result |= {"hf_repo_id": made["url"], "hf_commit": made["commit"]}
         except MindxtrainError as error:
             errors.append(error)
@@ -73,7 +110,7 @@ def publish(
         try:
             if node:
                 log(f"pinning on {redact(node.address)}")
-                result["lighthouse_cid"] = node.pin(folder)
+                result["lighthouse_cid"] = node.pin(parcel, folder.with_name(f"{folder.name}.tar"))
         except MindxtrainError as error:
             errors.append(MindxtrainError(f"Pinning failed: {error}."))
             result["failed"].append("ipfs")

@@ -2,14 +2,20 @@
 
 import math
 import re
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import suggest
 
 Value = int | float | str
+AS_EVALUATED: dict[str, Value] = {"temperature": 0, "repeat_penalty": 1.0}
+"""Greedy. ollama's own penalty would bend answers that repeat keys, as JSON does."""
 
 # In the order of writing: each parameter's type, least and most.
 CATALOGUE: dict[str, tuple[type, float, float]] = {
@@ -96,27 +102,73 @@ class Modelfile(Frozen):
         return "\n".join(lines) + "\n"
 
 
-def go_template(tokenizer: Any) -> str:
-    """The chat template in ollama's language, which cannot run Jinja. Its default system prompt is kept."""
-    mark = "\ue000"
+def has_learned_tools(run: Path) -> bool:
+    """Whether its rows offer or call tools, whose JSON ollama spells otherwise than training did."""
+    path = run / "corpus" / "train.jsonl"
+    rows = read_jsonl(path) if path.is_file() else ()
+    return any(row.get("tools") or any(turn.get("tool_calls") for turn in row.get("messages") or ()) for row in rows)
 
-    def pieces(*roles: str) -> list[str]:
-        turns = [{"role": role, "content": mark} for role in roles]
-        text = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
-        if tokenizer.bos_token and tokenizer("")["input_ids"][:1] == [tokenizer.bos_token_id]:
-            text = text.removeprefix(tokenizer.bos_token)  # ollama adds it.
-        return [piece.replace("{{", '{{ "{{" }}') for piece in text.split(mark)]
 
+_MARK = "\ue000"
+# The shortest conversation that ends in each role. The empty role is the start.
+_LEADING_TO = {
+    "": (),
+    "system": ("system",),
+    "user": ("user",),
+    "assistant": ("user", "assistant"),
+    "tool": ("user", "assistant", "tool"),
+}
+
+
+def _rendered(tokenizer: Any, turns: list[dict[str, Any]]) -> str:
+    """Empty where the chat template refuses the turns."""
     from jinja2 import TemplateError
 
-    opening, after_user = pieces("user")
-    after_answer = pieces("user", "assistant", "user")[2]
-    try:
-        before_system, after_system, _ = pieces("system", "user")
-    except (TemplateError, ValueError):  # The model has no system turn.
-        before_system, after_system = opening, "\n\n"
+    with suppress(TemplateError, ValueError, TypeError):
+        text = str(tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False))
+        adds_bos = tokenizer.bos_token and tokenizer("")["input_ids"][:1] == [tokenizer.bos_token_id]
+        return text.removeprefix(tokenizer.bos_token) if adds_bos else text  # ollama adds it.
+    return ""
+
+
+def _text_after(tokenizer: Any, last: str, *following: str) -> str | None:
+    """What the chat template writes after a turn's content. None where it refuses or drops one of the turns."""
+    roles = (*_LEADING_TO[last], *following)
+    pieces = _rendered(tokenizer, [{"role": role, "content": _MARK} for role in roles]).split(_MARK)
+    return pieces[len(_LEADING_TO[last])].replace("{{", '{{ "{{" }}') if len(pieces) == len(roles) + 1 else None
+
+
+def _fail(what: str) -> str:
+    """Go's templates cannot raise. An index out of range fails the request, and the message quotes the text."""
+    return f'{{{{ index "ollama cannot render {what} as this model was trained; serve it with --to local" 999 }}}}'
+
+
+def go_template(tokenizer: Any) -> str:
+    """The chat template in ollama's language, which cannot run Jinja: the text between each two turns, by their roles.
+
+    A request that it cannot render as training did fails.
+    """
+    between: dict[tuple[str, str], str | None] = {}
+    for last, role in product(_LEADING_TO, filter(None, _LEADING_TO)):
+        between[last, role] = _text_after(tokenizer, last, role, *(["user"] if role in ("system", "assistant") else []))
+    if between["", "system"] is None:  # The model has no system turn.
+        between["", "system"], between["system", "user"] = between["", "user"], "\n\n"
+    joins = "".join(
+        f'{{{{ else if and (eq $last "{last}") (eq .Role "{role}") }}}}{text}'
+        for (last, role), text in between.items()
+        if text is not None
+    )
+    asked: dict[str, Any] = {"role": "user", "content": "a"}
+    call = {"type": "function", "function": {"name": _MARK, "arguments": {}}}
+    shows_calls = _MARK in _rendered(
+        tokenizer, [asked, {"role": "assistant", "content": "", "tool_calls": [call]}, asked]
+    )
+    ends = "".join(
+        f'{{{{ if eq $last "{last}" }}}}{_text_after(tokenizer, last) or ""}{{{{ end }}}}'
+        for last in ("system", "user", "tool")
+    )
     return (
-        f"{{{{ if .System }}}}{before_system}{{{{ .System }}}}{after_system}{{{{ else }}}}{opening}{{{{ end }}}}"
-        f'{{{{ range .Messages }}}}{{{{ if eq .Role "user" }}}}{{{{ .Content }}}}{after_user}'
-        f'{{{{ else if eq .Role "assistant" }}}}{{{{ .Content }}}}{after_answer}{{{{ end }}}}{{{{ end }}}}'
+        f'{{{{ $last := "" }}}}{{{{ range .Messages }}}}{{{{ if {".ToolCalls" if shows_calls else "false"} }}}}'
+        f"{_fail('tool calls')}{joins}{{{{ else }}}}{_fail('these turns')}{{{{ end }}}}"
+        f"{{{{ .Content }}}}{{{{ $last = .Role }}}}{{{{ end }}}}{ends}"
     )

@@ -109,7 +109,9 @@ def test_validation_is_requested_as_erc_8004_says(node, deploy, fleet, monkeypat
     assert fleet(*command).code == 2 and "Not authorized" in fleet(*command, "--agent-id", 8).err
     assert [bool(fleet(*command, "--agent-id", 7).json["erc8004"]["transaction"]) for _ in range(2)] == [True, False]
     (event,) = web3.eth.contract(address, abi=built["abi"]).events.ValidationRequest.get_logs(from_block=0)
-    assert event.args.requestHash == web3.keccak((fleet.run_folder("two") / "manifest.json").read_bytes())
+    assert fleet("publish", "--out", (release := fleet.home.parent / "release")).code == 0
+    assert event.args.requestHash == web3.keccak((release / "manifest.json").read_bytes())
+    assert fleet("receipt", release, "--on-chain").code == 0
 
 
 @pytest.mark.slow

@@ -14,7 +14,8 @@ from tests.services import service
 from tests.support import Program, chat
 
 TOKEN = "ghp_" + "a1" * 18
-PUBLIC = {"code.py": "print()", "odd [name].txt": "x", "-n": "x"}
+PUBLIC = {"code.py": "print()", "odd [name].md": "x", "-n.sh": "x", "recipes/own.yaml": "meta: {project: x}"}
+PUBLIC["README.md"] = f"# Rows\n\nOne is\ntext, or\n\n```json\n{json.dumps(chat('q', 'a'))}\n```\n"
 PRIVATE = {
     ".env": "A=1",
     "notes [1].md": f"the token is {TOKEN}",
@@ -22,6 +23,15 @@ PRIVATE = {
     "data/memory/ltm/ann/pattern.json": "{}",
     "20260101_020000_training.jsonl": "{}",
     "renamed.jsonl": json.dumps(chat("q", "a")),
+    "alpaca.jsonl": '{"instruction": "q", "output": "a"}',
+    "rows.csv": "prompt,completion\nq,a",
+    "array.json": json.dumps([chat("q", "a")]),
+    "rows.md": json.dumps(chat("q", "a")),
+    "rows.yaml": yaml.safe_dump([chat("q", "a")]),
+    "escaped.py": f'text = "key:\\nhf_{"a1" * 17}"',
+    "shards/shard-00000.tar": "x",
+    "binary.py": "x\0",
+    "report.md": "<!doctype html><title>Audit of one</title>",
 }
 
 
@@ -41,14 +51,14 @@ def github(tmp_path, monkeypatch):
             return {"login": "Ann"}
         if request.method == "POST":
             Git(tmp_path)("init", "--bare", bare)
-        found = {"clone_url": str(bare), "html_url": "https://example.com/ann/x", "private": True}
+        found = {"clone_url": str(bare), "html_url": "https://example.com/ann/x", "private": server.private}
         return found if bare.exists() else (404, {"message": "Not Found"})
 
     bare = tmp_path / "bare.git"
     with service(answer) as server:
         for name, value in {"API_URL": server.url, "TOKEN": TOKEN, "REPO": "ann/x"}.items():
             monkeypatch.setenv(f"GITHUB_{name}", value)
-        server.bare = Git(bare)
+        server.bare, server.private = Git(bare), True
         yield server
 
 
@@ -63,6 +73,10 @@ def test_push_stages_no_secret_run_or_dream(project, github):
     assert [(r.path, r.json) for r in github.requests if r.body] == [("/user/repos", {"name": "x", "private": True})]
     assert project("github", "push", "--json").json["commit"] == pushed["commit"]
     assert TOKEN not in (folder / ".git" / "config").read_text()
+
+    github.private = False
+    assert [project("github", "push", *more).code for more in ([], ["--public"])] == [1, 0]
+    github.private = True
 
     git = Git(folder, author("test", "test@example.com"))
     git("commit", "--amend", "-m", "rewritten")
@@ -84,7 +98,7 @@ def test_what_is_missing_exits_2(project):
 def cloud(monkeypatch):
     def answer(request):
         if request.path == "/v2/sizes":
-            return {"sizes": [{"slug": "gpu-mi300x8-1536gb-devcloud", "price_hourly": 15.92}]}
+            return {"sizes": [{"slug": "gpu-mi300x1-192gb-devcloud", "price_hourly": 1.99}]}
         if request.method == "DELETE":
             return 204, b""
         if not request.path.endswith(("/droplets", "/7")):
@@ -115,9 +129,10 @@ def test_a_droplet_is_rented_and_destroyed_only_after_a_yes(project, cloud, monk
 
     wanted = project("droplet", "provision", "--dry-run").json
     assert "git clone --branch main" in yaml.safe_load(wanted["user_data"])["runcmd"][0][2] and not cloud.requests
+    assert "x8-1536gb" in project("droplet", "provision", "--recipe", "qwen3_32b_full_fsdp", "--dry-run").json["size"]
     assert project("droplet", "provision", "--branch", "x; reboot").code == 2
     declined = answering("", "provision")
-    assert (declined.code, "$15.92 an hour" in declined.err, cloud.sent("POST")) == (1, True, [])
+    assert (declined.code, "$1.99 an hour" in declined.err, cloud.sent("POST")) == (1, True, [])
     cloud.states = ["new", "new", "active", *["active"] * 3, "new", "errored", None]
     assert answering("y\n", "provision").out == "droplet_id=7 public_ip=192.0.2.7\n"
     assert cloud.sent("POST")[0].json == wanted and cloud.sent("POST")[0].headers["Authorization"] == "Bearer hush-hush"
@@ -143,9 +158,12 @@ def test_sync_copies_what_is_public_and_fetches_the_plan(project, tmp_path, monk
         monkeypatch.setenv(f"DROPLET_{name}", value)
     assert len(project("droplet", "sync", "--dry-run").json["commands"]) == 5 and not far.exists()
     far.mkdir()
-    (far / "stale").touch()
+    for name in (".env", "results.json", "code.py"):
+        (far / name).write_text("made there")
     assert project("droplet", "sync").code == 0
-    assert set(digest_files(far)) == {*PUBLIC, "plan.json"}
+    (replaced,) = far.glob(".replaced/*/*")
+    assert (replaced.name, replaced.read_text(), (far / ".env").read_text()) == ("code.py", *["made there"] * 2)
+    assert set(digest_files(far)) == {*PUBLIC, "plan.json", ".env", "results.json", str(replaced.relative_to(far))}
     assert (project.home / "plan.remote.json").read_text().split() == ["pull", "run"]
     monkeypatch.setenv("BROKEN", "1")
     assert project("droplet", "sync", "--no-bench").code == 3

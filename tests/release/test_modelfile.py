@@ -3,7 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mindxtrain_assets.serving.modelfile import Modelfile
+from mindxtrain_assets.serving.modelfile import Modelfile, go_template, has_learned_tools
+from tests.support import chat, write_rows
 
 
 def commands(text):
@@ -46,3 +47,13 @@ def test_order_types_and_ranges(cli, tmp_path):
     ]  # fmt: skip
     path.write_text(json.dumps(spec | {"parameters": {"top_p": 2}}))
     assert (refused := cli("modelfile", path)).code == 1 and "top_p must be a number from 0 to 1" in refused.err
+
+
+def test_a_tool_turn_has_its_place_in_the_template_and_learned_calls_are_seen(model_dir, tmp_path):
+    from transformers import AutoTokenizer
+
+    template = go_template(AutoTokenizer.from_pretrained(model_dir))
+    assert '(eq $last "assistant") (eq .Role "tool") }}<|im_end|>\n<|im_start|>tool\n' in template
+    for tools, learned in (([], False), ([{"name": "look"}], True)):
+        write_rows(tmp_path / "corpus" / "train.jsonl", [chat("q", "a") | {"tools": tools}])
+        assert has_learned_tools(tmp_path) == learned

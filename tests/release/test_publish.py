@@ -1,15 +1,27 @@
+import base64
+import gzip
 import json
 import os
+import platform
 import shutil
 import tarfile
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from huggingface_hub import constants
 
+from mindxtrain_assets.core.files import read_json, write_json
+from mindxtrain_assets.core.hashing import digest_directory, digest_file, digest_files
 from mindxtrain_assets.mei.history import History
+from mindxtrain_assets.recipe.release import Lighthouse
 from mindxtrain_assets.resources import http
+from mindxtrain_assets.resources.ipfs_uploads import configured_node
+from mindxtrain_assets.resources.mindx import set_fallback
+from mindxtrain_assets.signing.envelope import sign, subject_of
+from mindxtrain_assets.signing.keys import signer
 from mindxtrain_assets.signing.ledger import Ledger
 from tests.services import Hub, mindx, service
 from tests.support import Program, chat, sets, write_rows
@@ -31,23 +43,21 @@ def hub(monkeypatch, tmp_path):
 
 
 def rescore(fleet, name, composite=0.9, **changes):
-    """Adds a standard score, as `mei score` would from a record measured elsewhere."""
+    """Adds a standard score, as `mei score` would from a record that was edited."""
     history = History(fleet.home)
-    entry = next(entry for entry in history.read()[0] if entry.run_id == name)
+    entry = next(entry for entry in history.read()[0] if entry.run_id == "two")
     parts = dict.fromkeys(("composite", "quality", "decode_throughput", "prefill_throughput", "memory"), composite)
-    history.append(
-        entry.model_copy(update={"score": entry.score.model_copy(update=parts), "basis": type(entry.basis)()} | changes)
-    )
+    score = {"run_id": name, "score": entry.score.model_copy(update=parts), "basis": type(entry.basis)()}
+    history.append(entry.model_copy(update=score | changes))
 
 
 def test_a_download_verifies_with_the_public_key_alone_and_holds_no_dream(fleet, hub, tmp_path, monkeypatch):
-    rescore(fleet, "two")
     hub.outages = 2
     result = fleet("publish", "--json", *TO_HUB).json
     assert (result["hf_repo_id"], result["promotion_bypassed"]) == (f"{hub.url}/ann/model", False)
     assert fleet("publish", "--json", *TO_HUB).json["hf_commit"] == result["hf_commit"] and hub.commits == 1
     assert not any(b"note ann" in data or b"secret answer" in data for data in hub.repos["ann/model"].values())
-    assert "(standard profile" in hub.repos["ann/model"]["README.md"].decode()
+    assert hub.private["ann/model"] and "better against one" in hub.repos["ann/model"]["README.md"].decode()
     assert Hub.TOKEN not in json.dumps([entry.details for entry in Ledger(fleet.home).entries()])
 
     (key := tmp_path / "key.pub").write_text(fleet("key").out)
@@ -62,26 +72,22 @@ def test_a_download_verifies_with_the_public_key_alone_and_holds_no_dream(fleet,
         assert f"{change}: {name}" in stranger("receipt", copy, "--trust", key).err
 
 
-def test_the_gate_fails_closed_and_force_passes_only_thresholds(fleet, hub):
-    rescore(fleet, "two", composite=0.2)
-    assert (refused := fleet("publish", *TO_HUB)).code == 4 and "composite 0.200 is below 0.55" in refused.err
-    rescore(fleet, "two", model_sha256="0" * 64)
-    assert (refused := fleet("publish", "--force", *TO_HUB)).code == 4 and "of other weights" in refused.err
-    rescore(fleet, "two", composite=0.2)
+def test_what_the_gate_refused_or_never_judged_takes_force_and_an_edited_score_changes_nothing(fleet, hub):
+    rescore(fleet, "shuffled", 1.0, model_sha256=digest_directory(fleet.run_folder("shuffled") / "checkpoint"))
+    assert (refused := fleet("publish", "-g", "shuffled", *TO_HUB)).code == 4
+    assert "the gate found it" in refused.err and "composite" in refused.err
+    shutil.rmtree(fleet.home / "gates" / "two")
+    assert (refused := fleet("publish", *TO_HUB)).code == 4 and "has not judged" in refused.err
     assert fleet("hf", "publish", fleet.run_folder("two"), "ann/model").code == 4 and not hub.requests
 
     assert fleet("publish", "--force", "--with-dreams", *TO_HUB).code == 0
     assert list(Ledger(fleet.home).entries())[-1].details["promotion_bypassed"]
-    assert (
-        b"bypassed" in hub.repos["ann/model"]["README.md"]
-        and b"note ann" in hub.repos["ann/model"]["dreams/train.jsonl"]
-    )
+    card, rows = (hub.repos["ann/model"][name] for name in ("README.md", "dreams/train.jsonl"))
+    assert b"bypassed" in card and b"not judged" in card and b"note ann" in rows and b"ltm/" not in rows
     assert fleet("publish", "--force", *TO_HUB).code == 0 and "dreams/train.jsonl" not in hub.repos["ann/model"]
 
     assert "was published" in fleet("audit", "forget", fleet.first_trained_by("two")[0]["row_id"]).err
     assert (refused := fleet("publish", "-g", "two", "--force", *TO_HUB)).code == 4 and "forgotten" in refused.err
-    History(fleet.home).path.unlink()
-    assert (refused := fleet("publish", "--force", *TO_HUB)).code == 4 and "one has no MEI score" in refused.err
     (fleet.run_folder("one") / "checkpoint" / "extra").touch()
     assert fleet("publish", fleet.recipe, "-m", fleet.run_folder("one") / "manifest.json", "--force").code == 2
 
@@ -93,13 +99,15 @@ def test_each_target_is_used_only_when_configured_and_a_cid_is_never_invented(fl
         monkeypatch.setenv("LIGHTHOUSE_BASE_URL", node.url)
         monkeypatch.setenv("LIGHTHOUSE_API_KEY", "lantern")
         monkeypatch.setenv("MINDXTRAIN_API_BASE_URL", fleet_api.url)
-        assert (failed := fleet("publish", "--force", *TO_HUB)).code == 3 and "holds no CID" in failed.err
+        assert "--public" in fleet("publish", *sets(publish__mindx__register_as_capability="false")).err
+        assert not node.requests
+        assert (failed := fleet("publish", "--public", *TO_HUB)).code == 3 and "holds no CID" in failed.err
         assert list(Ledger(fleet.home).entries())[-1].details["failed"] == ["ipfs"] and not fleet_api.requests
-        result = fleet("publish", "--force", "--json", *TO_HUB).json
+        result = fleet("publish", "--json", *TO_HUB, *sets(publish__hf__private="false")).json
     assert (result["lighthouse_cid"], node.requests[-1].headers["Authorization"]) == (f"cid://{CID}", "Bearer lantern")
     sent = {"run_id": "two", "hf_url": result["hf_repo_id"], "cid": f"cid://{CID}", "capability": "chat"}
     assert [request.json for request in fleet_api.requests] == [sent]
-    private = fleet("publish", "--force", "--skip-pin", *TO_HUB, *sets(publish__hf__private="true"))
+    private = fleet("publish", "--force", "--skip-pin", *TO_HUB)
     assert private.code == 1 and "is public" in private.err
 
 
@@ -107,7 +115,7 @@ def test_each_target_is_used_only_when_configured_and_a_cid_is_never_invented(fl
 def test_kubo_pins_a_tar_that_verifies(fleet, kubo, tmp_path):
     ipfs, _ = kubo
     port = (Path(ipfs("repo", "stat").split("RepoPath:")[1].split()[0]) / "api").read_text().rpartition("/")[2]
-    arguments = ["publish", "--force", "--json", *sets(publish__lighthouse__url=f"http://127.0.0.1:{port}")]
+    arguments = ["publish", "--public", "--json", *sets(publish__lighthouse__url=f"http://127.0.0.1:{port}")]
     cid = fleet(*arguments).json["lighthouse_cid"]
     assert fleet(*arguments).json["lighthouse_cid"] == cid and cid[6:] in ipfs("pin", "ls")
     ipfs("get", cid[6:], "-o", tmp_path / "got.tar")
@@ -116,13 +124,16 @@ def test_kubo_pins_a_tar_that_verifies(fleet, kubo, tmp_path):
     assert fleet("receipt", tmp_path / "got" / "two").code == 0
 
 
-def test_hf_publish_puts_a_whole_model_at_the_root(fleet, hub):
-    arguments = ["hf", "publish", fleet.run_folder("two"), "ann/whole", "--force", "--private"]
+def test_hf_publish_puts_a_whole_model_at_the_root(fleet, hub, model_dir):
+    arguments = ["hf", "publish", fleet.run_folder("two"), "ann/whole", "--force"]
     plan = fleet(*arguments, "--dry-run").json
     assert not hub.requests and "(local profile" in plan["card_preview"]
     assert yaml.safe_load(plan["card_preview"].split("---")[1])["library_name"] == "transformers"
     assert fleet(*arguments).json["uploaded"] == plan["would_upload"]["files"] and hub.private["ann/whole"]
     assert {"model.safetensors", "adapter/adapter_config.json", "Modelfile"} < hub.repos["ann/whole"].keys()
+    modelfile = hub.repos["ann/whole"]["Modelfile"].decode()
+    assert "temperature 0.0\n" in modelfile and "repeat_penalty 1.0\n" in modelfile
+    assert not any(os.fsencode(model_dir.parent) in data for data in hub.repos["ann/whole"].values())
     assert fleet("receipt", fleet("hf", "pull", "ann/whole").json["path"]).code == 0
     hub.repos["ann/whole"]["gen3/adapter_model.safetensors"] = b""
     found = fleet("hf", "lineage", "ann/whole").json
@@ -143,7 +154,7 @@ def test_the_other_hf_verbs(cli, hub, tmp_path):
         .json["url"]
         .endswith("/datasets/ann/rows")
     )
-    assert "v1/rows.jsonl" in hub.repos["ann/rows"]
+    assert "v1/rows.jsonl" in hub.repos["ann/rows"] and hub.private["ann/rows"]
     write_rows(tmp_path / "data" / "more.jsonl", [chat("q", os.environ["HF_TOKEN"])])
     assert "more.jsonl holds an API key" in cli("hf", "dataset", tmp_path / "data", "ann/rows").out
 
@@ -152,5 +163,100 @@ def test_the_other_hf_verbs(cli, hub, tmp_path):
     (space / "app.py").write_text("print()")
     assert [cli("hf", "space", space, "ann/demo").json["existed"] for _ in range(2)] == [False, True]
     assert hub.private["ann/demo"]
+    hub.private["ann/demo"], commits = False, hub.commits
+    (space / "app.py").write_text("print(1)")
+    assert "is public" in cli("hf", "space", space, "ann/demo").out and hub.commits == commits
+    assert cli("hf", "space", space, "ann/demo", "--public").json["existed"]
     (space / "README.md").write_text(f"---\nshort_description: {'x' * 61}\n---\n")
     assert "60 characters" in cli("hf", "space", space, "ann/demo").out
+
+
+def test_a_release_in_a_folder_verifies_shows_nothing_of_the_machine_and_replaces_nothing(fleet, tmp_path, model_dir):
+    out, run = tmp_path / "release", fleet.run_folder("two")
+    assert [fleet("publish", "--out", out).code for _ in range(2)] == [0, 0] and fleet("receipt", out).code == 0
+    assert read_json(out / "manifest.json")["public"]["run_manifest"] == digest_file(run / "manifest.json")
+    shown = [path.read_bytes() for path in out.iterdir()]
+    shown += [base64.b64decode(read_json(path)["payload"]) for path in out.glob("*.dsse.json")]
+    for private in (str(model_dir.parent), "_training.jsonl", '"ann"', platform.release(), "train.env", "note ann"):
+        assert not any(private.encode() in data for data in shown), private
+    assert "license" not in (out / "README.md").read_text()
+    (out / "README.md").write_text("mine")
+    assert fleet("publish", "--out", out).code == 1 and (out / "README.md").read_text() == "mine"
+    assert fleet("publish", "--out", run / "release").code == 1 and fleet("receipt", run).code == 0
+
+
+def test_a_release_of_version_1_still_verifies(history, tmp_path):
+    run = history.run_folder("two")
+    out = shutil.copytree(run / "checkpoint", tmp_path / "old")
+    names = {name: name for name in digest_files(out)}
+    for name in ("manifest.json", "manifest.dsse.json"):
+        shutil.copy(run / name, out)
+    release = {"schema_version": "1", "files": digest_files(out), "checkpoint": names}
+    release |= {"promotion_bypassed": False, "promotion_bypass_reasons": []}
+    subject = subject_of("manifest.json", (out / "manifest.json").read_bytes())
+    (out / "release.dsse.json").write_text(sign("release", subject, release, signer(history.home)))
+    assert history("receipt", out).code == 0
+
+
+def test_a_run_of_1x_goes_out_only_by_force_as_imported_and_with_its_bases_licence(fleet, tmp_path, model_dir):
+    run, base = tmp_path / "old" / "v1", shutil.copytree(model_dir, tmp_path / "base")
+    (base / "README.md").write_text("---\nlicense: llama3.2\n---\n")
+    shutil.copytree(fleet.run_folder("shuffled") / "checkpoint", run / "checkpoint", copy_function=shutil.copyfile)
+    (run / "checkpoint" / "trainer_state.json").write_text("{}")
+    recipe = {"meta": {"project": "old", "run_name": "v1"}, "model": {"name": str(base)}}
+    recipe["publish"] = {"hf": {"repo": "ann/old", "private": False}}
+    (run / "config.snapshot.yaml").write_text(yaml.safe_dump(yaml.safe_load(fleet.recipe.read_text()) | recipe))
+    digests = {
+        "config_yaml": digest_file(run / "config.snapshot.yaml"),
+        "checkpoint": digest_directory(run / "checkpoint"),
+    }
+    write_json(run / "manifest.json", {"run_id": "v1", "base_model": str(base), "blake3": digests})
+    arguments = ["publish", "-m", run, "--out", out := tmp_path / "release"]
+    assert "no MEI score" in fleet(*arguments, "--force").err
+    rescore(fleet, "v1", model_sha256="0" * 64)
+    assert "of other weights" in fleet(*arguments, "--force").err
+    rescore(fleet, "v1", model_sha256=digests["checkpoint"])
+    assert (refused := fleet(*arguments)).code == 4 and "no receipt vouches" in refused.err
+    assert fleet(*arguments, "--force", "--json").json["imported"] and "imported" in fleet("receipt", out).err
+    assert not {"manifest.dsse.json", "trainer_state.json"} & set(digest_files(out))
+    assert "license: llama3.2" in (out / "README.md").read_text()
+    assert not fleet("publish", "-m", run, "--force", "--dry-run").json["public"]  # Its snapshot has an old default.
+
+
+def test_a_dataset_is_checked_as_rows_and_what_cannot_be_read_stays(fleet, hub, tmp_path):
+    leaking = chat("q", f"here:\n{Hub.TOKEN}")
+    line, beside = json.dumps(leaking).encode(), chat("q", "a") | {"debug": {"env": f"x\n{Hub.TOKEN}"}}
+    forgotten = fleet.first_trained_by("two")[0]
+    assert fleet("audit", "forget", forgotten["row_id"]).code == 0
+    for name, content, why in (
+        ("plain.jsonl", line, "an API key"),
+        ("escaped.jsonl", line.replace(b"hf_", b"\\u0068f_"), "an API key"),
+        ("wide.jsonl", json.dumps(beside).encode("utf-16"), "an API key"),
+        ("packed.jsonl.gz", gzip.compress(json.dumps(beside).encode()), "an API key"),
+        ("rows.parquet", leaking, "an API key"),
+        ("column.parquet", beside, "an API key"),
+        ("forgotten.parquet", {"messages": forgotten["messages"]}, "a forgotten row"),
+        ("cut.jsonl.gz", gzip.compress(line)[:-12], "cannot be read"),
+        ("broken.jsonl", b'{"messages": [', "cannot be read"),
+        ("rows.zip", b"PK\3\4", "cannot be read"),
+        ("README.md", gzip.compress(line), "cannot be checked"),
+    ):
+        path = tmp_path / name
+        pq.write_table(pa.Table.from_pylist([content]), path) if isinstance(content, dict) else path.write_bytes(
+            content
+        )
+        refused = fleet("hf", "dataset", path, "ann/rows")
+        assert (refused.code, why in refused.out, hub.requests) == (1, True, []), (name, refused.out)
+
+
+def test_a_key_goes_only_to_its_own_service(monkeypatch):
+    monkeypatch.setenv("MINDXTRAIN_API_KEY", "ours")
+    with service(mindx) as fleet_api:
+        set_fallback(fleet_api.url, "vllm", "m")
+        monkeypatch.setenv("MINDXTRAIN_MINDX_API_KEY", "theirs")
+        set_fallback(fleet_api.url, "vllm", "m")
+    assert [request.headers["Authorization"] for request in fleet_api.requests] == [None, "Bearer theirs"]
+    monkeypatch.setenv("LIGHTHOUSE_API_KEY", "lantern")
+    assert [configured_node(Lighthouse(url=url)).key for url in (None, "https://node.example")] == ["lantern", ""]
+    with pytest.raises(ValueError, match="another service"):
+        configured_node(Lighthouse(api_key_env="HF_TOKEN"))

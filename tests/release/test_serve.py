@@ -10,7 +10,9 @@ import psutil
 import pytest
 
 from mindxtrain_assets.graph.code_location import build_definitions
+from mindxtrain_assets.packing.chat import ChatEncoder
 from mindxtrain_assets.release import launched
+from mindxtrain_assets.resources.http import send
 from mindxtrain_assets.serving.process import free_port
 from mindxtrain_assets.signing.ledger import Ledger
 from tests import vllm_stand_in
@@ -161,7 +163,7 @@ def test_promotion_serves_and_publishes_and_rollback_takes_serving_back(fleet, m
         promoted = fleet("promote", "three", "--force")
         entries = [(entry.kind, entry.generation) for entry in Ledger(fleet.home).entries()]
         assert entries[4:7] == [("promotion", "three"), ("stop", "two"), ("serve", "three")]
-        assert (promoted.code, entries[7:]) == (0, [("publish", "three")]) or "MEI gate refuses" in promoted.err
+        assert (promoted.code, entries[7:]) == (0, [("publish", "three")]) or "is not published" in promoted.err
     assert fleet("gc", "--keep", 0).code == fleet("rollback").code == 0
     assert [each["generation"] for each in fleet("status", "--json").json["served"]] == ["two"]
     assert "topic" in answers_through_openai(served["url"], "mindx")
@@ -206,6 +208,14 @@ def ollama(tmp_path, monkeypatch):
 def test_a_real_ollama_answers_as_the_checkpoint_and_follows_a_rollback(fleet, ollama, tmp_path):
     served = fleet("serve", "--to", "ollama", "--json").json
     assert "topic" in answers_through_openai(served["url"], "two")
+    roles = ("system", "user", "assistant", "tool", "tool", "assistant", "user", "assistant", "tool")
+    turns = [{"role": role, "content": f"turn {number}"} for number, role in enumerate(roles)]
+    asked = {"model": "two", "messages": turns, "stream": False, "_debug_render_only": True}
+    rendered = send("POST", f"{served['url'].removesuffix('/v1')}/api/chat", json=asked)["_debug_info"]
+    tokenizer = ChatEncoder(fleet.run_folder("two") / "checkpoint").tokenizer
+    assert rendered["rendered_template"] == tokenizer.apply_chat_template(
+        turns, add_generation_prompt=True, tokenize=False
+    )
     assert fleet("rollback").code == 0
     assert [line.split()[0] for line in ollama("list").splitlines()[1:]] == ["one:latest"]
 

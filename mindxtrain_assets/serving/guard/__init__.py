@@ -7,7 +7,7 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import is_loopback
 from mindxtrain_assets.serving.guard.mindxtrain_guard import HOST, KEY
 
-API_KEY, UI_KEY, SERVE_KEY = "MINDXTRAIN_API_KEY", "MINDXTRAIN_UI_KEY", "MINDXTRAIN_SERVE_KEY"
+API_KEY, UI_KEY, SERVE_KEY = "MINDXTRAIN_API_KEY", "MINDXTRAIN_UI_KEY", KEY
 """One for each kind of server, as whoever may chat may not train, and whoever may train may not run code."""
 VLLM_FLAGS = ("--middleware", "mindxtrain_guard.Guard")
 IN_UVICORN = {"MINDXTRAIN_GUARD_UVICORN": "1"}

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 Message = MutableMapping[str, Any]
 Send = Callable[[Message], Awaitable[None]]
-HOST, KEY, ALLOWED_HOSTS = "MINDXTRAIN_GUARD_HOST", "MINDXTRAIN_GUARD_KEY", "MINDXTRAIN_ALLOWED_HOSTS"
+HOST, KEY, ALLOWED_HOSTS = "MINDXTRAIN_GUARD_HOST", "MINDXTRAIN_SERVE_KEY", "MINDXTRAIN_ALLOWED_HOSTS"
 PROBES = ("/health", "/readyz")
 """Need no key."""
 _NOT_IN_A_FRAME = (b"x-frame-options", b"SAMEORIGIN")

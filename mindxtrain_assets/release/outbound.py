@@ -1,0 +1,77 @@
+"""The one way out. A model is admitted, and whatever is uploaded is packed, here and nowhere else."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mindxtrain_assets.core.errors import GateError, InputError
+from mindxtrain_assets.core.private import Parcel
+from mindxtrain_assets.core.text import some
+from mindxtrain_assets.mei.history import Entry
+from mindxtrain_assets.promotion.reviews import objections
+from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.promotion.verdicts import verdicts_of
+from mindxtrain_assets.release.mei_gate import score_of, shortfalls
+from mindxtrain_assets.release.sendable import Kind, Rules
+from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+
+
+@dataclass(frozen=True)
+class Admitted:
+    subject: Subject
+    scored: Entry
+    verdict: str
+    is_imported: bool
+    """This home did not train it."""
+    bypassed: list[str]
+    """What --force passed."""
+
+
+def _own_run(subject: Subject) -> RunFolder | None:
+    """The generation of this home that has its signed receipt."""
+    assert subject.manifest
+    named = (run for run in generations_in(subject.home) if run.name == subject.manifest.run_id and run.is_sealed)
+    same = (run for run in named if run.manifest_digest == subject.facts["manifest"])
+    return next(same, None) if subject.manifest.lineage else None
+
+
+def _judgement(standing: Standing, run: RunFolder | None) -> tuple[str, list[str]]:
+    """The gate's last verdict, and why that does not let it out."""
+    if not (run and (verdicts := verdicts_of(run))):
+        return "not judged", ["the gate has not judged it"]
+    contest, verdict = next(reversed(verdicts.items()))
+    reasons = [f"the gate found it {verdict}"] if verdict.reasons else []
+    if not reasons and objections(standing, run, contest):
+        reasons.append("no review has approved it")
+    return str(verdict), reasons
+
+
+def admit(subject: Subject, force: bool) -> Admitted:
+    """`subject.at` has verified the model and found it clean, which nothing overrides. This asks if it is good."""
+    if subject.manifest is None or subject.folder == subject.weights:
+        raise InputError(f"{subject.folder} is no finished run: it has no manifest. Finish it with `mindxtrain run`.")
+    standing, run, lineage = Standing(subject.home).read(), _own_run(subject), subject.manifest.lineage
+    (scored, is_signed), (verdict, reasons) = score_of(subject), _judgement(standing, run)
+    is_imported = not (run and lineage) or bool(lineage.assets["checkpoint"].summary.get("imported"))
+    reasons += shortfalls(subject.home, scored)
+    if not is_signed:
+        reasons.append("its MEI score comes from a record that no receipt vouches for")
+    if is_imported and standing.tombstones:
+        reasons.append("it was imported, so it may have learned a forgotten row")
+    if reasons and not force:
+        lines = "\n  ".join([f"{subject.name} is not published:", *reasons])
+        raise GateError(f"{lines}\n--force publishes it all the same, and the card and the ledger say so.")
+    return Admitted(subject, scored, verdict, is_imported, reasons)
+
+
+def rules_for(home: Path, kind: Kind, allowed: Collection[str] = ()) -> Rules:
+    return Rules(kind, Standing(home).read().tombstones, allowed)
+
+
+def pack(home: Path, kind: Kind, files: Mapping[str, Path], public: bool, allowed: Collection[str] = ()) -> Parcel:
+    """All of the files, or none."""
+    rules = rules_for(home, kind, allowed)
+    if held := [f"{name} {why}" for name, path in files.items() if (why := rules.objection(name, path))]:
+        raise InputError(f"Nothing was sent: {some(held)}. Remove or mend that.")
+    return Parcel(dict(files), public)
