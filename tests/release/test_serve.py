@@ -156,6 +156,9 @@ def test_promotion_serves_and_publishes_and_rollback_takes_serving_back(fleet, m
             answers_through_openai(served["url"], "mindx")
             == fleet("chat", QUESTION[0]["content"], "--max-tokens", 24).out.strip()
         )
+        for foreign in ({"Origin": "http://a.example"}, {"Host": "a.example"}):
+            with pytest.raises(Exception, match="HTTP 403"):
+                send("GET", f"{served['url']}/models", headers=foreign)
         assert "already_running" in fleet("serve", "--to", "local", "--port", free_port()).err
 
         asks = sets(serve__on_promotion="local", serve__port=port, serve__tag="mindx", publish__on_promotion="true")
