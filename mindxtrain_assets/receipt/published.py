@@ -18,6 +18,8 @@ from mindxtrain_assets.receipt.signature import open_beside
 from mindxtrain_assets.signing.envelope import BadSignature, sign, subject_of
 
 RELEASE = "release.dsse.json"
+WEIGHTS = r"[^/]*\.safetensors|(adapter|pytorch)_model[\w-]*\.bin"
+"""These are never withheld, or others could be published in their place."""
 # What git and the Hub's client add to a download.
 _OF_THE_TRANSPORT = (".git", ".gitattributes", ".cache")
 
@@ -80,7 +82,8 @@ def verify_release(path: Path, manifest: Manifest, trusted: list[Key]) -> Findin
     )
     findings.files_checked, findings.signer = len(actual), statement.key_id
     shown = {name: actual.get(published, "") for name, published in release.checkpoint.items()}
-    findings.checks["checkpoint"] = digest_listing(release.withheld | shown) == manifest.blake3.checkpoint
+    withheld = {name: digest for name, digest in release.withheld.items() if not re.fullmatch(WEIGHTS, name)}
+    findings.checks["checkpoint"] = digest_listing(withheld | shown) == manifest.blake3.checkpoint
     if not findings.checks["checkpoint"] and not findings.problems():
         findings.broken.append("the published checkpoint is not the manifest's")
     findings.notes.append("This is a published model: the run's rows and reports are not in it, and were not checked.")

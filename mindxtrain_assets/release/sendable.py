@@ -16,6 +16,7 @@ from mindxtrain_assets.core.secrets import secret_in
 from mindxtrain_assets.corpus.reading.decoding import as_text
 from mindxtrain_assets.corpus.reading.read import Read, read_value
 from mindxtrain_assets.corpus.reading.reader import ENDINGS, read_rows
+from mindxtrain_assets.receipt.published import WEIGHTS
 
 Kind = Literal["code", "space", "dataset", "model"]
 _CODE = (
@@ -25,16 +26,15 @@ _CODE = (
 )
 _PICTURE = r".*\.(png|jpe?g|gif|webp|ico)"
 _TOKENIZER = r"(tokenizer|vocab|added_tokens)\.json|(vocab|merges)\.txt|.*\.(model|tiktoken)"
-_WEIGHTS = r".*\.safetensors|(adapter|pytorch)_model[\w-]*\.bin"
 _SETTINGS = r".*config\.json|.*\.index\.json|(special_tokens_map|chat_template)\.json|.*\.(jinja|py)"
-CHECKPOINT_FILE = re.compile(rf"(additional_chat_templates/)?(?!.*/)({_WEIGHTS}|{_TOKENIZER}|{_SETTINGS})")
+CHECKPOINT_FILE = re.compile(rf"(additional_chat_templates/)?(?!.*/)({WEIGHTS}|{_TOKENIZER}|{_SETTINGS})")
 """What a model needs to load. A trainer's state, logs and own card are not among them."""
 _MEANT: dict[Kind, tuple[str, str]] = {
     "code": (_CODE, "is neither code nor a recipe"),
     "space": (rf"{_CODE}|{_PICTURE}|.*\.(html|svg)", "is neither code nor a picture"),
     "dataset": (r"readme\.md|licen[sc]e(\.txt|\.md)?|\.gitattributes", "cannot be read as rows"),
     "model": (
-        rf"{_WEIGHTS}|{_TOKENIZER}|{_SETTINGS}|readme\.md|modelfile|(manifest|.*\.dsse)\.json",
+        rf"{WEIGHTS}|{_TOKENIZER}|{_SETTINGS}|readme\.md|modelfile|(manifest|.*\.dsse)\.json",
         "is no model file",
     ),
 }
@@ -129,7 +129,7 @@ class Rules:
         if not (re.fullmatch(meant, short) or _is_our_own(name)):
             return otherwise
         if self.kind == "model":
-            return None if re.fullmatch(f"{_WEIGHTS}|{_TOKENIZER}", short) else _secret(path)
+            return None if re.fullmatch(f"{WEIGHTS}|{_TOKENIZER}", short) else _secret(path)
         return self._as_code(short, path, _is_our_own(name))
 
     def _forgotten(self, row: Read) -> str | None:

@@ -185,9 +185,9 @@ def test_a_release_in_a_folder_verifies_shows_nothing_of_the_machine_and_replace
     assert fleet("publish", "--out", run / "release").code == 1 and fleet("receipt", run).code == 0
 
 
-def test_a_release_of_version_1_still_verifies(history, tmp_path):
+def test_a_release_of_version_1_still_verifies_and_none_may_withhold_its_weights(history, tmp_path):
     run = history.run_folder("two")
-    out = shutil.copytree(run / "checkpoint", tmp_path / "old")
+    out = shutil.copytree(run / "checkpoint", tmp_path / "old", copy_function=shutil.copyfile)
     names = {name: name for name in digest_files(out)}
     for name in ("manifest.json", "manifest.dsse.json"):
         shutil.copy(run / name, out)
@@ -196,6 +196,13 @@ def test_a_release_of_version_1_still_verifies(history, tmp_path):
     subject = subject_of("manifest.json", (out / "manifest.json").read_bytes())
     (out / "release.dsse.json").write_text(sign("release", subject, release, signer(history.home)))
     assert history("receipt", out).code == 0
+
+    withheld = {"adapter_model.safetensors": release["files"][names.pop("adapter_model.safetensors")]}
+    (out / "adapter_model.safetensors").write_bytes(b"other")
+    release["files"]["adapter_model.safetensors"] = digest_file(out / "adapter_model.safetensors")
+    release |= {"schema_version": "2", "withheld": withheld}
+    (out / "release.dsse.json").write_text(sign("release", subject, release, signer(history.home)))
+    assert "is not the manifest's" in history("receipt", out).err
 
 
 def test_a_run_of_1x_goes_out_only_by_force_as_imported_and_with_its_bases_licence(fleet, tmp_path, model_dir):
