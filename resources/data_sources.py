@@ -8,7 +8,7 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.corpus.reading.images import with_files_inline
-from mindxtrain_assets.corpus.sources import SourceFile, data_root, find_files, source_kind, unread_files
+from mindxtrain_assets.corpus.sources import SourceFile, data_root, find_files, refuse_future, source_kind, unread_files
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
 from mindxtrain_assets.recipe.data import Data
 
@@ -90,6 +90,7 @@ def gather(data: Data, work: Path, earlier: dict[str, Any] | None = None) -> Gat
     """Downloads go to `work`. A generation keeps the commit of its `earlier` origin, even when the branch moves on."""
     check_source(data)
     found = _gather(data, work, earlier)
+    refuse_future(file.name for file in found.files)
     if not data.image_folder or data.source not in ("hf", "local"):
         return found
     folder = Path(data.image_folder)

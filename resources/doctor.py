@@ -11,7 +11,7 @@ from mindxtrain_assets.autotune.choices import device_for
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, describe_os_error, first_line
 from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.corpus.sources import data_root, find_files
+from mindxtrain_assets.corpus.sources import data_root, find_files, refuse_future
 from mindxtrain_assets.evaluation.harness import load_tasks
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.methods import adapter_of
@@ -98,8 +98,11 @@ class Doctor:
             from mindxtrain_assets.resources.hub_datasets import resolve_commit
 
             return f"{data.hf_id} at {resolve_commit(data) or 'a folder'}"
-        is_local = data.source in ("local", "mindx_dreams")
-        return f"{len(find_files(data, data_root(data)))} files" if is_local else f"{data.source}; nothing was fetched"
+        if data.source not in ("local", "mindx_dreams"):
+            return f"{data.source}; nothing was fetched"
+        files = find_files(data, data_root(data))
+        refuse_future(file.name for file in files)
+        return f"{len(files)} files"
 
     def benchmarks(self) -> str:
         harness = self.recipe.eval.harness
@@ -128,9 +131,11 @@ class Doctor:
         assert self.cluster
         return Checkup(self.cluster, self.recipe, self.home)
 
-    def examine(self) -> Iterator[Diagnosis]:
+    def examine(self, **more: Callable[[], str | None]) -> Iterator[Diagnosis]:
+        """`more` are the checks of the layers above."""
         names = ("install", "settings", "gpu", "model", "memory", "data", "benchmarks", "disk", "signing")
         yield from (_diagnose(name, getattr(self, name)) for name in names)
+        yield from (_diagnose(name, check) for name, check in more.items())
         for name in ("access", "pods", "volume", "nodes") if self.cluster else ():
             yield _diagnose(f"cluster {name}", lambda name=name: getattr(self._checkup, name)())  # type: ignore[misc]
 

@@ -14,6 +14,7 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import printable, timestamp
 from mindxtrain_assets.corpus.funnel import Funnel
 from mindxtrain_assets.evaluation.report import table
+from mindxtrain_assets.promotion.departed import count_departed
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.status import describe
 from mindxtrain_assets.promotion.verdicts import verdicts_of
@@ -56,6 +57,7 @@ def render(run: RunFolder) -> tuple[str, list[str]]:
         picture=picture,
         funnel=Funnel(**records["packed_shards"].summary["funnel"]),
         trained_by=trained_by,
+        departed=count_departed(run) if trained_by else (None, None),
         curves={title: Markup(line_svg([(p["step"], p[key]) for p in curve])) for title, key in curves.items()},
         scores=table(records["eval_report"].summary),
         verdicts=verdicts,

@@ -9,6 +9,7 @@ from typing import Any
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import compare_files
+from mindxtrain_assets.corpus.carried import CARRIED
 from mindxtrain_assets.corpus.snapshot import FILES
 from mindxtrain_assets.lineage.job import Job, Log, Outcome
 from mindxtrain_assets.lineage.record import Record
@@ -61,6 +62,7 @@ def reproduce(run: RunFolder, log: Log) -> dict[str, Any]:
             "files": listing["files"],
             "origin": listing.get("origin"),
             "blobs": str(run.of("dream_snapshot") / "sources"),
+            "carried": str(run.of("dream_snapshot") / CARRIED),
             "parent_checkpoint": parent_checkpoint(run),
             "model_dir": str(HubResource().locate(recipe.model, read_pin(run.of("base_model")))),
         }

@@ -31,9 +31,12 @@ def _continue(recipe: "Recipe", checkpoint: Path, assets: list[str]) -> "RunFold
     from mindxtrain_assets.core.hashing import digest_bytes, digest_directory
     from mindxtrain_assets.core.home import home
     from mindxtrain_assets.recipe.load import revise
+    from mindxtrain_assets.resources.hub import HubResource, pin_of
     from mindxtrain_assets.resources.run_folder import RunFolder
 
-    checkpoint = checkpoint.resolve()
+    checkpoint, pin = checkpoint.resolve(), pin_of(checkpoint)
+    if pin and pin.revision is None:
+        recipe = revise(recipe, {"model.name": str(HubResource().locate(recipe.model, pin))})
     runs = (home() / "runs").resolve()
     if checkpoint == runs / checkpoint.parent.name / "checkpoint" and (checkpoint.parent / "lineage").is_dir():
         run = RunFolder(home(), checkpoint.parent.name)

@@ -22,12 +22,13 @@ def doctor(
 ) -> None:
     """Check the install, GPU, model access, data, disk and cluster for a recipe. Trains and stores nothing."""
     from mindxtrain_assets.cli.generations import resolve
+    from mindxtrain_assets.promotion.parentage import check_champion
     from mindxtrain_assets.resources.doctor import Doctor
     from mindxtrain_assets.resources.executor import ExecutorResource
 
     examined = Doctor(resolve(config, overrides, data), home(), ExecutorResource.from_environment(cluster).cluster())
     with redirect_stdout(sys.stderr):
-        found = list(examined.examine())
+        found = list(examined.examine(champion=lambda: check_champion(home(), examined.recipe)))
     failed = [each.check for each in found if each.result == "failed"]
     if as_json:
         print_json({"ok": not failed, "checks": [each._asdict() for each in found]})

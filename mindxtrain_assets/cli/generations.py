@@ -10,7 +10,7 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import beside, sync_tree
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.home import home
-from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files
+from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files, refuse_future
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides
 from mindxtrain_assets.recipe.schema import ATTEMPT_DIFF, Recipe
@@ -44,7 +44,7 @@ def check_inputs(recipe: Recipe) -> None:
     refuse_unsupported(recipe)
     check_source(recipe.data)
     if recipe.data.source in ("local", "mindx_dreams"):
-        find_files(recipe.data, data_root(recipe.data))
+        refuse_future(file.name for file in find_files(recipe.data, data_root(recipe.data)))
 
 
 def make(

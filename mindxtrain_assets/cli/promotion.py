@@ -24,6 +24,8 @@ def status(as_json: AsJson = False) -> None:
         for each in facts["served"]:
             show(f"Served: {each['generation'] or 'the base model'} as {each['model']} on {each['place']}")
         show(f"Ledger: {facts['ledger']['entries']} entries, {len(facts['tombstones'])} tombstones")
+        for note in facts["notes"]:
+            show(note)
     for problem in facts["problems"]:
         say(f"error: {problem}")
     if facts["problems"]:

@@ -16,6 +16,7 @@ from mindxtrain_assets.evaluation import report
 from mindxtrain_assets.gate.verdict import Verdict
 from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
 from mindxtrain_assets.mei.formula import Basis, Score, describe
+from mindxtrain_assets.promotion.departed import about_departed, count_departed
 from mindxtrain_assets.promotion.reviews import objections
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import contest_key, last_verdict, standing_verdict
@@ -68,12 +69,14 @@ def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
     summaries = {name: record.summary for name, record in records.items()}
     counted = summaries.get("packed_shards") or summaries.get("dream_corpus") or {}
     verdict, raised = _judgement(run) if "gate" in reused else (None, [])
+    departed = count_departed(run, as_read=True)[0] if "checkpoint" in records else None
     return {
         "generation": run.name,
         "directory": shown(run.path),
         "manifest": shown(run.path / MANIFEST) if "manifest" in reused else None,
         "synthetic": summaries.get("dream_snapshot", {}).get("synthetic"),
         "rows": counted.get("funnel"),
+        "departed_rows": departed,
         "eval": summaries.get("eval_report"),
         "quantized": summaries.get("quantized_model"),
         "mei": summaries.get("mei_score"),
@@ -98,6 +101,8 @@ def render(facts: dict[str, Any]) -> str:
         lines.append(f"Starts from: {facts['starts_from']}")
     if facts["rows"]:
         lines.append(f"{'Synthetic rows' if facts['synthetic'] else 'Rows'}: {Funnel(**facts['rows'])}")
+    if facts["departed_rows"]:
+        lines.append(about_departed(facts["generation"], facts["departed_rows"]))
     if (evaluated := facts["eval"]) and evaluated["scores"]["new"]:
         asked = f"On {evaluated['prompts']} of {evaluated['prompts_held_out']} held-out prompts:"
         lines += ["", asked, columns(report.table(evaluated))]

@@ -21,6 +21,8 @@ from mindxtrain_assets.corpus.reading.read import Read
 from mindxtrain_assets.corpus.sources import written_at
 
 PARSED = "parsed"
+ROWS = "rows.jsonl"
+"""Beside the parts: the id and place of every row, without text."""
 WHOLE = "conversations.jsonl"
 """In place of the parts, in a snapshot of version 1."""
 # Below this, starting worker processes costs more than it saves.

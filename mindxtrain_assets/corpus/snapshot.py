@@ -6,14 +6,15 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import link_or_copy, read_jsonl, to_json_line, write_json
+from mindxtrain_assets.corpus.carried import carry_rows
 from mindxtrain_assets.corpus.conversation import Conversation
 from mindxtrain_assets.corpus.funnel import examples
-from mindxtrain_assets.corpus.parsed import File, in_parts, is_among, part_path, place_parts
+from mindxtrain_assets.corpus.parsed import ROWS, File, in_parts, is_among, part_path, place_parts
 from mindxtrain_assets.corpus.sources import written_at
 from mindxtrain_assets.lineage.ancestry import read_tombstones
 from mindxtrain_assets.lineage.job import Job, Outcome
 
-FILES, ROWS = "files.json", "rows.jsonl"
+FILES = "files.json"
 
 
 def _rows(snapshot: Path, parts: list[list[File]]) -> Iterator[tuple[File, dict[str, Any]]]:
@@ -59,6 +60,7 @@ def run(job: Job) -> Outcome:
     write_json(job.output / FILES, {"schema_version": "3"} | listing)
 
     notes = ["The corpus is synthetic. Pass --data PATH to train on real dreams."] if synthetic else []
+    notes += carry_rows(job, count)
     if unreadable:
         notes.append(f"{len(unreadable)} of {count} rows are unreadable and set aside:{examples(unreadable)}")
     if withheld:

@@ -3,9 +3,9 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
@@ -36,6 +36,14 @@ def written_at(name: str) -> datetime | None:
         except ValueError:
             return None
     return None
+
+
+def refuse_future(names: Iterable[str]) -> None:
+    """Such a file would be the newest cycle for ever: it would never be trained on, and no real cycle held out."""
+    # A name has no time zone, and the earliest is 14 hours ahead.
+    latest = f"{datetime.now(UTC) + timedelta(hours=15):%Y%m%d_%H%M%S}"
+    if future := sorted(name for name in names if name.rpartition("/")[2] > latest and written_at(name)):
+        raise InputError(f"{some(future)}: dated in the future. Rename it, move it away, or set this machine's clock.")
 
 
 def _raise(error: OSError) -> None:
@@ -163,4 +171,5 @@ def newest_dream(data: Data) -> Path | None:
     if data.source != "mindx_dreams" or not root.is_dir():
         return None
     dreams = sorted(map(Path, _dream_files(root, TRAINING)))
+    refuse_future(map(str, dreams))
     return max(dreams, key=lambda path: written_at(path.name) or datetime.min, default=None)

@@ -9,12 +9,12 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.corpus.snapshot import ROWS
+from mindxtrain_assets.corpus.parsed import ROWS
 from mindxtrain_assets.lineage.ancestry import read_parent, read_tombstones
 from mindxtrain_assets.recipe.schema import Recipe
 
 _ROW_SCHEMA = pa.schema(
-    [("file", pa.string()), ("line", pa.int64()), ("position", pa.int64())]
+    [("file", pa.string()), ("line", pa.int64()), ("position", pa.int64()), ("was_trained", pa.bool_())]
     + [(name, pa.string()) for name in ("agent", "written_at", "row_id", "prompt_id", "reason")]
 )
 _EXCLUDED_SCHEMA = pa.schema([(name, pa.string()) for name in ("row_id", "cause", "reason")])
@@ -47,11 +47,12 @@ def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
 def load_sources(path_of: Callable[[str], Path], database: Path) -> None:
     """Fills dbt's source tables from the assets that `path_of` locates."""
     options = pyarrow.json.ParseOptions(explicit_schema=_ROW_SCHEMA, unexpected_field_behavior="ignore")
-    learned = read_parent(path_of("parent")).learned
+    parent = read_parent(path_of("parent"))
+    learned = sorted({*parent.learned.row_ids, *parent.learned.prompt_ids} - {*parent.new_to_method})
     tables = {
         "snapshot_rows": pyarrow.json.read_json(path_of("dream_snapshot") / ROWS, parse_options=options),
         "excluded_rows": pa.Table.from_pylist(read_json(path_of("curation"))["excluded"], _EXCLUDED_SCHEMA),
-        "learned_ids": pa.table({"id": pa.array(sorted({*learned.row_ids, *learned.prompt_ids}), pa.string())}),
+        "learned_ids": pa.table({"id": pa.array(learned, pa.string())}),
         "tombstoned_rows": pa.table({"row_id": pa.array(read_tombstones(path_of("tombstones")).row_ids, pa.string())}),
     }
     with connect(database) as connection:

@@ -11,8 +11,7 @@ from mindxtrain_assets.core.files import read_jsonl, write_json
 from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.corpus.conversation import Conversation
 from mindxtrain_assets.corpus.funnel import examples
-from mindxtrain_assets.corpus.parsed import read_conversations
-from mindxtrain_assets.corpus.snapshot import ROWS
+from mindxtrain_assets.corpus.parsed import ROWS, read_conversations
 from mindxtrain_assets.curation.overlap import Questions
 from mindxtrain_assets.curation.rules import Objection, objection_to
 from mindxtrain_assets.curation.texts import asked_and_answered

@@ -41,7 +41,10 @@ TASK_TOKENS = 16384
 class Exam:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.settings = job.recipe.eval
+        self.withheld: dict[str, str] = job.given["tasks_withheld"]
+        asked = job.recipe.eval.harness
+        scored = asked.model_copy(update={"tasks": tuple(name for name in asked.tasks if name not in self.withheld)})
+        self.settings = job.recipe.eval.model_copy(update={"harness": scored})
         self.execution = read_execution(job.input("autotune_plan"))
         self.encoder = ChatEncoder(job.model_dir, job.recipe.model.trust_remote_code)
         self.held_out = list(read_side(job.input("dream_corpus"), "holdout"))
@@ -150,6 +153,7 @@ def run(job: Job) -> Outcome:
         "max_new_tokens": exam.new_tokens if questions else None,
         "scores": {who: harness.summarize(result) for who, result in results.items()},
         "tasks_ran_on": ("vllm" if exam.uses_vllm else "transformers") if exam.settings.harness.tasks else None,
+        "tasks_withheld": exam.withheld,
         "quantized": read_json(quantization) if quantization.exists() else None,
     }
     details = {
@@ -169,6 +173,7 @@ def run(job: Job) -> Outcome:
     )
     notes = [] if questions else ["Hold-out tasks were not measured: no held-out prompt fits the model."]
     notes += vllm.notes_on_engine(job.recipe, exam.execution.device) * bool(exam.settings.harness.tasks)
+    notes += [f"{task} is not scored: {reason}." for task, reason in exam.withheld.items()]
     if lost := exam.fitted.set_aside:
         notes.append(f"{len(lost)} held-out rows were not evaluated:{examples(lost)}")
     return Outcome(summary, notes)

@@ -2,6 +2,7 @@
 
 import gc
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from mindxtrain_assets.packing.chat import ChatEncoder
 from mindxtrain_assets.packing.fitting import fit
 from mindxtrain_assets.packing.for_method import takes
 from mindxtrain_assets.packing.tree import Sequence
-from mindxtrain_assets.recipe.methods import Method, Preference, Sampled
+from mindxtrain_assets.recipe.methods import Method, Preference, Sampled, imitates
 
 Costs = dict[str, tuple[float, int]]
 
@@ -28,8 +29,8 @@ class Marks:
     losses: Costs = field(default_factory=dict)
     """By row id or paragraph number: the summed loss, and the tokens that it is summed over."""
     replies: dict[str, Reply] = field(default_factory=dict)
-    costs: Costs = field(default_factory=dict)
-    """As `losses`, in the terms of the challenger's method. Lower is better."""
+    costs: list[Costs] = field(default_factory=list)
+    """As `losses`, in the terms of each method that it was judged by. Lower is better."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Contender:
         paragraphs: list[str],
         to_answer: list[Row],
         new_tokens: int,
-        judge_by: tuple[Method, list[Row]] | None = None,
+        judge_by: Iterable[tuple[Method, list[Row]]] = (),
     ) -> Marks:
         """Loads the model and lets it go again, so that only one is in memory at a time."""
         gc.collect()
@@ -81,5 +82,8 @@ class Contender:
         if questions := to_questions(fit(to_answer, encoder, self.token_limit)):
             replies = ask(runner, encoder, questions, new_tokens)
             marks.replies = {question.id: reply for question, reply in zip(questions, replies, strict=True)}
-        marks.costs = self._costs(*judge_by, runner, encoder, new_tokens) if judge_by else marks.losses
+        marks.costs = [
+            marks.losses if imitates(method) else self._costs(method, judged, runner, encoder, new_tokens)
+            for method, judged in judge_by
+        ]
         return marks

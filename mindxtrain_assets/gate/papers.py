@@ -49,6 +49,10 @@ class Papers:
         return swaps
 
 
+def unseen_permanent(rows: Iterable[Row], seen: set[str]) -> list[Row]:
+    return [row for row in rows if row["split"] == "holdout" and row["prompt_id"] not in seen]
+
+
 def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: int, most: int) -> Papers:
     """From the held-out rows of the challenger and, unless it is the base, of the champion.
 
@@ -64,6 +68,6 @@ def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: i
     excluded = prompts([*own, *permanent]) & seen
     old = prompts(permanent) | seen
     new = draw_prompts((row for row in own if row["prompt_id"] not in old), most)
-    permanent = draw_prompts((row for row in permanent if row["prompt_id"] not in seen), most)
+    permanent = draw_prompts(unseen_permanent(permanent, seen), most)
     is_pooled = len(prompts(new)) < least
     return Papers(new + permanent if is_pooled else new, permanent, is_pooled, len(excluded))

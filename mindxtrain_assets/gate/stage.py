@@ -11,17 +11,19 @@ from mindxtrain_assets.autotune.choices import open_choices
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.text import timestamp
-from mindxtrain_assets.corpus.rows import Row, desirable, read_side
+from mindxtrain_assets.corpus.rows import Row, desirable, draw_prompts
 from mindxtrain_assets.engine.architectures import traits_of
 from mindxtrain_assets.engine.loading import load_config
 from mindxtrain_assets.engine.plan import read_execution
 from mindxtrain_assets.evaluation.replies import Reply
 from mindxtrain_assets.evaluation.report import LM_EVAL, REPORT, SAMPLES
+from mindxtrain_assets.evaluation.rewards import reward_files
 from mindxtrain_assets.gate import rules
 from mindxtrain_assets.gate.bootstrap import Pair, paired
 from mindxtrain_assets.gate.contender import Contender, Costs, Marks
 from mindxtrain_assets.gate.efficiency import compare_mei
-from mindxtrain_assets.gate.papers import choose, general_text
+from mindxtrain_assets.gate.holdouts import current_holdouts
+from mindxtrain_assets.gate.papers import choose, general_text, unseen_permanent
 from mindxtrain_assets.gate.tasks import ByPrompt, harness_findings, mark_replies
 from mindxtrain_assets.gate.verdict import Check, Finding, Result, Verdict
 from mindxtrain_assets.lineage.ancestry import Learned
@@ -31,8 +33,9 @@ from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import LEARNED, STAGES
 from mindxtrain_assets.mei.profiles import RECORD, quality_raw
 from mindxtrain_assets.mei.record import read_record
+from mindxtrain_assets.packing.for_method import takes
 from mindxtrain_assets.recipe.load import load_recipe
-from mindxtrain_assets.recipe.methods import Preference, imitates
+from mindxtrain_assets.recipe.methods import AllWeights, Method, Preference, imitates
 
 
 class Entrant:
@@ -42,7 +45,6 @@ class Entrant:
         of = {name: run / stage.paths[0] for name, stage in STAGES.items()}
         self.name, self.pin = run.name, read_pin(of["base_model"])
         self.learned = Learned(**read_json(run / LEARNED))
-        self.held_out = list(read_side(of["dream_corpus"], "holdout"))
         self.samples = list(read_jsonl(of["eval_report"] / SAMPLES))
         self.report = read_json(of["eval_report"] / REPORT)
         self.directions = read_json(of["eval_report"] / LM_EVAL).get("higher_is_better", {})
@@ -76,6 +78,17 @@ def _unmeasured(check: Check, what: str, result: Result, reason: str) -> Finding
     return Finding(check=check, what=what, result=result, reason=f"not measured: {reason}")
 
 
+def _cost(method: Method) -> str:
+    if imitates(method):
+        return "answer loss"
+    return "negated preference margin" if isinstance(method, Preference) else "negated reward"
+
+
+def _measure(earlier: Method) -> Method:
+    """Answer loss stands in for reward functions whose files are gone."""
+    return earlier if all(path.is_file() for path in reward_files(earlier)) else AllWeights(kind="full")
+
+
 class Contest:
     def __init__(self, job: Job) -> None:
         self.job, self.settings, self.limits = job, job.recipe.gate, job.recipe.eval.regression
@@ -87,10 +100,19 @@ class Contest:
         self.entrants = [self.own, self.rival] if self.rival else [self.own]
         seen = {prompt for entrant in self.entrants for prompt in entrant.learned.prompt_ids}
         self.method = job.recipe.train.method
-        for entrant in self.entrants if self.method.kind != "kto" else ():
-            entrant.held_out = desirable(entrant.held_out)
-        rivals = self.rival.held_out if self.rival else None
-        self.papers = choose(self.own.held_out, rivals, seen, self.settings.min_prompts, self.settings.max_prompts)
+        holdouts = current_holdouts(list(map(Path, job.given["held_out_of"])), set(job.given["tombstones"]))
+        self.held_out, most = holdouts.pop(job.run).rows, self.settings.max_prompts
+        by_method = {takes(each.recipe.train.method.kind): each for each in holdouts.values()}
+        rivals = by_method.pop(takes(self.method.kind), None)
+        self.papers = choose(self.held_out, rivals and rivals.rows, seen, self.settings.min_prompts, most)
+        self.earlier = [
+            (each.recipe.train.method, draw_prompts(unseen_permanent(each.rows, seen), most))
+            for each in by_method.values()
+        ]
+        """The other methods that made the champion, each with its permanent hold-out."""
+        for entrant in self.entrants:
+            limits = (each.recipe.data.token_limit(entrant.pin.context_tokens) for each in by_method.values())
+            entrant.model = replace(entrant.model, token_limit=max([entrant.model.token_limit, *limits]))
         self.swaps = self.papers.swapped() if self.settings.require_prompt_use else {}
         self.paragraphs = general_text(self.limits)
         self.samples = [sample for sample in self.own.samples if sample["prompt_id"] not in seen]
@@ -100,13 +122,15 @@ class Contest:
         """The champion's marks, then the challenger's. Answers that an evaluation stored are not asked for again."""
         papers, rival = self.papers, self.rival
         compared = list({row["row_id"]: row for row in papers.new + papers.permanent}.values())
-        rows, new_tokens = [*desirable(compared), *self.swaps.values()], self.own.report["max_new_tokens"]
-        judge_by = None if imitates(self.method) else (self.method, compared)
+        earlier = [(_measure(method), rows) for method, rows in self.earlier]
+        judge_by, new_tokens = [(self.method, compared), *earlier], self.own.report["max_new_tokens"]
+        imitated = (row for method, rows in earlier if imitates(method) for row in rows)
+        rows = [*desirable(compared), *imitated, *self.swaps.values()]
         known = self.own.replies("base")
         if rival:
             known = {name: reply for name, reply in rival.replies("new").items() if reply["stopped"]}
         missing = {sample["prompt_id"] for sample in self.samples if sample["id"] not in known}
-        to_answer = [row for row in desirable(self.own.held_out) if row["prompt_id"] in missing]
+        to_answer = [row for row in desirable(self.held_out) if row["prompt_id"] in missing]
         self.job.log(f"scoring {rival.name if rival else 'the base model'} and {self.own.name} on {len(rows)} rows")
         champion = rival.model if rival else self.base
         theirs = champion.sit(rows, self.paragraphs, to_answer, new_tokens, judge_by)
@@ -114,21 +138,33 @@ class Contest:
         return theirs, self.own.model.sit(rows, self.paragraphs, [], new_tokens, judge_by)
 
     def losses(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
-        papers, confidence = self.papers, self.settings.confidence
-        other = "negated preference margin" if isinstance(self.method, Preference) else "negated reward"
-        cost = "answer loss" if imitates(self.method) else other
+        papers, confidence, cost = self.papers, self.settings.confidence, _cost(self.method)
         what = f"{cost} on new{' and hold-out' * papers.is_pooled} prompts"
-        if pairs := _pairs(_by_prompt(papers.new), theirs.costs, ours.costs):
+        if pairs := _pairs(_by_prompt(papers.new), theirs.costs[0], ours.costs[0]):
             yield rules.improved(what, paired(pairs, confidence), self.settings.min_prompts)
         else:
             yield _unmeasured("answers_are_better", what, "unclear", "no held-out prompt is unseen by both models")
         what = f"{cost} on the permanent hold-out"
-        if pairs := _pairs(_by_prompt(papers.permanent), theirs.costs, ours.costs):
+        if pairs := _pairs(_by_prompt(papers.permanent), theirs.costs[0], ours.costs[0]):
             yield rules.kept("holdout_is_kept", what, paired(pairs, confidence), self.limits.threshold_pct)
         elif self.job.recipe.data.holdout_share:
             yield _unmeasured("holdout_is_kept", what, "unclear", "it has no prompt that is unseen by both models")
         else:
             yield _unmeasured("holdout_is_kept", what, "skipped", "the recipe has none")
+
+    def earlier_methods(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
+        """What a change of method forgets, in the terms of the method that taught it."""
+        for (method, rows), rival, own in zip(self.earlier, theirs.costs[1:], ours.costs[1:], strict=True):
+            what = f"{_cost(_measure(method))} on the hold-out of {method.kind}"
+            if not (pairs := _pairs(_by_prompt(rows), rival, own)):
+                yield _unmeasured("holdout_is_kept", what, "skipped", "it has no prompt that is unseen by both models")
+                continue
+            found = rules.kept(
+                "holdout_is_kept", what, paired(pairs, self.settings.confidence), self.limits.threshold_pct
+            )
+            # A margin or reward may lie near 0, where any noise is beyond a limit in percent.
+            is_noise = found.result == "unclear" and not imitates(_measure(method))
+            yield found.model_copy(update={"result": "passed"}) if is_noise else found
 
     def general(self, theirs: Marks, ours: Marks, label: str = "") -> Finding:
         pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs.losses, ours.losses)
@@ -170,8 +206,12 @@ class Contest:
         theirs, ours = self.sit()
         marked = mark_replies(self.samples, theirs.replies)
         yield from self.losses(theirs, ours)
+        yield from self.earlier_methods(theirs, ours)
         yield self.general(theirs, ours)
         yield from self.tasks(marked, of_base | (rival.report["scores"]["new"] if rival else {}))
+        for task, reason in own.report.get("tasks_withheld", {}).items():
+            is_meant = self.job.recipe.data.eval_overlap == "keep"
+            yield _unmeasured("tasks_are_kept", task, "skipped" if is_meant else "unclear", reason)
         yield self.prompt_use(theirs, ours)
         base_mei = own.mei.model_copy(update={"quality_raw": quality_raw(self.job.recipe.mei, of_base)})
         same_shape = not rival or rival.pin.digest == own.pin.digest

@@ -4,7 +4,7 @@ from typing import Literal
 
 from mindxtrain_assets.core.models import Frozen
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same two models could get another verdict."""
 
 Check = Literal[
@@ -19,6 +19,10 @@ CHECKS: dict[Check, str] = {
     "mei_is_kept": "MEI has not dropped beyond its measured noise.",
 }
 Result = Literal["passed", "failed", "unclear", "skipped"]
+
+
+UNLOADABLE = "the champion"
+"""The `what` of the one finding of a verdict against a champion that could not be loaded."""
 
 
 class Difference(Frozen):
@@ -67,6 +71,11 @@ class Verdict(Frozen):
     def word(self) -> Literal["better", "worse", "inconclusive"]:
         results = {finding.result for finding in self.findings}
         return "worse" if "failed" in results else "inconclusive" if "unclear" in results else "better"
+
+    @property
+    def is_provisional(self) -> bool:
+        """It is given again each time, since the champion's base may have been restored."""
+        return any(finding.what == UNLOADABLE for finding in self.findings)
 
     @property
     def reasons(self) -> list[str]:

@@ -19,7 +19,8 @@ from mindxtrain_assets.resources.store import StoreResource
 
 
 def _questions(recipe: Recipe) -> dict[str, Any]:
-    """A run that evaluates has already refused tasks that do not load. One that only trains may go on."""
+    """A run that evaluates has already refused tasks that do not load. One that only trains may go on, since
+    evaluation withholds the score of a task that the trained rows quote."""
     try:
         is_wanted = recipe.eval.harness.tasks and recipe.data.eval_overlap == "set_aside"
         return {"questions": task_questions(recipe.eval.harness) if is_wanted else {}, "notes": []}

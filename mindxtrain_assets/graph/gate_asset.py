@@ -12,16 +12,17 @@ from dagster import (
     asset,
 )
 
-from mindxtrain_assets.core.errors import GateError, InputError
+from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
 from mindxtrain_assets.core.extras import SHOWN as EXTRAS
 from mindxtrain_assets.core.hashing import digest_json
-from mindxtrain_assets.core.text import is_on
-from mindxtrain_assets.gate.verdict import CHECKS, VERSION, Verdict
+from mindxtrain_assets.core.text import is_on, timestamp
+from mindxtrain_assets.gate.verdict import CHECKS, UNLOADABLE, VERSION, Finding, Verdict
 from mindxtrain_assets.graph.markdown import Metadata, table
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import Step, step
 from mindxtrain_assets.lineage.record import Cause
 from mindxtrain_assets.lineage.roots import read_pin
+from mindxtrain_assets.promotion.parentage import check_base, held_out_of
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import contest_key, standing_verdict, store_verdict
 from mindxtrain_assets.resources.executor import ExecutorResource
@@ -38,7 +39,22 @@ if is_on(EXTRAS):
     _DESCRIPTIONS["review_approves"] = "The classroom, boardroom and dojo that the recipe asks for have no objection."
 
 
-def _judge(current: Step, champion: RunFolder | None, executor: ExecutorResource, hub: HubResource) -> Verdict:
+def _uncompared(run: RunFolder, champion: RunFolder) -> Verdict:
+    reason = "not measured: its base model has changed or gone. Restore that, or promote by force"
+    return Verdict(
+        generation=run.name,
+        champion=champion.name,
+        at=timestamp(),
+        seconds=0,
+        confidence=run.recipe().gate.confidence,
+        prompts_excluded=0,
+        findings=(Finding(check="answers_are_better", what=UNLOADABLE, result="unclear", reason=reason),),
+    )
+
+
+def _judge(
+    current: Step, champion: RunFolder | None, tombstones: set[str], executor: ExecutorResource, hub: HubResource
+) -> Verdict:
     def model_dir(run: RunFolder) -> str:
         if not run.has_weights:
             raise InputError(f"gc has freed the weights of {run.name}, so it cannot be compared.")
@@ -47,7 +63,13 @@ def _judge(current: Step, champion: RunFolder | None, executor: ExecutorResource
     run = current.run
     if champion:
         champion.verified()
+        try:
+            check_base(champion, run.recipe().model)
+        except (InputError, MismatchError):
+            return _uncompared(run, champion)
     given = {
+        "held_out_of": held_out_of(run, champion),
+        "tombstones": sorted(tombstones),
         "model_dir": model_dir(run),
         "champion": champion and {"run": str(champion.path), "model_dir": model_dir(champion)},
     }
@@ -105,9 +127,11 @@ def gate(
         verdict = standing_verdict(run, champion)
         if verdict is None and champion == run:
             raise GateError(f"{run.name} is the champion, and its verdict in gates/ is gone. Restore it.")
+        if verdict and verdict.is_provisional and champion != run and run.has_weights:
+            verdict = None
         reused = verdict is not None
         if verdict is None:
-            verdict = _judge(current, champion, executor, hub)
+            verdict = _judge(current, champion, standing.tombstones, executor, hub)
             store_verdict(run, contest_key(run, champion), verdict)
         current.log(f"{verdict}{' (reused)' * reused}")
         taint = standing.taint(run)

@@ -12,6 +12,7 @@ from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.promotion.contamination import trained_tasks
 from mindxtrain_assets.promotion.decisions import add_to_history
 from mindxtrain_assets.promotion.parentage import parent_checkpoint
 from mindxtrain_assets.recipe.schema import Recipe
@@ -49,6 +50,8 @@ def _model_asset(
             job.given["model_dir"] = str(hub.locate(job.recipe.model, read_pin(job.input("base_model"))))
             if "parent" in job.cause.inputs:
                 job.given["parent_checkpoint"] = parent_checkpoint(store.generation(context.partition_key))
+            if name == "eval_report":
+                job.given["tasks_withheld"] = trained_tasks(current.run, job.recipe.eval.harness)
             return executor.run(replace(job, report=current.report), context)
 
         with step(context, store, name) as current:

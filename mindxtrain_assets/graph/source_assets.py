@@ -18,6 +18,8 @@ from mindxtrain_assets.graph.step import Step, step
 from mindxtrain_assets.lineage.ancestry import read_tombstones
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.promotion.departed import remember_working_folder
+from mindxtrain_assets.promotion.parentage import carried_from
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.recipe.data import Data
 from mindxtrain_assets.recipe.load import (
@@ -113,11 +115,12 @@ def _store_sources(current: Step, data: Data) -> tuple[list[dict[str, Any]], dic
         return current.store.ingest(gathered.files, work), gathered.origin
 
 
-@asset(partitions_def=generations, deps=["tombstones"], group_name="inputs", kinds={"json"})
+@asset(partitions_def=generations, deps=["tombstones", "parent"], group_name="inputs", kinds={"json"})
 def dream_snapshot(
     context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource
 ) -> MaterializeResult:
-    """The source files as they were, stored once by content, and every row with its file and line."""
+    """The source files as they were, stored once by content, every row with its file and line, and any rows that are
+    carried over from earlier generations."""
     with step(context, store, "dream_snapshot") as current:
         run, chosen = current.run, current.run.recipe()
         purged = Standing(run.home).read().purged
@@ -128,6 +131,9 @@ def dream_snapshot(
         files, origin = _store_sources(current, chosen.data)
         outside = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
         given = {"files": files, "blobs": str(store.blobs), "origin": origin}
+        if not run.is_sealed:
+            given["carried_from"] = carried_from(run)
+            remember_working_folder(run)
         try:
             return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
         finally:

@@ -41,12 +41,25 @@ class Learned(Frozen):
         return Learned(inherited=self.inherited | {generation: own}, prompt_ids=self.prompt_ids)
 
 
+class Carry(Frozen):
+    """Rows of earlier generations that this one takes over, where they have left the source and were not replaced."""
+
+    generations: tuple[str, ...]
+    """Those whose corpora hold the text, oldest first."""
+    row_ids: tuple[str, ...]
+    held_out_of: tuple[str, ...]
+    """Those whose permanent hold-out comes along."""
+
+
 class Parent(Frozen):
     """parent.json. Without an origin, training starts from the base model."""
 
-    schema_version: Literal["1"] = "1"
+    schema_version: Literal["1", "2"] = "2"
     origin: Origin | None = None
     learned: Learned = Learned()
+    new_to_method: tuple[str, ...] = ()
+    """Learned rows that only another method has trained on, such as the pairs whose chosen answers lora learned."""
+    carry: Carry | None = None
 
 
 class Tombstones(Frozen):

@@ -13,6 +13,7 @@ from mindxtrain_assets.recipe.applicability import idle_keys
 class BaseModelPin(Frozen):
     schema_version: Literal["1"] = "1"
     name: str
+    """A Hub id, or the whole path that a folder had."""
     revision: str | None
     """The Hub commit; None for a local folder."""
     model_type: str

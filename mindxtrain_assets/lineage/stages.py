@@ -49,13 +49,14 @@ STAGES = {stage.name: stage for stage in (
     Stage(
         "parent", ("parent.json",), "lineage.ancestry:write_parent",
         inputs=("tombstones", "base_model"),
-        reads=("incremental.start", "train.method"),
+        reads=("incremental.start", "incremental.from_project", "meta.project", "train.method"),
+        version=2,
     ),
     Stage(
         "dream_snapshot", ("snapshot",), "corpus.snapshot:run",
-        inputs=("tombstones",),
+        inputs=("tombstones", "parent"),
         reads=("data.source", "data.include_evolutions"),
-        version=3,
+        version=4,
     ),
     # The eval tasks reach it from outside, so that `eval` with other tasks does not make a checkpoint stale.
     Stage(
@@ -71,7 +72,7 @@ STAGES = {stage.name: stage for stage in (
             "data.holdout", "data.eval_split", "data.max_samples", "meta.seed", "incremental.replay_ratio",
             "incremental.max_replay_rows", "data.max_rows_per_agent",
         ),
-        version=3,
+        version=4,
     ),
     Stage(
         "dream_corpus", ("corpus",), "corpus.stage:run",
@@ -116,7 +117,7 @@ STAGES = {stage.name: stage for stage in (
             "autotune_plan",
         ),
         reads=("eval.engine", "eval.harness", "eval.holdout", "data.seq_len", "meta.seed", "train.method"),
-        version=2,
+        version=3,
     ),
     Stage(
         "mei_score", ("mei",), "mei.stage:run",

@@ -35,6 +35,12 @@ def check_eligible(standing: Standing, run: RunFolder) -> None:
         raise InputError(f"gc has freed the weights of {run.name}. Make a new generation.")
 
 
+def _rollbacks_undone(standing: Standing, run: RunFolder, champion: RunFolder | None) -> list[str]:
+    """The rolled-back generations that its weights would bring back. Those in the champion are back already."""
+    brought = {run.name, *run.learned().inherited} - {*(champion.learned().inherited if champion else ())}
+    return sorted(brought & standing.rolled_back())
+
+
 def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: bool = True) -> Entry | None:
     """None if it is the champion already. Unless it `is_asked` for, it never undoes a rollback."""
     ledger = Ledger(run.home)
@@ -43,7 +49,7 @@ def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: boo
         check_eligible(standing, run)
         if (champion := standing.champion_for(run.recipe())) == run:
             return None
-        if not is_asked and (undone := sorted(standing.rolled_back() & {run.name, *run.learned().inherited})):
+        if not is_asked and (undone := _rollbacks_undone(standing, run, champion)):
             raise GateError(
                 f"{run.name} is not promoted by itself, as that would undo the rollback of {some(undone)}. "
                 f"To promote it all the same, run `mindxtrain promote {run.name}`."

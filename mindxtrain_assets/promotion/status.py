@@ -4,11 +4,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.core.errors import GateError, MindxtrainError, MismatchError
+from mindxtrain_assets.core.errors import GateError, MindxtrainError
 from mindxtrain_assets.core.text import figure
-from mindxtrain_assets.promotion.parentage import origin_of
+from mindxtrain_assets.promotion.departed import count_departed
+from mindxtrain_assets.promotion.parentage import check_local_base, origin_of
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import last_verdict
+from mindxtrain_assets.resources.hub import BaseIsGone
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 
 
@@ -55,6 +57,8 @@ def status(home: Path) -> dict[str, Any]:
     """Damage is reported beside whatever can still be said."""
     standing, problems, is_intact = Standing(home), [], True
     champions: dict[str, str | None] = {}
+    departed: dict[str, int | None] = {}
+    notes = []
     try:
         standing.read()
     except GateError as error:
@@ -62,8 +66,15 @@ def status(home: Path) -> dict[str, Any]:
         is_intact = False
     for project in standing.projects() if is_intact else ():
         try:
-            champions[project] = getattr(standing.champion(project), "name", None)
-        except MismatchError as error:
+            champion = standing.champion(project)
+            champions[project] = champion.name if champion else None
+            if champion:
+                departed[champion.name], note = count_departed(champion)
+                notes += [note] if note else []
+                check_local_base(champion)
+        except BaseIsGone as error:  # As on an auditor's machine.
+            notes.append(str(error))
+        except MindxtrainError as error:
             problems.append(str(error))
     generations = []
     for run in generations_in(home):
@@ -75,6 +86,7 @@ def status(home: Path) -> dict[str, Any]:
     return {
         "champion": next(iter(champions.values()), None),
         "champions": champions,
+        "departed_rows": departed,
         "ledger": {"intact": is_intact, "entries": len(standing.entries)},
         "tombstones": sorted(standing.tombstones),
         "generations": generations,
@@ -82,6 +94,7 @@ def status(home: Path) -> dict[str, Any]:
             {"generation": entry.generation} | {key: entry.details[key] for key in ("place", "model", "url")}
             for entry in standing.served.values()
         ],
+        "notes": notes,
         "problems": problems,
     }
 

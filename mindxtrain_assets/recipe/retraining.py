@@ -22,8 +22,9 @@ class Watch(Section):
 
 
 class Incremental(Section):
-    start: Literal["champion", "base"] = "champion"
-    """Where training starts."""
+    start: Literal["champion", "relearn", "base"] = "champion"
+    """Where training starts. `relearn` is the base, with the champion's rows added to the source's; `base` takes the
+    source's alone."""
     from_project: Text | None = None
     """Another `meta.project`, whose champion stands in until this project has promoted a generation."""
     replay_ratio: float = Field(0.5, ge=0, le=100)

@@ -88,7 +88,7 @@ def train(job: Job, execution: Execution, team: Team) -> Outcome:
         )
         write_json(job.staging / LEARNED, learned.model_dump(mode="json"))
     team.wait()
-    return Outcome(summary)
+    return Outcome(summary, weights.notes_on_shape(job))
 
 
 def as_a_rank(job: Job) -> Outcome:

@@ -22,8 +22,10 @@ def run(job: Job) -> Outcome:
     execution = read_execution(job.input("autotune_plan"))
     with throttled(train.cpu_throttle, execution.threads) as notes:
         if execution.processes > 1:
-            return Outcome(train_together(job, execution.processes).summary, notes)
-        from mindxtrain_assets.training import session
-        from mindxtrain_assets.training.team import Team
+            trained = train_together(job, execution.processes)
+        else:
+            from mindxtrain_assets.training import session
+            from mindxtrain_assets.training.team import Team
 
-        return Outcome(session.train(job, execution, Team(device=execution.device)).summary, notes)
+            trained = session.train(job, execution, Team(device=execution.device))
+    return Outcome(trained.summary, [*notes, *trained.notes])

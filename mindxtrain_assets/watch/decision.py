@@ -8,7 +8,7 @@ from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import duration
 from mindxtrain_assets.corpus.conversation import corpus_hash
-from mindxtrain_assets.corpus.sources import written_at
+from mindxtrain_assets.corpus.sources import refuse_future, written_at
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.watch.row_index import StillReading, row_ids
@@ -39,6 +39,7 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
     found, settings = scan(recipe.data), recipe.watch
     if not found.stamps:
         return cursor, f"{recipe.data.path} holds no dreams yet."
+    refuse_future(found.stamps)
     if found.fingerprint != cursor.fingerprint:
         # A file server's clock may be ahead of ours.
         cursor = Cursor(fingerprint=found.fingerprint, since=min(now, found.last_change))

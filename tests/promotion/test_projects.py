@@ -51,6 +51,7 @@ def test_the_child_of_a_generation_that_was_rolled_back_while_it_trained_waits_f
     from mindxtrain_assets.training import stage
 
     def train(job, real=stage.run):
+        monkeypatch.setattr(stage, "run", real)
         decisions.rollback(fleet.home)
         return real(job)
 
@@ -59,3 +60,5 @@ def test_the_child_of_a_generation_that_was_rolled_back_while_it_trained_waits_f
     assert (result.json["starts_from"], result.json["gate"]["verdict"]) == ("two", "better")
     assert (fleet.states()["one"], "undo the rollback of two" in result.err) == ("champion", True)
     assert fleet("promote", "three").code == 0
+    result = fleet.make("four", *sets(gate__promote="always"), data=write_day(fleet.dreams, 4))
+    assert result.json["starts_from"] == "three" and "undo the rollback" not in result.err

@@ -39,7 +39,8 @@ def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
             return Outcome()
 
         run, recipe = store.generation("g"), load_recipe("quickstart")
-        store.materialize(run, "tombstones", recipe, nothing, print)
+        for asset in ("tombstones", "base_model", "parent"):
+            store.materialize(run, asset, recipe, nothing, print)
         store.materialize(run, "dream_snapshot", recipe, build, print, {"x": text})
 
     rename = Path.rename

@@ -2,6 +2,7 @@ select
     row_id,
     prompt_id,
     agent,
+    is_carried,
     written_at as first_seen,
     position as first_position
 from {{ ref('stg_rows') }}

@@ -2,7 +2,8 @@ with prompts as (
     select
         prompt_id,
         first(agent order by first_seen nulls last, agent) as agent,
-        min(first_seen) as first_seen
+        min(first_seen) as first_seen,
+        bool_or(is_carried) as is_carried
     from {{ ref('int_distinct_rows') }}
     group by prompt_id
 ),
@@ -16,7 +17,7 @@ select
     prompts.agent,
     prompts.first_seen,
     case
-        when prompts.prompt_id in (select id from {{ source('ancestry', 'learned_ids') }})
+        when prompts.is_carried or prompts.prompt_id in (select id from {{ source('ancestry', 'learned_ids') }})
             then 'train'
         -- The id alone decides, so no seed and no later dream moves a prompt out of this hold-out.
         when cast('0x' || prompts.prompt_id[-8:] as bigint) % 10000 < {{ var('holdout_buckets') }}

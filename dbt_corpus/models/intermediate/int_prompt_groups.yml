@@ -2,7 +2,7 @@ models:
   - name: int_prompt_groups
     description: >
       Gives each prompt one split: holdout (permanent, by hash), newest (first seen in the newest cycle),
-      validation (by hash, for a search) or train. A prompt that the parent trained on is never held out.
+      validation (by hash, for a search) or train. A prompt that the parent trained on, or a carried row's, is never held out.
     columns:
       - name: prompt_id
         data_tests:

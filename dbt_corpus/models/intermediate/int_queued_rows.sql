@@ -40,5 +40,6 @@ select
     agent,
     first_seen,
     is_learned,
+    is_carried,
     row_number() over (partition by split, is_learned order by turn, md5(concat(seed, prompt_agent)), row_id) as draw
 from queued

@@ -1,16 +1,17 @@
 with capped as (
     select
         *,
-        split = 'train' and not is_learned as is_new,
+        -- A carried row has no later chance, so no cap holds it back.
+        split = 'train' and not is_learned and is_carried is not true as is_new,
         is_new and {{ var('max_rows_per_agent') }} > 0
-            and row_number() over (partition by split, is_learned, agent order by draw) > {{ var('max_rows_per_agent') }}
+            and row_number() over (partition by is_new, agent order by draw) > {{ var('max_rows_per_agent') }}
             as is_capped
     from {{ ref('int_queued_rows') }}
 ),
 
 redrawn as (
     -- A capped row gives its place in the queue to another agent's.
-    select *, row_number() over (partition by split, is_learned, is_capped order by draw) as place
+    select *, row_number() over (partition by split, is_learned, is_new, is_capped order by draw) as place
     from capped
 ),
 

@@ -23,6 +23,8 @@ unit_tests:
     given:
       - input: ref('int_queued_rows')
         rows:
+          - { row_id: c1, split: train, is_learned: false, is_carried: true, draw: 0 }
+          - { row_id: c2, split: train, is_learned: false, is_carried: true, draw: 4 }
           - { row_id: n1, split: train, is_learned: false, draw: 1 }
           - { row_id: n2, split: train, is_learned: false, draw: 2 }
           - { row_id: n3, split: train, is_learned: false, draw: 3 }
@@ -31,6 +33,8 @@ unit_tests:
           - { row_id: h1, split: holdout, is_learned: false, draw: 3 }
     expect:
       rows:
+        - { row_id: c1, split: train }
+        - { row_id: c2, split: train }
         - { row_id: n1, split: train }
         - { row_id: n2, split: train }
         - { row_id: n3, split: unsampled }

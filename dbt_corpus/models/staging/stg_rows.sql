@@ -6,5 +6,6 @@ select
     cast(written_at as timestamp) as written_at,
     row_id,
     prompt_id,
-    reason
+    reason,
+    coalesce(was_trained, false) as is_carried
 from {{ source('snapshot', 'snapshot_rows') }}
