@@ -1,7 +1,6 @@
 """Models: pinned on the Hugging Face Hub, or taken from a folder."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -9,32 +8,31 @@ from typing import Any
 
 from dagster import ConfigurableResource
 
-from mindxtrain_assets.core.errors import InputError, MismatchError, first_line
+from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.core.text import some
-from mindxtrain_assets.lineage.record import read_record
-from mindxtrain_assets.lineage.roots import BaseModelPin, read_pin
-from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.lineage.roots import BaseModelPin
 from mindxtrain_assets.packing.images import SEEING_MODELS
 from mindxtrain_assets.recipe.schema import Model
-from mindxtrain_assets.resources.places import recall, remember
+from mindxtrain_assets.resources.pins import (
+    MODEL_FILES,
+    changed_files,
+    locate_local,
+    names_in,
+    not_the_pinned_one,
+    pin_of,
+)
+from mindxtrain_assets.resources.places import remember
 
-# What Transformers reads. Repositories also hold ONNX exports, training logs and pickles.
-_FILES = (
-    "config.json", "generation_config.json", "*.safetensors", "*.safetensors.index.json", "tokenizer*",
-    "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.tiktoken",
-    "chat_template.*",
-)  # fmt: skip
 _IMAGE_FILES = "*preprocessor_config.json"
 _EMBEDDER_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def wanted_files(model: Model) -> list[str]:
-    return [*_FILES, _IMAGE_FILES, *(["*.py"] if model.trust_remote_code else [])]
+    return [*MODEL_FILES, _IMAGE_FILES, *(["*.py"] if model.trust_remote_code else [])]
 
 
 def _snapshot(key: str, name: str, revision: str | None, wanted: list[str], unwanted: list[str]) -> Path:
@@ -68,60 +66,6 @@ def _context_tokens(config: dict) -> int | None:
     return next((text[key] for key in ("max_position_embeddings", "n_positions") if text.get(key)), None)
 
 
-def _names(folder: Path, patterns: Sequence[str]) -> list[str]:
-    return sorted(p.name for p in folder.iterdir() if p.is_file() and any(fnmatch(p.name, x) for x in patterns))
-
-
-def _changed(folder: Path, pin: BaseModelPin) -> list[str]:
-    return [n for n, digest in pin.files.items() if not (folder / n).is_file() or digest_file(folder / n) != digest]
-
-
-def _not_the_pinned_one(folder: Path, changed: list[str]) -> MismatchError:
-    return MismatchError(
-        f"The base model in {folder} is not the pinned one: {some(changed)}. "
-        "Restore the files, or set model.name to a copy of them."
-    )
-
-
-class BaseIsGone(MismatchError):
-    """No folder is left where a local base model was."""
-
-
-def _locate_local(model: Model, pin: BaseModelPin) -> Path:
-    """Where the recipe or the pin says, or wherever this home has seen the same files since."""
-    named, pinned = (Path(name).expanduser() for name in (model.name, pin.name))
-    # Earlier releases pinned a relative path, most often from the folder that holds the home.
-    places = dict.fromkeys([named.absolute(), home().parent / pinned, *recall(home(), pin.digest)])
-    faults = []
-    for folder in filter(Path.is_dir, places):
-        # Transformers would read an added template or weights file too.
-        if changed := _changed(folder, pin) + [name for name in _names(folder, _FILES) if name not in pin.files]:
-            faults.append(_not_the_pinned_one(folder, changed))
-            continue
-        if folder.resolve() != pinned:
-            remember(home(), pin.digest, folder)
-        return folder
-    if faults:
-        raise faults[0]
-    raise BaseIsGone(
-        f"The base model is no longer in {pin.name}. Restore it, or show where it is with "
-        "`mindxtrain doctor RECIPE --set model.name=FOLDER`."
-    )
-
-
-def pin_of(checkpoint: Path) -> BaseModelPin | None:
-    """The base that it was trained on, if it lies in a run folder or is a copy of one of this home's checkpoints."""
-    name, checkpoint = STAGES["base_model"].paths[0], checkpoint.resolve()
-    if checkpoint.name == "checkpoint" and checkpoint.with_name(name).is_file():
-        return read_pin(checkpoint.with_name(name))
-    digest = digest_directory(checkpoint)
-    for path in sorted(home().glob(f"runs/*/{name}")):
-        record = read_record(path.parent, "checkpoint")
-        if record and record.digest == digest and not record.summary["imported"]:
-            return read_pin(path)
-    return None
-
-
 class HubResource(ConfigurableResource):
     """Downloads into the usual Hugging Face cache, and asks the Hub nothing about a commit that is there."""
 
@@ -146,9 +90,9 @@ class HubResource(ConfigurableResource):
         is_local = is_here or bool(earlier and earlier.revision is None)
         config = _config(model, folder)
         used = [each for each in wanted_files(model) if each != _IMAGE_FILES or config["model_type"] in SEEING_MODELS]
-        if not any(name.endswith(".safetensors") for name in _names(folder, used)):
+        if not any(name.endswith(".safetensors") for name in names_in(folder, used)):
             raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
-        files = {name: digest_file(folder / name) for name in _names(folder, used)}
+        files = {name: digest_file(folder / name) for name in names_in(folder, used)}
         name = str(folder.resolve()) if is_local else model.name
         pin = BaseModelPin(
             name=earlier.name if earlier and earlier.files == files else name,
@@ -164,12 +108,12 @@ class HubResource(ConfigurableResource):
     def locate(self, model: Model, pin: BaseModelPin) -> Path:
         """The folder of a pinned model, once its files are known to be the pinned ones."""
         if pin.revision is None:
-            return _locate_local(model, pin)
+            return locate_local(model, pin)
         folder = self.folder(model, pin.revision)
         if not all((folder / name).is_file() for name in pin.files):
             folder = _download(model, pin.revision)
-        if changed := _changed(folder, pin):
-            raise _not_the_pinned_one(folder, changed)
+        if changed := changed_files(folder, pin):
+            raise not_the_pinned_one(folder, changed)
         return folder
 
     def tokenizer_of(self, model: Model) -> tuple[Path, int | None]:

@@ -31,7 +31,8 @@ def _continue(recipe: "Recipe", checkpoint: Path, assets: list[str]) -> "RunFold
     from mindxtrain_assets.core.hashing import digest_bytes, digest_directory
     from mindxtrain_assets.core.home import home
     from mindxtrain_assets.recipe.load import revise
-    from mindxtrain_assets.resources.hub import HubResource, pin_of
+    from mindxtrain_assets.resources.hub import HubResource
+    from mindxtrain_assets.resources.pins import pin_of
     from mindxtrain_assets.resources.run_folder import RunFolder
 
     checkpoint, pin = checkpoint.resolve(), pin_of(checkpoint)

@@ -75,10 +75,9 @@ def carry_rows(job: Job, position: int) -> list[str]:
         notes = _take_over(job, carry)
     elif Path(stored).exists():
         shutil.copyfile(stored, job.output / CARRIED)
+    lines = read_jsonl(path) if (path := job.output / CARRIED).exists() else ()
     with (job.output / ROWS).open("a", encoding="utf-8") as rows:
-        for number, line in enumerate(
-            read_jsonl(path) if (path := job.output / CARRIED).exists() else (), position + 1
-        ):
+        for number, line in enumerate(lines, position + 1):
             facts = {key: value for key, value in line.items() if key not in Conversation.__annotations__}
             rows.write(to_json_line(facts | {"position": number}))
     return notes

@@ -22,7 +22,7 @@ def ids_in_source(rows: Iterable[Facts]) -> set[str]:
 
 
 def _place(facts: Facts) -> tuple[str, int]:
-    return facts.get("carried", facts["file"]), facts["line"]
+    return facts.get("carried") or facts["file"], facts["line"]
 
 
 def _question(facts: Facts) -> tuple[str, str | None]:

@@ -48,18 +48,21 @@ def _mean_row_loss(runner: Runner, rows: list[list[Sequence]]) -> float:
     return statistics.fmean(sum(losses[sequence] for sequence in row) / answer_tokens(row) for row in rows)
 
 
-def _trained(adapter: Path, rows: list[list[Sequence]]) -> int | None:
-    """How many of them it has learned, so that a fall in loss is not read as more. None where that is unknown."""
-    path = adapter.resolve().with_name(LEARNED)
-    if not (path.is_file() and (learned := read_model(Learned, path, "list of learned rows")).is_known):
-        return None
-    row_ids = learned.row_ids
-    return sum(row[0].row_id in row_ids for row in rows)
+def _unseen(adapter: Path, rows: list[list[Sequence]], path: Path, log: Log) -> list[list[Sequence]]:
+    """A file of trained rows alone can only be meant to check the training, and stays as it is."""
+    listing = adapter.resolve().with_name(LEARNED)
+    learned = read_model(Learned, listing, "list of learned rows").row_ids if listing.is_file() else set()
+    unseen = [row for row in rows if row[0].row_id not in learned]
+    if not unseen:
+        log(f"note: the adapter was trained on every row of {path}, so this is its training loss.")
+    elif len(unseen) < len(rows):
+        log(f"{path}: {len(rows) - len(unseen)} rows are set aside: the adapter was trained on them")
+    return unseen or rows
 
 
 def spot_check(recipe: Recipe, base: Path, adapter: Path, path: Path, most: int, log: Log) -> dict[str, Any]:
     trusted = recipe.model.trust_remote_code
-    rows = _encode(path, ChatEncoder(base, trusted), most, log)
+    rows = _unseen(adapter, _encode(path, ChatEncoder(base, trusted), most, log), path, log)
     execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
     before = _mean_row_loss(make_runner(load_model(base, execution, trusted), execution), rows)
     after = _mean_row_loss(make_runner(load_trained(base, adapter, execution, trusted), execution), rows)
@@ -67,7 +70,6 @@ def spot_check(recipe: Recipe, base: Path, adapter: Path, path: Path, most: int,
         "base_model": recipe.model.name,
         "adapter_dir": str(adapter),
         "n": len(rows),
-        "n_trained": _trained(adapter, rows),
         "base_loss": before,
         "adapter_loss": after,
         "delta": after - before,

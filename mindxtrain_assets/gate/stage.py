@@ -37,6 +37,10 @@ from mindxtrain_assets.packing.for_method import takes
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.methods import AllWeights, Method, Preference, imitates
 
+DRIFT_STEPS = 3
+"""Against the base model, a line of champions may lose this many times the limit of one step."""
+_OF_BASE = ", against the base model"
+
 
 class Entrant:
     """What a finished generation's folder says."""
@@ -78,6 +82,11 @@ def _unmeasured(check: Check, what: str, result: Result, reason: str) -> Finding
     return Finding(check=check, what=what, result=result, reason=f"not measured: {reason}")
 
 
+def _over(steps: int, limit_pct: float) -> float:
+    """A limit that asks for a gain does not grow."""
+    return steps * limit_pct if limit_pct < 0 else min(steps, 1) * limit_pct
+
+
 def _cost(method: Method) -> str:
     if imitates(method):
         return "answer loss"
@@ -104,7 +113,7 @@ class Contest:
         self.held_out, most = holdouts.pop(job.run).rows, self.settings.max_prompts
         by_method = {takes(each.recipe.train.method.kind): each for each in holdouts.values()}
         rivals = by_method.pop(takes(self.method.kind), None)
-        self.papers = choose(self.held_out, rivals and rivals.rows, seen, self.settings.min_prompts, most)
+        self.papers = choose(self.held_out, rivals.rows if rivals else None, seen, self.settings.min_prompts, most)
         self.earlier = [
             (each.recipe.train.method, draw_prompts(unseen_permanent(each.rows, seen), most))
             for each in by_method.values()
@@ -159,19 +168,32 @@ class Contest:
             if not (pairs := _pairs(_by_prompt(rows), rival, own)):
                 yield _unmeasured("holdout_is_kept", what, "skipped", "it has no prompt that is unseen by both models")
                 continue
-            found = rules.kept(
-                "holdout_is_kept", what, paired(pairs, self.settings.confidence), self.limits.threshold_pct
-            )
+            measured = paired(pairs, self.settings.confidence)
+            found = rules.kept("holdout_is_kept", what, measured, self.limits.threshold_pct)
             # A margin or reward may lie near 0, where any noise is beyond a limit in percent.
             is_noise = found.result == "unclear" and not imitates(_measure(method))
             yield found.model_copy(update={"result": "passed"}) if is_noise else found
 
-    def general(self, theirs: Marks, ours: Marks, label: str = "") -> Finding:
+    def general(self, theirs: Marks, ours: Marks, label: str = "", steps: int = 1) -> Finding:
         pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs.losses, ours.losses)
-        measured = paired(pairs, self.settings.confidence)
-        return rules.kept(
-            "general_text_is_kept", f"loss on general text{label}", measured, self.limits.general_text_pct
-        )
+        measured, limit = paired(pairs, self.settings.confidence), _over(steps, self.limits.general_text_pct)
+        return rules.kept("general_text_is_kept", f"loss on general text{label}", measured, limit)
+
+    def drift(self, theirs: Marks, ours: Marks, champions_scores: dict[str, Any]) -> Iterator[Finding]:
+        """Small losses add up, so they are bounded against the base too. Past that bound, no more may be lost."""
+        scores, base = self.own.report["scores"], self.base.sit([], self.paragraphs, [], 0)
+
+        def found(marks: Marks, rival: dict[str, Any], label: str, steps: int) -> list[Finding]:
+            limit = _over(steps, self.limits.threshold_pct)
+            shared = {name: rival[name] for name in scores["base"]}
+            tasks = harness_findings(scores["new"], shared, self.own.directions, limit, label)
+            return [self.general(marks, ours, label, steps), *tasks]
+
+        in_all = found(base, scores["base"], _OF_BASE, DRIFT_STEPS)
+        in_this_step = found(theirs, champions_scores, "", 0)
+        for total, step in zip(in_all, in_this_step, strict=True):
+            no_worse = {"result": "passed", "reason": "past the limit, but no further than the champion"}
+            yield total.model_copy(update=no_worse) if total.blocks and not step.blocks else total
 
     def prompt_use(self, theirs: Marks, ours: Marks) -> Finding:
         rises: list[Pair] = []
@@ -208,7 +230,7 @@ class Contest:
         yield from self.losses(theirs, ours)
         yield from self.earlier_methods(theirs, ours)
         yield self.general(theirs, ours)
-        yield from self.tasks(marked, of_base | (rival.report["scores"]["new"] if rival else {}))
+        yield from self.tasks(marked, of_champion := of_base | (rival.report["scores"]["new"] if rival else {}))
         for task, reason in own.report.get("tasks_withheld", {}).items():
             is_meant = self.job.recipe.data.eval_overlap == "keep"
             yield _unmeasured("tasks_are_kept", task, "skipped" if is_meant else "unclear", reason)
@@ -217,9 +239,10 @@ class Contest:
         same_shape = not rival or rival.pin.digest == own.pin.digest
         yield compare_mei(own.mei, rival.mei if rival else base_mei, same_shape, marked, self.settings.confidence)
         if rival and self.limits.baseline == self.job.recipe.model.name:
-            label = ", against the base model"
-            yield self.general(self.base.sit([], self.paragraphs, [], 0), ours, label)
-            yield from self.tasks(mark_replies(self.samples, own.replies("base")), of_base, label)
+            yield self.general(self.base.sit([], self.paragraphs, [], 0), ours, _OF_BASE)
+            yield from self.tasks(mark_replies(self.samples, own.replies("base")), of_base, _OF_BASE)
+        elif rival:
+            yield from self.drift(theirs, ours, of_champion)
 
 
 def run(job: Job) -> Outcome:

@@ -39,11 +39,8 @@ def _ids_by_file(run: RunFolder, as_read: bool) -> Iterator[set[str]]:
     if as_read or data.source not in ("local", "mindx_dreams") or data.image_folder:
         yield ids_in_source(rows)
         return
-    files, rows_of, unknown = (
-        read_json(run.checked("dream_snapshot", f"snapshot/{FILES}"))["files"],
-        defaultdict(list),
-        [],
-    )
+    files = read_json(run.checked("dream_snapshot", f"snapshot/{FILES}"))["files"]
+    rows_of, unknown = defaultdict(list), []
     for facts in rows:
         rows_of[facts["file"]].append(facts)
     name_of = {file["blake3"]: file["file"] for file in files}

@@ -15,7 +15,7 @@ from mindxtrain_assets.packing.for_method import takes
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.recipe.schema import Model, Recipe
-from mindxtrain_assets.resources.hub import HubResource
+from mindxtrain_assets.resources.pins import locate_local
 from mindxtrain_assets.resources.run_folder import RunFolder
 
 
@@ -43,7 +43,12 @@ def check_base(champion: RunFolder, model: Model | None = None) -> None:
     """Raises if the champion's base has changed or gone. `model` may name the folder that it has moved to."""
     pin = read_pin(champion.of("base_model"))
     try:
-        HubResource().locate(model if model and pin.revision is None else champion.recipe().model, pin)
+        if pin.revision is None:
+            locate_local(model or champion.recipe().model, pin)
+        else:
+            from mindxtrain_assets.resources.hub import HubResource  # It imports Dagster.
+
+            HubResource().locate(champion.recipe().model, pin)
     except (InputError, MismatchError) as error:
         raise type(error)(
             f"The champion {champion.name} cannot be loaded. {error}\nTo go on with another base, set "

@@ -10,7 +10,7 @@ from mindxtrain_assets.promotion.departed import count_departed
 from mindxtrain_assets.promotion.parentage import check_local_base, origin_of
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import last_verdict
-from mindxtrain_assets.resources.hub import BaseIsGone
+from mindxtrain_assets.resources.pins import BaseIsGone
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 
 

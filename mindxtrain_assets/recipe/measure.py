@@ -47,8 +47,8 @@ class HoldoutTasks(Section):
 
 class Regression(Section):
     baseline: str = ""
-    """Set to `model.name`, the limits on tasks and general text also hold against the base. Any other value has no
-    effect."""
+    """Set to `model.name`, the limits on tasks and general text hold against the base as they are, and not tripled.
+    Any other value has no effect."""
     threshold_pct: float = -1.0
     """The gate's limit for the hold-out and each task metric, in percent of the champion's; negative tolerates a
     drop."""

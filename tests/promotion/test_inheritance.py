@@ -2,14 +2,20 @@
 
 import json
 import shutil
+import time
 
 import pytest
 import torch
 
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.hashing import walk_files
+from mindxtrain_assets.corpus.sources import data_overrides
+from mindxtrain_assets.gate.contender import Contender
 from mindxtrain_assets.promotion.departed import departed_rows
+from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.watch.decision import Cursor, decide
 from tests.fleet import TOPICS, Fleet, write_day, write_recipe
 from tests.support import chat, save_model, sets, write_rows, write_task
 
@@ -55,17 +61,10 @@ def test_another_base_trains_the_champions_rows_again_less_the_forgotten_and_rep
     result = fleet.make("moved", "--until", "dream_corpus", *sets(model__name=other_base, data__max_samples=4))
     assert result.json["starts_from"] == "the base model" and "1 rows of earlier generations are not" in result.err
     trained = ids(side(fleet, "moved", "train"))
-    rotated = {
-        row["row_id"]
-        for name in ("one", "two")
-        for row in side(fleet, name, "train")
-        if row["first_seen"] < "2026-01-02"
-    }
-    assert rotated - trained == {forgotten["row_id"]} and len(trained - rotated) == 4
+    assert ids(rotated) - trained == {forgotten["row_id"]} and len(trained - ids(rotated)) == 4
     assert wrong["row_id"] not in trained
-    assert ids(row for row in side(fleet, "two", "holdout") if row["split"] == "holdout") <= ids(
-        side(fleet, "moved", "holdout")
-    )
+    permanent = [row for row in side(fleet, "two", "holdout") if row["split"] == "holdout"]
+    assert ids(permanent) <= ids(side(fleet, "moved", "holdout"))
 
 
 @pytest.mark.slow
@@ -118,6 +117,26 @@ def test_rows_that_left_the_source_are_counted_and_a_corrected_holdout_is_not_ju
     assert fleet("status", "--json").json["departed_rows"] == {"three": None}
 
 
+@pytest.mark.slow
+def test_losses_that_each_step_allows_do_not_add_up_without_bound(fleet, monkeypatch):
+    def sit(self, *papers, real=Contender.sit):
+        marks, name = real(self, *papers), self.checkpoint and self.checkpoint.parent.name
+        marks.losses |= {key: (losses[name], 1) for key in marks.losses if key.isdigit() and len(key) < 3}
+        return marks
+
+    def against_the_base():
+        shutil.rmtree(fleet.home / "gates" / "three", ignore_errors=True)
+        made = fleet.make("three", *sets(eval__regression__general_text_pct=-10, **BRIEFLY)).json
+        return [each["result"] for each in made["gate"]["findings"] if each["check"] == "general_text_is_kept"]
+
+    monkeypatch.setattr(Contender, "sit", sit)
+    write_day(fleet.dreams, 3)
+    losses = {None: 1.0, "two": 1.25, "three": 1.35}
+    assert against_the_base() == ["passed", "failed"]
+    losses["two"] = 1.4
+    assert against_the_base() == ["passed", "passed"]
+
+
 def write_pairs(path):
     topics = [TOPICS[number % 4] for number in range(80)]
     answers = [json.dumps({"topic": f"{topic} {topic}"}) for topic in topics]
@@ -165,7 +184,9 @@ def test_a_file_dated_in_the_future_is_named(fleet):
     for command in (["run", fleet.recipe, "--name", "next"], ["doctor", fleet.recipe]):
         result = fleet(*command, "--data", fleet.dreams)
         assert (result.code, "29990101_000000_training.jsonl: dated in the" in result.out + result.err) == (1, True)
-    assert "29990101" in fleet("dataset", "check", fleet.dreams, "--json").json["would_stop_a_run"][0]
+    assert "dated in the future" in fleet("dataset", "check", fleet.dreams).err
+    with pytest.raises(InputError, match="29990101"):
+        decide(fleet.home, load_recipe(fleet.recipe, data_overrides(str(fleet.dreams))), Cursor(), time.time())
 
 
 @pytest.mark.slow
@@ -199,7 +220,7 @@ def test_a_local_base_is_found_from_anywhere_and_known_by_its_digest(tmp_path, m
 
     monkeypatch.chdir(tmp_path)
     before, copy = fleet(*score, checkpoint).json, shutil.copytree(checkpoint, tmp_path / "copy")
-    assert 0 < before["n_trained"] <= before["n"]
+    assert before["n"] == sum(row["sources"][0]["file"] in str(rows) for row in side(fleet, "one", "holdout"))
     assert isinstance(AutoPeftModelForCausalLM.from_pretrained(checkpoint), torch.nn.Module)
     assert all(fleet.make("one", "--until", "checkpoint", *sets(**BRIEFLY)).json["reused"].values())
 
