@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import requests
 from google.protobuf.empty_pb2 import Empty
@@ -17,8 +18,9 @@ from requests.adapters import HTTPAdapter, Retry
 from mindxtrain_assets.core.errors import InputError, MismatchError, first_line
 from mindxtrain_assets.core.text import is_http_address
 from mindxtrain_assets.recipe.data import Data
+from mindxtrain_assets.resources.http import address_from, secret_from
 
-TOKEN_VARIABLE = "MINDXTRAIN_GATEWAY_TOKEN"
+TOKEN_VARIABLE, TOKEN_ADDRESS = "MINDXTRAIN_GATEWAY_TOKEN", "MINDXTRAIN_GATEWAY_URL"
 TIMEOUT_SECONDS, MAX_BLOCK_BYTES = 120, 4 << 20
 RETRIES = Retry(total=3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False)
 # UnixFS node types.
@@ -69,12 +71,19 @@ def to_node(cid: CID, block: bytes) -> Node:
     raise InputError(f"data.cid: {cid} is neither a file nor a folder. Give the CID that the upload returned.")
 
 
+def _token_for(address: str) -> str:
+    """Anyone may have written the recipe, so the environment says which gateway the token is for."""
+    own = os.environ.get(TOKEN_ADDRESS, "").strip()
+    is_meant = own and urlsplit(address_from(TOKEN_ADDRESS, own).lower())[:2] == urlsplit(address.lower())[:2]
+    return secret_from(TOKEN_VARIABLE) if is_meant else ""
+
+
 class Gateway:
     def __init__(self, address: str) -> None:
         self.address, self.session = address, requests.Session()
         self.session.mount(address, HTTPAdapter(max_retries=RETRIES))
         self.session.headers["Accept"] = "application/vnd.ipld.raw"
-        if token := os.environ.get(TOKEN_VARIABLE, "").strip():
+        if token := _token_for(address):
             self.session.headers["Authorization"] = f"Bearer {token}"
 
     def _get(self, cid: CID) -> bytes:
@@ -90,7 +99,9 @@ class Gateway:
                 f"data.gateway: {self.address} failed with {type(error).__name__}. Check it and the network."
             ) from None
         if reply.status_code != 200:
-            fix = f"Set {TOKEN_VARIABLE}" if reply.status_code in (401, 402, 403) else "Check data.cid"
+            fix = "Check data.cid"
+            if reply.status_code in (401, 402, 403):
+                fix = f"Set {TOKEN_VARIABLE}, and {TOKEN_ADDRESS} to this gateway"
             raise InputError(
                 f"{self.address} answered HTTP {reply.status_code} for {cid}. {fix}, or use another gateway."
             )

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.private import check_audience
+from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.hosts.settings import BRANCH, REPOSITORY, need_programs, setting
 from mindxtrain_assets.hosts.withheld import Withheld
@@ -75,6 +77,11 @@ def _remote(git: Git, url: str) -> str:
     return name
 
 
+def _place(url: str) -> str:
+    """Host and repository, which are the same over HTTPS and SSH."""
+    return re.sub(r"^(\w+://)?([^/@]*@)?|\.git$", "", url).replace(":", "/").lower()
+
+
 def _signed_in(url: str, token: str) -> dict[str, str]:
     """Through git's environment, so that the token is in no file and no argument."""
     at, login = int(os.environ.get("GIT_CONFIG_COUNT") or 0), base64.b64encode(f"x-access-token:{token}".encode())
@@ -129,6 +136,11 @@ def github_push(
     if git.names("diff", "--cached", "--name-only"):
         git("commit", "--quiet", f"--message={message}")
     remote = _remote(git, repository["clone_url"])
+    if _place(actual := git("remote", "get-url", "--push", "--", remote)) != _place(repository["clone_url"]):
+        raise InputError(
+            f"Nothing was pushed: git would send it to {redact(actual)}, not to {repository['clone_url']}. "
+            "Remove the insteadOf or pushInsteadOf setting that rewrites it."
+        )
     signed_in = _signed_in(git("config", f"remote.{remote}.url"), token)
     pushing = Git(folder, signed_in, ("-c", "http.followRedirects=false"))  # git would take the token along.
     pushing(

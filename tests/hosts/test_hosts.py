@@ -88,6 +88,18 @@ def test_push_stages_no_secret_run_or_dream(project, github):
     assert project("github", "push", "--allow", "notes [1].md").code == 0
 
 
+@pytest.mark.parametrize("key", ["remote.origin.pushurl", "remote.origin.url", "url.OTHER.pushInsteadOf"])
+def test_a_remote_that_pushes_elsewhere_gets_nothing(project, github, tmp_path, key):
+    git, other, bare = Git(project.home.parent), tmp_path / "other.git", tmp_path / "bare.git"
+    Git(tmp_path)("init", "--bare", other)
+    git("init")
+    git("remote", "add", "origin", bare)
+    is_rewrite = "OTHER" in key
+    git("config", "--add", key.replace("OTHER", str(other)), bare if is_rewrite else other)
+    assert project("github", "push").code == is_rewrite
+    assert not Git(other)("for-each-ref") and bool(github.bare("for-each-ref")) != is_rewrite
+
+
 def test_what_is_missing_exits_2(project):
     assert {project(*words).code for words in (("github", "push"), ("droplet", "provision"), ("droplet", "sync"))} == {
         2

@@ -47,9 +47,19 @@ def test_a_gateway_is_retried_and_not_trusted(cli, monkeypatch, replies, code, m
     asked = []
     monkeypatch.setenv("MINDXTRAIN_GATEWAY_TOKEN", "hush-hush")
     with serving(answer) as address:
+        monkeypatch.setenv("MINDXTRAIN_GATEWAY_URL", f"{address}/ipfs/")
         result = check(cli, cid_of(DATA), address)
     assert (result.code, message in result.err, "hush-hush" in result.err) == (code, True, False)
     assert asked == [(f"/ipfs/{cid_of(DATA)}?format=raw", "Bearer hush-hush")] * len(replies)
+
+
+@pytest.mark.parametrize("own", ["", "http://127.0.0.1:1", "https://127.0.0.1:PORT", "http://localhost:PORT"])
+def test_the_token_goes_to_no_other_gateway_than_its_own(cli, monkeypatch, own):
+    sent = []
+    monkeypatch.setenv("MINDXTRAIN_GATEWAY_TOKEN", "hush-hush")
+    with serving(lambda _, headers: sent.append(headers["Authorization"]) or (200, {}, DATA)) as address:
+        monkeypatch.setenv("MINDXTRAIN_GATEWAY_URL", own.replace("PORT", address.rpartition(":")[2]))
+        assert (check(cli, cid_of(DATA), address).code, sent) == (0, [None])
 
 
 @pytest.mark.parametrize(("name", "code"), [(b"rows.jsonl", 0), (b"../rows.jsonl", 1)])
