@@ -1,11 +1,11 @@
 """dbt for the corpus, kept off the network. It runs in this process, so it starts and parses only once."""
 
 import json
-import tempfile
 from contextlib import chdir, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from dagster import ConfigurableResource
@@ -13,7 +13,7 @@ from dagster import ConfigurableResource
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_json, write_atomic
 from mindxtrain_assets.core.hashing import digest_files, digest_json, digest_listing
-from mindxtrain_assets.core.home import user_cache
+from mindxtrain_assets.core.home import is_plain, user_cache
 from mindxtrain_assets.corpus import warehouse
 from mindxtrain_assets.lineage.job import Job, Outcome
 
@@ -66,7 +66,7 @@ def _parse() -> tuple[Any, bytes]:
         manifest = Manifest.from_msgpack(packed.read_bytes(), decoder=extended_mashumuro_decoder)
         manifest.build_flat_graph()
         return manifest, plain.read_bytes()
-    with tempfile.TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         manifest, text = invoke(["parse"], Path(folder), {}), Path(folder, "target", "manifest.json").read_bytes()
     with suppress(OSError):  # A container may have nowhere to keep it.
         write_atomic(plain, text)
@@ -86,10 +86,11 @@ class CorpusDbt(ConfigurableResource):
 
     def build(self, job: Job) -> Outcome:
         """The `corpus_tables` stage: every model and data test, then each model as Parquet."""
-        warehouse.load_sources(job.input, database := job.scratch / DATABASE)
-        command = ["build", "--no-write-json", "--exclude-resource-type", "unit_test"]
-        results = invoke(command, job.scratch, warehouse.dbt_variables(job.recipe), _parse()[0])
-        models = sorted(each.node.name for each in results if each.node.resource_type == "model")
-        tests = {each.node.name: each.failures for each in results if each.node.resource_type == "test"}
-        job.output.mkdir()
-        return Outcome({"rows": warehouse.export_models(database, models, job.output), "failing_rows": tests})
+        with TemporaryDirectory(dir=job.scratch if is_plain(job.scratch) else None) as scratch:
+            warehouse.load_sources(job.input, database := Path(scratch, DATABASE))
+            command = ["build", "--no-write-json", "--exclude-resource-type", "unit_test"]
+            results = invoke(command, Path(scratch), warehouse.dbt_variables(job.recipe), _parse()[0])
+            models = sorted(each.node.name for each in results if each.node.resource_type == "model")
+            tests = {each.node.name: each.failures for each in results if each.node.resource_type == "test"}
+            job.output.mkdir()
+            return Outcome({"rows": warehouse.export_models(database, models, job.output), "failing_rows": tests})

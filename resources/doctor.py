@@ -21,7 +21,7 @@ from mindxtrain_assets.resources.cluster.checkup import Checkup
 from mindxtrain_assets.resources.cluster.settings import Cluster
 from mindxtrain_assets.resources.data_sources import check_source
 from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.signing.keys import key_path, signer
+from mindxtrain_assets.signing.keys import key_path, own_signer
 from mindxtrain_assets.signing.ledger import Ledger
 
 SPARE_BYTES = 1e9
@@ -123,7 +123,7 @@ class Doctor:
     def signing(self) -> str:
         if not key_path().exists():
             raise Caution(f"{key_path()} will be made by the first run. Back it up then.")
-        signer(self.home)
+        own_signer(self.home)
         return f"{key_path()}; the ledger has {len(list(Ledger(self.home).entries()))} entries"
 
     @cached_property

@@ -43,6 +43,7 @@ def _scrub_postgres(storage: Any) -> None:
                 for number, stored in database.execute(query, {"label": label}).fetchall():
                     values = {"erased": json.dumps(json.loads(stored, object_hook=_erase)), "id": number}
                     database.execute(text(f"update {table} set {column} = :erased where id = :id"), values)
+            database.execute(text(f"vacuum full {table}"))  # Until then the table's file holds each row as it was.
 
 
 def erase_samples(home: Path) -> None:

@@ -11,6 +11,7 @@ from filelock import FileLock
 from sqlalchemy import Engine, NullPool, create_engine
 
 from mindxtrain_assets.core.files import write_atomic
+from mindxtrain_assets.core.home import make_private, plain_path
 
 _SETTINGS = """\
 telemetry:
@@ -44,12 +45,13 @@ def reuse_compiled_sql() -> None:
 def open_instance(home: Path) -> DagsterInstance:
     """Creates it on first use. dagster.yaml is the operator's to edit from then on."""
     reuse_compiled_sql()
+    make_private(home)
     folder = home / "dagster"
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
     with FileLock(home / "dagster.lock"):
         if not (folder / "dagster.yaml").exists():
             write_atomic(folder / "dagster.yaml", _SETTINGS)
-        instance = DagsterInstance.from_config(str(folder))
+        instance = DagsterInstance.from_config(str(plain_path(home) / "dagster"))
         # The stores make their tables on first use, which two processes must not do at once.
         instance.get_dynamic_partitions("generation")
         instance.get_runs(limit=1)

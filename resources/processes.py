@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import psutil
 
+from mindxtrain_assets.core.home import plain_path
 from mindxtrain_assets.serving.process import ENDS_WITH
 
 Process = subprocess.Popen[bytes]
@@ -36,7 +37,7 @@ def start(home: Path, arguments: Sequence[str], settings: Mapping[str, str], log
     marks = {"MINDXTRAIN_HOME": str(home), ENDS_WITH: str(home.resolve()), _PARENT: str(os.getpid())}
     targets = {"stdout": log.fileno() if log else 1, "stderr": log.fileno() if log else 2}
     piped: dict[str, Any] = {name: subprocess.PIPE for name, target in targets.items() if not os.isatty(target)}
-    environment = {**os.environ, **settings, **marks, "DAGSTER_HOME": str(home / "dagster")}
+    environment = {**os.environ, **settings, **marks, "DAGSTER_HOME": str(plain_path(home) / "dagster")}
     process = subprocess.Popen(
         [sys.executable, "-m", *arguments], env=environment, start_new_session=bool(log), **piped
     )

@@ -12,14 +12,15 @@ from filelock import FileLock, Timeout
 from mindxtrain_assets.core.disk import blaming_a_full_disk, keep_reserve
 from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.files import sync, sync_tree, write_atomic
-from mindxtrain_assets.core.hashing import compare_files, digest_file, digest_files
-from mindxtrain_assets.core.home import shown
+from mindxtrain_assets.core.hashing import compare_files, digest_file, digest_files, irregular_entries
+from mindxtrain_assets.core.home import lock_in, shown
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.core.text import some, suggest
-from mindxtrain_assets.corpus.parsed import PARSED
 from mindxtrain_assets.lineage.ancestry import Learned
 from mindxtrain_assets.lineage.record import Record, read_record, record_path
+from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import LEARNED, MANIFEST, RECORDS, STAGES
+from mindxtrain_assets.receipt.authorship import is_as_made, note_generation
 from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import Manifest
 from mindxtrain_assets.receipt.signature import (
@@ -44,6 +45,7 @@ def damage(folder: Path, record: Record, amendments: Sequence[Amendment] = (), o
     recorded = {name: digest for name, digest in record.files.items() if not only or f"{name}/".startswith(f"{only}/")}
     actual = digest_files(folder, *([only] if only else record.paths))
     differences = compare_files(amend(recorded, actual, amendments)[0], actual)
+    differences["added"] += irregular_entries(folder, *([only] if only else record.paths))
     return [f"{name} ({kind})" for kind, names in differences.items() for name in names]
 
 
@@ -103,6 +105,11 @@ class RunFolder:
             return Learned()
         return read_model(Learned, self.checked("checkpoint", LEARNED), "list of learned rows")
 
+    def weights_taken_in(self) -> set[str]:
+        """The digests of its base model's files and of its checkpoint's, which may have been imported."""
+        base = read_pin(self.of("base_model")).files if self.record("base_model") else {}
+        return {*base.values(), *getattr(self.record("checkpoint"), "files", {}).values()}
+
     @property
     def has_weights(self) -> bool:
         return any(self.of("checkpoint").glob("*.safetensors"))
@@ -114,13 +121,15 @@ class RunFolder:
 
     def verified(self) -> Manifest:
         manifest, findings = self.examined()
-        if problems := findings.problems():
-            raise MismatchError(f"{self.name} does not verify: {some(problems)}. Restore its files.")
+        if findings.problems():
+            raise MismatchError(f"{self.name} {findings.verdict}")
         return manifest
 
     def current(self, asset: str, recipe: Recipe) -> Record:
         """As `require`, and the asset was made from today's recipe and upstream artifacts at every depth."""
         record = self.require(asset)
+        if not self.is_sealed and not is_as_made(record):
+            raise MismatchError(f"The record of {asset} of {self.name} was edited. Materialize {asset} again.")
         waiting, digests = [record], {asset: record.digest}
         while waiting:
             cause = waiting.pop().cause
@@ -139,8 +148,7 @@ class RunFolder:
 
     def lock(self) -> FileLock:
         """One writer at a time. The system frees the lock of a process that dies."""
-        (self.home / "locks").mkdir(parents=True, exist_ok=True)
-        return FileLock(self.home / "locks" / f"{self.name}.lock", is_singleton=True)
+        return lock_in(self.home, f"{self.name}.lock")
 
     @contextmanager
     def locked(self, log: Callable[[str], None]) -> Iterator[None]:
@@ -199,6 +207,7 @@ class RunFolder:
                 write_atomic(work / name, text)
                 (work / name).rename(self.path / name)
                 sync(self.path)
+        note_generation(self.path, manifest)
         keep_reserve(self.home)
 
     def add_amendment(self, amendment: Amendment, work: Path) -> None:
@@ -220,11 +229,6 @@ def generations_in(home: Path) -> list[RunFolder]:
     records = home.glob(f"runs/[!.]*/{RECORDS}/recipe.json")
     runs = [RunFolder(home, path.parent.parent.name) for path in sorted(records)]
     return sorted(runs, key=lambda run: getattr(run.record("recipe"), "created_at", ""))
-
-
-def unused_shared_files(home: Path) -> list[Path]:
-    """Stored sources and parsed parts that no generation holds a link to."""
-    return [path for path in [*home.glob("sources/*"), *home.glob(f"cache/{PARSED}/*")] if path.stat().st_nlink == 1]
 
 
 def find_generation(home: Path, name: str) -> RunFolder:

@@ -23,7 +23,9 @@ from mindxtrain_assets.corpus.sources import SourceFile, check_readable
 from mindxtrain_assets.lineage.job import Job, Log, Outcome
 from mindxtrain_assets.lineage.record import Cause, Record, read_record
 from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
+from mindxtrain_assets.receipt.authorship import is_as_made, note_record
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys
+from mindxtrain_assets.resources import shared_files
 from mindxtrain_assets.resources.liveness import alive
 from mindxtrain_assets.resources.run_folder import RunFolder, damage
 
@@ -73,11 +75,16 @@ class StoreResource(ConfigurableResource):
         except FileNotFoundError:
             return False
 
-    def drop_unlinked(self, files: Iterable[dict[str, Any]]) -> None:
-        """Those of the ingested files that no snapshot took, as happens to one that holds a purged row."""
-        for path in {self.blobs / file["blake3"] for file in files}:
-            if path.exists() and path.stat().st_nlink == 1:
-                path.unlink()
+    @contextmanager
+    def storing_sources(self) -> Iterator[None]:
+        """Removes what no snapshot took in the end: the files of a run that stopped, and those with a purged row."""
+        with shared_files.locked(home := Path(self.home)):
+            before = set(self.blobs.glob("*"))
+            try:
+                yield
+            finally:
+                for path in shared_files.unused_sources(home, [new.name for new in set(self.blobs.glob("*")) - before]):
+                    path.unlink()
 
     def materialize(
         self,
@@ -106,7 +113,7 @@ class StoreResource(ConfigurableResource):
             outside=outside or {},
         )
         existing = run.record(asset)
-        if existing and existing.key == cause.key and not damage(run.path, existing):
+        if existing and existing.key == cause.key and is_as_made(existing) and not damage(run.path, existing):
             return Materialized(existing, reused=True)
 
         with run.workspace() as work:
@@ -118,6 +125,7 @@ class StoreResource(ConfigurableResource):
                 if existing:
                     self._remember(existing.key, folder)
             self._remember(record.key, run.path)
+            note_record(record)
             run.publish(job.staging, record)
             shutil.rmtree(job.resume.parent, ignore_errors=True)
         return Materialized(record, reused=found is not None)
@@ -141,7 +149,7 @@ class StoreResource(ConfigurableResource):
             folder = Path(self.home, pointer.read_text(encoding="utf-8"))
             try:
                 record = read_record(folder, cause.asset)
-                if record and record.key == cause.key:
+                if record and record.key == cause.key and is_as_made(record):
                     _copy_artifact(folder, staging, STAGES[cause.asset].paths)
                     if not damage(staging, record):
                         return record

@@ -15,6 +15,7 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
+from mindxtrain_assets.core.home import config_folder
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
 from tests.disk import small_disk
 from tests.fleet import build_fleet
@@ -71,6 +72,14 @@ def mei_in_this_process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mindxtrain_assets.mei.stage.measure_apart", measure)
         yield
+
+
+@pytest.fixture(autouse=True)
+def tombstones_end_with_their_test(own_settings):
+    """They hold for every copy of a home, and the tests copy a few homes many times."""
+    kept = config_folder() / "tombstones"
+    yield
+    shutil.rmtree(kept, ignore_errors=True)
 
 
 @pytest.fixture(autouse=True)

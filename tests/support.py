@@ -15,6 +15,7 @@ import pytest
 
 from mindxtrain_assets.cli.app import main
 from mindxtrain_assets.core.files import write_jsonl
+from mindxtrain_assets.core.hashing import walk_files
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
 from mindxtrain_assets.packing.chat import CHATML
 
@@ -179,3 +180,8 @@ def serving(answer):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def holding(folder, text):
+    """The files that hold a text."""
+    return [path.relative_to(folder) for path in walk_files(folder) if text.encode() in path.read_bytes()]

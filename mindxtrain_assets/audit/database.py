@@ -1,8 +1,10 @@
 """lineage.duckdb: a copy of what the run folders and the ledger say, for SQL. It holds no row text."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -12,14 +14,17 @@ from mindxtrain_assets.audit.rows import fates
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import beside, read_json, sync, to_json
 from mindxtrain_assets.core.hashing import digest_file, digest_json
+from mindxtrain_assets.core.home import is_plain, is_writable, make_private
 from mindxtrain_assets.corpus.warehouse import connect
 from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.status import champion_names, describe
 from mindxtrain_assets.promotion.verdicts import verdicts_of
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+from mindxtrain_assets.signing.keys import untrusted_keys_of
+from mindxtrain_assets.signing.tombstones import kept_for
 
-VERSION = "1"
+VERSION, DATABASE = "1", "lineage.duckdb"
 TABLES = {
     "generations": "name text, state text, created_at text, parent text, new_rows bigint, rows_learned bigint, "
     "holdout_loss double, verdict text, forced boolean, manifest text",
@@ -55,7 +60,8 @@ def _of_generation(standing: Standing, run: RunFolder, champions: list[str | Non
 def _fingerprint(home: Path) -> str:
     patterns = ("ledger.jsonl", "runs/*/lineage/*.json", "runs/*/manifest.json", "gates/*/*.json")
     paths = sorted(path for pattern in patterns for path in home.glob(pattern))
-    return digest_json([VERSION, [(path.relative_to(home).as_posix(), digest_file(path)) for path in paths]])
+    forgotten = sorted(kept_for(home).row_ids)
+    return digest_json([VERSION, forgotten, [(path.relative_to(home).as_posix(), digest_file(path)) for path in paths]])
 
 
 def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
@@ -73,17 +79,23 @@ def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
         yield from _of_generation(standing, run, champions)
 
 
+def _build(home: Path, path: Path) -> Path:
+    with connect(path) as connection:
+        for table, columns in TABLES.items():
+            connection.execute(f"create table {table} ({columns})")
+        for table, rows in _everything(home):
+            if rows:
+                arrays = {str(number): list(column) for number, column in enumerate(zip(*rows, strict=True))}
+                connection.from_arrow(pa.table(arrays)).insert_into(table)
+    return path
+
+
 def rebuild(home: Path) -> Path:
-    home.mkdir(parents=True, exist_ok=True)
-    partial = beside(path := home / "lineage.duckdb")
+    make_private(home)
+    partial = beside(path := home / DATABASE)
     try:
-        with connect(partial) as connection:
-            for table, columns in TABLES.items():
-                connection.execute(f"create table {table} ({columns})")
-            for table, rows in _everything(home):
-                if rows:
-                    arrays = {str(number): list(column) for number, column in enumerate(zip(*rows, strict=True))}
-                    connection.from_arrow(pa.table(arrays)).insert_into(table)
+        with TemporaryDirectory(dir=home if is_plain(home) else None, prefix=".") as scratch:
+            shutil.move(_build(home, Path(scratch, DATABASE)), partial)
         sync(partial)
         partial.replace(path)
     finally:
@@ -91,17 +103,19 @@ def rebuild(home: Path) -> Path:
     return path
 
 
-def _current(home: Path) -> Path:
-    path = home / "lineage.duckdb"
-    with suppress(duckdb.Error), connect(path, read_only=True) as connection:
+def _current(home: Path, scratch: Path) -> Path:
+    """The home's own copy, unless it cannot be kept there, or would hold what an untrusted key signed."""
+    if not (is_plain(home) and is_writable(home)) or untrusted_keys_of(home):
+        return _build(home, scratch / DATABASE)
+    with suppress(duckdb.Error), connect(home / DATABASE, read_only=True) as connection:
         if connection.table("built_from").fetchall() == [(VERSION, _fingerprint(home))]:
-            return path
+            return home / DATABASE
     return rebuild(home)
 
 
 def query(home: Path, sql: str) -> tuple[list[str], Rows]:
     """Column names and rows. The database is brought up to date first, and is opened for reading only."""
-    with connect(_current(home), read_only=True) as connection:
+    with TemporaryDirectory() as scratch, connect(_current(home, Path(scratch)), read_only=True) as connection:
         try:
             result = connection.sql(sql) if connection.extract_statements(sql) else None
             table = None if result is None else result.to_arrow_table()

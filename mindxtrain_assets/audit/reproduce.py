@@ -1,14 +1,17 @@
 """Trains a generation again from its stored inputs, beside it, and compares the digests."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import compare_files
+from mindxtrain_assets.core.home import is_writable
 from mindxtrain_assets.corpus.carried import CARRIED
 from mindxtrain_assets.corpus.snapshot import FILES
 from mindxtrain_assets.lineage.job import Job, Log, Outcome
@@ -50,8 +53,19 @@ def _what_changed(stored: Record, made: Record) -> list[str]:
     return [f"{key} was {then.get(key)} and is {now.get(key)}" for key in differing_keys(then, now)]
 
 
+@contextmanager
+def _workspace(run: RunFolder, log: Log) -> Iterator[Path]:
+    """An auditor's copy of a home may be read-only."""
+    if is_writable(run.home):
+        with run.locked(log), run.workspace() as work:
+            yield work
+    else:
+        with TemporaryDirectory() as work_elsewhere:
+            yield Path(work_elsewhere)
+
+
 def reproduce(run: RunFolder, log: Log) -> dict[str, Any]:
-    with run.locked(log), run.workspace() as work:
+    with _workspace(run, log) as work:
         run.verified()
         recipe, store, compared = run.recipe(), StoreResource(home=str(run.home)), {}
         if recipe.train.import_checkpoint:

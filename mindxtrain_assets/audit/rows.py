@@ -8,8 +8,10 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.corpus.conversation import Conversation, conversation_in
 from mindxtrain_assets.corpus.parsed import PARSED, WHOLE, read_conversations
+from mindxtrain_assets.corpus.snapshot import ROWS
 from mindxtrain_assets.lineage.ancestry import Learned
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+from mindxtrain_assets.signing.tombstones import kept_for
 
 FATES = "corpus/ledger.jsonl"
 
@@ -17,6 +19,13 @@ FATES = "corpus/ledger.jsonl"
 def fates(run: RunFolder) -> Iterator[dict[str, Any]]:
     """Every line that the generation read, with its file, row id and fate."""
     return read_jsonl(run.checked("dream_corpus", FATES)) if run.record("dream_corpus") else iter(())
+
+
+def lines_read(run: RunFolder) -> Iterator[dict[str, Any]]:
+    """As `fates`. A generation that stopped before its corpus gave its lines no other fate than to be read."""
+    if run.record("dream_corpus") or not run.record("dream_snapshot"):
+        return fates(run)
+    return (line | {"fate": "read"} for line in read_jsonl(run.checked("dream_snapshot", f"snapshot/{ROWS}")))
 
 
 def stored_rows(run: RunFolder) -> Iterator[tuple[str, Conversation]]:
@@ -67,7 +76,9 @@ def rows_of(run: RunFolder, everything: bool = False) -> Iterator[dict[str, Any]
             for line in fates(ancestor):
                 if line["row_id"] in gone and trained_by.get(line["row_id"]) == ancestor.name:
                     sources[line["row_id"]].append({"file": line["file"], "line": line["line"]})
-    texts = _texts([run, *ancestors], splits)
+    texts = _texts(
+        [run, *ancestors], splits.keys() - kept_for(run.home).purged
+    )  # A read-only copy may still hold them.
     for row_id, split in splits.items():
         row = {"row_id": row_id, "split": split, "sources": sources[row_id], **texts.get(row_id, {"messages": None})}
         yield row | ({"inherited_from": trained_by[row_id]} if row_id in trained_by else {})

@@ -10,6 +10,7 @@ from mindxtrain_assets import __version__
 from mindxtrain_assets.cli import (
     api,
     audit,
+    backup,
     chain,
     checkpoints,
     dataset,
@@ -17,6 +18,7 @@ from mindxtrain_assets.cli import (
     governance,
     hf,
     hosts,
+    keys,
     mei,
     personas,
     promotion,
@@ -29,17 +31,19 @@ from mindxtrain_assets.cli import (
     training,
     ui,
 )
+from mindxtrain_assets.cli.opening import opened
 from mindxtrain_assets.cli.output import help_without_a_command, say
 from mindxtrain_assets.core.disk import is_for_want_of_room
 from mindxtrain_assets.core.errors import MAKE_ROOM, MindxtrainError, describe_os_error
 from mindxtrain_assets.core.home import home
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (run, ui, promotion, serve, publish, api, receipt, recipes, training, checkpoints, doctor):
+for group in (run, ui, promotion, serve, publish, api, receipt, backup, recipes, training, checkpoints, doctor):
     app.add_typer(group.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(hf.app, name="hf")
+app.add_typer(keys.app, name="key")
 app.add_typer(mei.app, name="mei")
 app.add_typer(recipes.recipe_app, name="recipe")
 app.add_typer(recipes.export_app, name="export")
@@ -60,6 +64,7 @@ def program(
         print(f"mindxtrain {__version__}")
         raise typer.Exit
     help_without_a_command(context)
+    context.with_resource(opened(home(), context.invoked_subcommand))
 
 
 def main(arguments: list[str] | None = None) -> None:

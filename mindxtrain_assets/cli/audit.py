@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from mindxtrain_assets.cli.opening import for_questions
 from mindxtrain_assets.cli.output import (
     AsJson,
+    Force,
     Generation,
     Reason,
     columns,
@@ -16,14 +18,25 @@ from mindxtrain_assets.cli.output import (
     say,
     show,
 )
-from mindxtrain_assets.core.files import to_json_line, write_atomic
-from mindxtrain_assets.core.home import home, shown
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.files import to_json_line
+from mindxtrain_assets.core.home import home, is_writable, shown
+from mindxtrain_assets.core.made import write_outputs
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import figure, one_line, some
 
-app = typer.Typer(help="Which rows are in which model.", callback=help_without_a_command, invoke_without_command=True)
+app = typer.Typer(help="Which rows are in which model.")
+SHOWN_ROWS = 10
 RowId = Annotated[str, typer.Argument(metavar="ROW_ID", help="A row's id, or its first 8 or more digits.")]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+
+
+@app.callback(invoke_without_command=True)
+def audit(context: typer.Context) -> None:
+    help_without_a_command(context)
+    if context.invoked_subcommand not in (None, "forget", "repair", "ledger", "rebuild"):
+        for note in context.with_resource(for_questions(home())):
+            say(f"note: {note}")
 
 
 def _places(row: dict[str, Any], most: int = 1) -> str:
@@ -57,7 +70,8 @@ def rows(
 @app.command()
 def trace(row_id: RowId, as_json: AsJson = False) -> None:
     """Name every generation whose weights saw a row."""
-    from mindxtrain_assets.audit.trace import full_id, trace
+    from mindxtrain_assets.audit.search import full_id
+    from mindxtrain_assets.audit.trace import trace
 
     (row,) = trace(home(), [full_id(home(), row_id)])
     if as_json:
@@ -69,8 +83,8 @@ def trace(row_id: RowId, as_json: AsJson = False) -> None:
 
 @app.command()
 def search(text: Annotated[str, typer.Argument(help="Plain text, in any case.")], as_json: AsJsonLines = False) -> None:
-    """Find the rows that hold a text, and the generations that learned them."""
-    from mindxtrain_assets.audit.trace import search
+    """Find a text in all that the home stores, and the generations that learned them."""
+    from mindxtrain_assets.audit.search import search
 
     found = search(home(), text)
     for row in found:
@@ -78,30 +92,59 @@ def search(text: Annotated[str, typer.Argument(help="Plain text, in any case.")]
             print(to_json_line(row), end="")
         else:
             _show_trace(row)
-            show(f"  … {row['excerpt']} …")
+            show(f"  in {row['found_in']}: … {row['excerpt']} …")
     say(f"{len(found)} rows match.")
 
 
 @app.command()
 def forget(
-    row_id: RowId,
-    purge: Annotated[bool, typer.Option("--purge", help="Also erase its stored text. Cannot be undone.")] = False,
+    row_ids: Annotated[list[str] | None, typer.Argument(metavar="ROW_ID...", help="Or its first 8 digits.")] = None,
+    departed: Annotated[
+        str | None, typer.Option(metavar="GENERATION", help="The rows in its weights that have left the source.")
+    ] = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Also erase the stored text. Cannot be undone.")] = False,
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
-    """Tombstone a row: nothing trains on it again, and no model that saw it can be promoted."""
-    from mindxtrain_assets.audit.forget import forget
-    from mindxtrain_assets.audit.trace import full_id
+    """Tombstone rows: nothing trains on them again, and no model that saw one is promoted, served or published."""
+    from mindxtrain_assets.audit.search import full_id
+    from mindxtrain_assets.audit.trace import trace
+    from mindxtrain_assets.promotion.departed import departed_rows
+    from mindxtrain_assets.promotion.standing import Standing
+    from mindxtrain_assets.release.forgetting import forget
+    from mindxtrain_assets.resources.run_folder import find_generation
 
-    row = forget(home(), full_id(home(), row_id), purge, reason, say)
-    if purge:
-        say("note: your own source files still hold the text, and the weights that saw it may recall it.")
+    if not (row_ids or departed):
+        raise InputError("Give a ROW_ID, from `audit search` or `audit rows`, or --departed GENERATION.")
+    gone = departed_rows(find_generation(home(), departed)) if departed else []
+    if not (ids := list(dict.fromkeys([*(full_id(home(), each) for each in row_ids or ()), *gone]))):
+        return print_json({"row_ids": []}) if as_json else show(f"Every row of {departed} is still in the source.")
+    erased = forget(home(), ids, purge, reason, say)
+    rows, standing = trace(home(), ids), Standing(home()).read()
+    tainted = {name for row in rows for name in row["generations"]}
+    for entry in standing.entries:
+        if entry.kind == "publish" and entry.generation in tainted:
+            say(f"note: {entry.generation} learned it, and was published on {entry.at}. Withdraw it there.")
+    for link in erased.other_links:
+        say(f"note: a hard link outside the home still holds the text: {link}")
+    if purge and row_ids:
+        say("note: your own source files still hold the text. Later generations neither store nor learn it.")
+    champions = {project: run.name if run else None for project, run in standing.champions().items()}
     if as_json:
-        return print_json(row)
-    _show_trace(row)
-    for name, files in row.get("erased", {}).items():
+        facts: dict[str, Any] = {
+            "champion": next(iter(champions.values()), None),
+            "champions": champions,
+            "row_ids": ids,
+        }
+        facts |= {"erased": erased.files, "other_links": erased.other_links} if purge else {}
+        return print_json((rows[0] if len(rows) == 1 else {}) | facts)
+    for row in rows[:SHOWN_ROWS]:
+        _show_trace(row)
+    if len(rows) > SHOWN_ROWS:
+        show(f"and {len(rows) - SHOWN_ROWS} more rows")
+    for name, files in erased.files.items():
         show(f"  erased from {len(files)} files of {name}")
-    show(f"Champion: {row['champion'] or 'the base model'}")
+    show(f"Champion: {', '.join(name or 'the base model' for name in champions.values()) or 'the base model'}")
 
 
 @app.command()
@@ -133,6 +176,7 @@ def diff(a: str, b: str, as_json: AsJson = False) -> None:
 def report(
     generation: Generation,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="[default: out/reports/GENERATION.html]")] = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML page about a generation."""
@@ -140,8 +184,9 @@ def report(
     from mindxtrain_assets.resources.run_folder import find_generation
 
     page, problems = render(find_generation(home(), generation))
-    out = out or home() / "reports" / f"{generation}.html"
-    write_atomic(out, page)
+    default = (home() / "reports" if is_writable(home()) else Path()) / f"{generation}.html"
+    is_our_place = out is None and default.is_relative_to(home())
+    write_outputs("audit report", {(out := out or default): page.encode()}, force or is_our_place)
     print_json({"report": shown(out), "problems": problems}) if as_json else show(shown(out))
     if problems:
         say(f"{generation} does NOT verify, and the report says so: {some(problems)}")
@@ -155,6 +200,21 @@ def ledger(as_json: AsJsonLines = False) -> None:
 
     for entry in Ledger(home()).entries():
         print(entry.model_dump_json()) if as_json else show(str(entry))
+
+
+@app.command()
+def repair(reason: Reason = "", as_json: AsJson = False) -> None:
+    """Mend a damaged ledger. No tombstone is lost, the damaged file is kept, and the repair is recorded."""
+    from mindxtrain_assets.release.forgetting import uphold_tombstones
+    from mindxtrain_assets.signing.repair import repair
+
+    entry = repair(home(), reason)
+    uphold_tombstones(home(), say)
+    if as_json:
+        return print_json({"repaired": entry is not None} | (entry.details if entry else {}))
+    show(str(entry or "The ledger is intact."))
+    if entry and entry.details["lines_lost"]:
+        say("note: a lost line may have been a promotion or a rollback. Check the champion with `mindxtrain status`.")
 
 
 @app.command()

@@ -8,6 +8,7 @@ import typer
 from mindxtrain_assets.cli.output import (
     AsJson,
     Config,
+    Force,
     Overrides,
     columns,
     help_without_a_command,
@@ -16,6 +17,7 @@ from mindxtrain_assets.cli.output import (
     show,
 )
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.made import check_replaceable, write_outputs
 
 app = typer.Typer(help="Check and prepare training data.", callback=help_without_a_command, invoke_without_command=True)
 SHOWN_ROWS = 20
@@ -83,12 +85,12 @@ def check(
 def prep(
     config: Config,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="[default: out/dataset]")] = None,
+    force: Force = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Read, split, tokenize and pack the recipe's rows, and copy the shards to a folder."""
     from mindxtrain_assets.cli.generations import folder_of, make, resolve
-    from mindxtrain_assets.core.files import write_atomic
     from mindxtrain_assets.core.home import shown
     from mindxtrain_assets.corpus.funnel import Funnel
 
@@ -98,11 +100,12 @@ def prep(
     out = out or run.home / "dataset"
     files = {path.name: path for path in run.of("packed_shards").iterdir()}
     if out.resolve() != run.of("packed_shards").resolve():
-        for name, path in files.items():
-            write_atomic(out / name, path.read_bytes())
-        for stale in out.glob("shard-[0-9][0-9][0-9][0-9][0-9].tar"):
-            if stale.name not in files:
-                stale.unlink()
+        stale = [path for path in out.glob("shard-[0-9][0-9][0-9][0-9][0-9].tar") if path.name not in files]
+        for path in [] if force else stale:
+            check_replaceable(path, "dataset prep")
+        write_outputs("dataset prep", {out / name: path for name, path in files.items()}, force)
+        for path in stale:
+            path.unlink()
     summary = run.require("packed_shards").summary
     if as_json:
         return print_json({"directory": shown(out)} | summary)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, help_without_a_command, print_json, say, show
+from mindxtrain_assets.cli.output import AsJson, Force, help_without_a_command, print_json, say, show
 from mindxtrain_assets.core.home import home
+from mindxtrain_assets.core.made import write_outputs
 from mindxtrain_assets.core.text import printable, some
 
 app = typer.Typer(help="The mindX Efficiency Index.", callback=help_without_a_command, invoke_without_command=True)
@@ -16,12 +17,13 @@ app = typer.Typer(help="The mindX Efficiency Index.", callback=help_without_a_co
 def score(
     record: Annotated[Path, typer.Argument(help="A measurement record, such as mei/record.json of a run.")],
     out: Annotated[Path | None, typer.Option(help="Write the score here, not to standard output.")] = None,
+    force: Force = False,
     history: Annotated[bool, typer.Option(help="Add the score to the history.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Score a record, and preview the promotion gate."""
     from mindxtrain_assets.core.errors import InputError
-    from mindxtrain_assets.core.files import write_json
+    from mindxtrain_assets.core.files import to_json
     from mindxtrain_assets.mei import formula
     from mindxtrain_assets.mei.history import Entry, History, refusals
     from mindxtrain_assets.mei.record import read_record
@@ -31,7 +33,7 @@ def score(
     if basis.profile == "local" and not measured.quality_raw:
         raise InputError(f"{record}: quality_raw is empty, so there is no score. Run with a hold-out.")
     if out:
-        write_json(out, result.model_dump(mode="json"))
+        write_outputs("mei score", {out: f"{to_json(result.model_dump(mode='json'))}\n".encode()}, force)
     if as_json or not out:
         print_json(result.model_dump(mode="json"))
     past = History(home())

@@ -19,6 +19,7 @@ ClusterFile = Annotated[
     Path | None,
     typer.Option("--cluster", metavar="FILE", help="Run the GPU stages in pods.  [env: MINDXTRAIN_CLUSTER]"),
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace what is there, even if it is your own work.")]
 Generation = Annotated[str, typer.Argument(metavar="GENERATION", help="A name from `mindxtrain status`.")]
 Reason = Annotated[str, typer.Option(help="Why, for the ledger.")]
 Overrides = Annotated[

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from mindxtrain_assets.cli.opening import for_questions
 from mindxtrain_assets.cli.output import AsJson, Generation, Reason, columns, print_json, say, show
 from mindxtrain_assets.core.home import home
 
@@ -15,7 +16,9 @@ def status(as_json: AsJson = False) -> None:
     """Show each project's champion and every generation, and check the ledger."""
     from mindxtrain_assets.promotion.status import champions_in_words, status, status_table
 
-    facts = status(home())
+    with for_questions(home()) as untrusted:
+        facts = status(home())
+    facts["problems"] += untrusted
     if as_json:
         print_json(facts)
     else:
@@ -92,6 +95,8 @@ def gc(
             show(f"{name}: kept, {why}")
         for name, size in result["freed"].items():
             show(f"{name}: {size / 1e6:.1f} MB")
+        for folder in result["not_ours"]:
+            show(f"{folder}: kept, as it holds files that mindxtrain did not make")
         show(f"{'Would free' if dry_run else 'Freed'} {result['bytes'] / 1e6:.1f} MB.")
     for name, fault in result["damaged"].items():
         say(f"error: {name} was left alone. {fault}")

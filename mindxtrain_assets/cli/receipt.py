@@ -1,4 +1,4 @@
-"""`mindxtrain receipt`, `key` and `reproduce`."""
+"""`mindxtrain receipt` and `reproduce`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -46,19 +46,14 @@ def receipt(
     for line in [*(f"note: {note}" for note in findings.notes), *problems]:
         say(line)
     if problems:
-        say(f"{stated.run_id} does NOT verify.")
+        is_only_untrusted = len(problems) == len(findings.untrusted)
+        say(f"{stated.run_id} {'is intact, but NOT verified' if is_only_untrusted else 'does NOT verify'}.")
         raise typer.Exit(2)
-    signed = f"signed by the key {findings.signer[:16]}" if findings.signer else "unsigned"
-    say(f"{stated.run_id} verified: {findings.files_checked} files match. The receipt is {signed}.")
-
-
-@app.command()
-def key() -> None:
-    """Print the public key that verifies your receipts. The key pair is made on first use."""
-    from mindxtrain_assets.signing.keys import key_path, private_key, public_pem
-
-    print(public_pem(private_key(home())), end="")
-    say(f"The private key is {key_path()}. Back it up.")
+    if findings.signer:
+        signed = f"The receipt is signed by the key {findings.signer[:16]}"
+        say(f"{stated.run_id} verified: {findings.files_checked} files match. {signed}.")
+    else:
+        say(f"{stated.run_id} is intact: {findings.files_checked} files match. The receipt is unsigned, as in 1.x.")
 
 
 @app.command()

@@ -8,6 +8,7 @@ import typer
 from mindxtrain_assets.cli.output import (
     AsJson,
     Config,
+    Force,
     Overrides,
     columns,
     help_without_a_command,
@@ -15,6 +16,7 @@ from mindxtrain_assets.cli.output import (
     say,
     show,
 )
+from mindxtrain_assets.core.made import write_outputs
 
 app = typer.Typer()
 recipe_app = typer.Typer(help="Check recipes.", callback=help_without_a_command, invoke_without_command=True)
@@ -26,16 +28,16 @@ export_app = typer.Typer(
 @app.command()
 def init(
     template: Annotated[str, typer.Option("--template", "-t", help="A built-in recipe.")] = "qwen3_8b_sft_lora",
-    out: Annotated[Path, typer.Option("--out", "-o", help="Overwritten if it exists.")] = Path("run.yaml"),
+    out: Annotated[Path, typer.Option("--out", "-o", help="The file to write.")] = Path("run.yaml"),
+    force: Force = False,
     names: Annotated[bool, typer.Option("--list", help="Print the built-in names.")] = False,
 ) -> None:
     """Copy a built-in recipe to edit."""
-    from mindxtrain_assets.core.files import write_atomic
     from mindxtrain_assets.recipe.load import built_in_names, built_in_path
 
     if names:
         return print("\n".join(built_in_names()))
-    write_atomic(out, built_in_path(template).read_bytes())
+    write_outputs("init", {out: built_in_path(template).read_bytes()}, force)
     print(f"Wrote {out} from {template}.")
 
 
@@ -74,17 +76,17 @@ def axolotl(
     config: Config,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="[default: standard output]")] = None,
     data: Annotated[str | None, typer.Option(metavar="PATH", help="As for run.")] = None,
+    force: Force = False,
     overrides: Overrides = None,
 ) -> None:
     """Write an Axolotl config that trains as the recipe does."""
     import yaml
 
     from mindxtrain_assets.cli.generations import resolve
-    from mindxtrain_assets.core.files import write_atomic
     from mindxtrain_assets.export.axolotl import to_axolotl
 
     exported, notes = to_axolotl(resolve(config, overrides, data))
     text = yaml.safe_dump(exported, sort_keys=False, allow_unicode=True)
-    write_atomic(out, text) if out else print(text, end="")
+    write_outputs("export axolotl", {out: text.encode()}, force) if out else print(text, end="")
     for note in notes:
         say(f"note: {note}")

@@ -82,11 +82,12 @@ def serve(
     if checkpoint and not (config or generation) and checkpoint.absolute().parent.parent == home() / "runs":
         generation = checkpoint.absolute().parent.name
     subject = serving.choose(home(), *locate(home(), config, generation, overrides), options, checkpoint)
-    result = serving.rehearse(subject, options) if dry_run else serving.serve(subject, options, say)
+    result = serving.rehearse(subject, options, say) if dry_run else serving.serve(subject, options, say)
     if as_json or dry_run:
         return print_json(result)
     parity = f"Its answer is {result['parity']}." if result["parity"] else "It is not known to be ready."
     show(f"{subject.name} is {result['status']} as {result['model']} at {result['url']}. {parity}")
+    show(f"The gate's verdict: {result['verdict']}.")
 
 
 def _side_by_side(answers: dict[str, str]) -> str:
@@ -121,7 +122,7 @@ def chat(
     """Talk to the champion, with no server. With --json, one object a turn."""
     from mindxtrain_assets.core.files import to_json_line
     from mindxtrain_assets.release.merging import on_the_cpu
-    from mindxtrain_assets.release.subject import at, locate
+    from mindxtrain_assets.release.subject import at, locate, refuse_tainted
     from mindxtrain_assets.serving.speaker import Speaker
 
     subject = at(home(), locate(home(), None, generation)[0] / "checkpoint")
@@ -132,6 +133,7 @@ def chat(
     names = {False: "base model", True: subject.name}
     talks = {side: [{"role": "system", "content": system}] * bool(system) for side in [False] * compare + [True]}
     for text in _typed() if prompt is None else [prompt]:
+        refuse_tainted(subject)  # A row may have been forgotten since the last turn.
         for side, turns in talks.items():
             turns.append({"role": "user", "content": text})
             turns.append({"role": "assistant", "content": speaker.answer([turns], side, max_tokens, **decoding)[0]})
@@ -157,7 +159,7 @@ def modelfile(
     from mindxtrain_assets.recipe.release import TAG
     from mindxtrain_assets.serving.modelfile import Modelfile
 
-    text = read_model(Modelfile, spec, "Modelfile spec").render()
+    text = (described := read_model(Modelfile, spec, "Modelfile spec")).render()
     if create is None:
         return print(text, end="")
     if not re.fullmatch(TAG, create):
@@ -165,5 +167,5 @@ def modelfile(
     from mindxtrain_assets.release import ollama
 
     write_atomic(path := home() / "modelfiles" / create / "Modelfile", text)
-    ollama.create(ollama_bin, create, path)
+    ollama.derive(home(), ollama_bin, create, path, described.from_model)
     print_json({"tag": create, "modelfile": str(path), "status": "created"})

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, Config, Overrides, print_json, say
+from mindxtrain_assets.cli.output import AsJson, Config, Force, Overrides, print_json
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.made import check_replaceable, write_outputs
 
 app = typer.Typer()
 
@@ -16,13 +18,13 @@ def bench(
     out: Annotated[Path, typer.Option("--out", "-o", help="Where the plan goes.")] = Path("autotune_plan.json"),
     gpu: Annotated[int, typer.Option(min=0, help="Which GPU to probe.")] = 0,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write a plan that is marked unmeasured.")] = False,
+    force: Force = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Probe this machine with the recipe's model and rows, and write the autotune plan."""
     from mindxtrain_assets.autotune.choices import open_choices, unmeasured_plan
     from mindxtrain_assets.cli.generations import folder_of, make, resolve
-    from mindxtrain_assets.core.files import write_atomic
     from mindxtrain_assets.core.hashing import digest_bytes
     from mindxtrain_assets.core.machine import this_machine
     from mindxtrain_assets.engine.architectures import Traits
@@ -30,6 +32,8 @@ def bench(
     from mindxtrain_assets.recipe.load import revise
 
     recipe = resolve(config, overrides, flags={"hardware.gpu_index": gpu or None})
+    if not (force or dry_run):
+        check_replaceable(out, "bench", "bench --dry-run")
     if dry_run:
         plan = unmeasured_plan(open_choices(recipe, this_machine(), Traits()), this_machine(), "this is a dry run")
     else:
@@ -39,7 +43,7 @@ def bench(
         recipe = revise(recipe, {"meta.run_name": name, **probing})
         make(recipe, "autotune_plan")
         plan = read_plan(folder_of(recipe).of("autotune_plan"))
-    write_atomic(out, plan.to_json())
+    write_outputs("bench --dry-run" if dry_run else "bench", {out: plan.to_json().encode()}, force or not dry_run)
     print(
         plan.to_json()
         if as_json
@@ -65,11 +69,10 @@ def train(
         "train.cpu_throttle.percent": cpu_percent,
         "train.cpu_throttle.nice_level": cpu_nice,
     }
-    if plan and plan.exists():
+    if plan:
+        if not plan.is_file():
+            raise InputError(f"--plan: {plan} does not exist. Make it with `mindxtrain bench`, or leave --plan out.")
         flags["autotune.use_plan"] = str(plan)
-    elif plan:
-        say(f"note: {plan} does not exist, so training uses the unmeasured plan, as 1.x did.")
-        flags["autotune.enabled"] = False
     recipe = resolve(config, overrides, flags=flags)
     make(recipe, "checkpoint")
     run = folder_of(recipe)

@@ -4,8 +4,9 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from blake3 import blake3
 
@@ -80,3 +81,28 @@ def compare_files(expected: Mapping[str, str], actual: Mapping[str, str]) -> dic
         "missing": sorted(expected.keys() - actual.keys()),
         "added": sorted(actual.keys() - expected.keys()),
     }
+
+
+def irregular_entries(root: Path, *entries: str) -> list[str]:
+    """What no digest covers: linked folders, which a model loader would enter, dangling links, pipes and devices."""
+    found = []
+    for path in [root / entry for entry in entries] or [root]:
+        below = (os.path.join(parent, name) for parent, *names in os.walk(path) for name in chain(*names))  # noqa: PTH118
+        for each in chain([str(path)] if entries and os.path.lexists(path) else [], below):
+            if not (os.path.isfile(each) or (os.path.isdir(each) and not os.path.islink(each))):  # noqa: PTH112, PTH113, PTH114
+                found.append(Path(each).relative_to(root).as_posix())
+    return sorted(found)
+
+
+class HashingReader:
+    """Hashes a file as someone else reads it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._hasher = file, blake3()
+
+    def read(self, size: int = -1) -> bytes:
+        self._hasher.update(block := self._file.read(size))
+        return block
+
+    def digest(self) -> str:
+        return self._hasher.hexdigest()

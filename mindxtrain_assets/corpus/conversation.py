@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
-from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.hashing import digest_bytes, digest_json
 
 Message = dict[str, Any]
 Kind = Literal["chat", "text", "pair", "undesirable"]
@@ -88,6 +88,11 @@ def row_id(conversation: Conversation) -> str:
         raise BadRow("holds NaN or Infinity, which JSON does not allow") from None
     except TypeError:
         raise BadRow("a tool or tool call holds a value that JSON cannot, such as a date; save it as text") from None
+
+
+def text_id(text: str) -> str:
+    """The id of stored text that is no row, such as an unreadable line."""
+    return digest_bytes(b"text\0" + text.encode(errors="backslashreplace"))[:ID_LENGTH]
 
 
 def prompt_id(conversation: Conversation) -> str:

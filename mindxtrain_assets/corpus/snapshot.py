@@ -7,9 +7,10 @@ from typing import Any
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import link_or_copy, read_jsonl, to_json_line, write_json
 from mindxtrain_assets.corpus.carried import carry_rows
-from mindxtrain_assets.corpus.conversation import Conversation
+from mindxtrain_assets.corpus.conversation import ID_LENGTH, Conversation
 from mindxtrain_assets.corpus.funnel import examples
 from mindxtrain_assets.corpus.parsed import ROWS, File, in_parts, is_among, part_path, place_parts
+from mindxtrain_assets.corpus.reading.reader import read_rows
 from mindxtrain_assets.corpus.sources import written_at
 from mindxtrain_assets.lineage.ancestry import read_tombstones
 from mindxtrain_assets.lineage.job import Job, Outcome
@@ -36,13 +37,15 @@ def run(job: Job) -> Outcome:
     files, blobs = job.given["files"], Path(job.given["blobs"])
     purged, parts = frozenset(read_tombstones(job.input("tombstones")).purged), in_parts(files)
     parsed = place_parts(parts, blobs, purged, job.output, job.cache)
-    withheld: set[str] = set()
+    withheld = {file["blake3"] for file in files if file["blake3"][:ID_LENGTH] in purged}
+    with_unreadable: dict[str, str] = {}
     unreadable, count, usable = [], 0, 0
     with (job.output / ROWS).open("w", encoding="utf-8") as rows:
         for count, (file, row) in enumerate(_rows(job.output, parts), 1):
             rows.write(to_json_line(row | {"position": count}))
             if row["reason"]:
                 unreadable.append(row)
+                with_unreadable[file["blake3"]] = file["file"]
             elif is_among(row, purged):
                 withheld.add(file["blake3"])
             else:
@@ -52,6 +55,9 @@ def run(job: Job) -> Outcome:
         source = job.recipe.data.described
         raise InputError(f'{source} has no usable row: {cause}\nEach line should be {{"messages": […]}}.')
 
+    for digest, name in with_unreadable.items() if purged else ():
+        if any(read.stored_id in purged for read in read_rows(blobs / digest, name)):
+            withheld.add(digest)
     (job.output / "sources").mkdir()
     for digest in {file["blake3"] for file in files} - withheld:
         link_or_copy(blobs / digest, job.output / "sources" / digest)

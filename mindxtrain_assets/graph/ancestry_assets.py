@@ -9,6 +9,7 @@ from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.promotion.parentage import choose_parent
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.release.forgetting import uphold_tombstones
 from mindxtrain_assets.resources.executor import ExecutorResource
 from mindxtrain_assets.resources.store import StoreResource
 
@@ -17,6 +18,7 @@ from mindxtrain_assets.resources.store import StoreResource
 def tombstones(context: AssetExecutionContext, store: StoreResource, executor: ExecutorResource) -> MaterializeResult:
     """The rows that were forgotten before this generation began. It does not train on them."""
     with step(context, store, "tombstones") as current:
+        uphold_tombstones(current.run.home, current.log)
         if current.run.is_sealed:
             return current.result(current.as_recorded())
         given = {"tombstones": Standing(Path(store.home)).read().as_artifact().model_dump(mode="json")}

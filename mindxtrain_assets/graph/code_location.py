@@ -5,6 +5,7 @@ from pathlib import Path
 from dagster import AssetSelection, Definitions, colored_console_logger, define_asset_job, in_process_executor
 
 from mindxtrain_assets.core import extras
+from mindxtrain_assets.core.home import make_private
 from mindxtrain_assets.core.text import is_on
 from mindxtrain_assets.graph.action_jobs import action_job
 from mindxtrain_assets.graph.ancestry_assets import parent, tombstones
@@ -45,6 +46,7 @@ verdict, add the config `ops: {release: {config: {force: true, reason: why}}}`.
 
 
 def build_definitions(home: Path, cluster_file: Path | None = None) -> Definitions:
+    make_private(home)
     dbt = CorpusDbt()
     models = corpus_models(dbt.parsed(home / "cache"))
     inputs = [recipe, base_model, tombstones, parent, dream_snapshot]

@@ -1,5 +1,10 @@
 """Finds, before any training, what would stop a later stage of this run."""
 
+from pathlib import Path
+
+from mindxtrain_assets.core.errors import GateError
+from mindxtrain_assets.core.hashing import digest_files
+from mindxtrain_assets.core.text import some
 from mindxtrain_assets.evaluation.harness import load_tasks
 from mindxtrain_assets.gate.papers import general_text
 from mindxtrain_assets.graph.step import Step
@@ -14,6 +19,7 @@ from mindxtrain_assets.resources.cluster.settings import Cluster
 from mindxtrain_assets.resources.data_sources import check_source
 from mindxtrain_assets.resources.readiness import check_evaluates_here, check_rewards, check_trains_here
 from mindxtrain_assets.signing.keys import signer
+from mindxtrain_assets.signing.tombstones import kept_for
 
 
 def check_recipe(recipe: Recipe, step: Step, cluster: Cluster | None) -> None:
@@ -37,7 +43,18 @@ def check_recipe(recipe: Recipe, step: Step, cluster: Cluster | None) -> None:
         general_text(recipe.eval.regression)
 
 
+def _refuse_tainted_weights(recipe: Recipe, pin: BaseModelPin, home: Path) -> None:
+    if not (kept := kept_for(home)).weights:
+        return
+    imported = digest_files(Path(folder)) if (folder := recipe.train.import_checkpoint) else {}
+    for key, files in {"model.name": pin.files, "train.import_checkpoint": imported}.items():
+        if rows := kept.taint_of(set(files.values())):
+            raise GateError(f"{key}: these weights learned the forgotten row {some(rows)}. Start from a clean model.")
+
+
 def check_model(recipe: Recipe, pin: BaseModelPin, step: Step, cluster: Cluster | None) -> None:
+    if step.will_make("checkpoint"):
+        _refuse_tainted_weights(recipe, pin, step.run.home)
     if step.will_make("mei_score"):
         tiers_to_measure(recipe.mei, pin.context_tokens)
     if step.will_make("quantized_model") and recipe.quantize.active:

@@ -128,13 +128,11 @@ def dream_snapshot(
             raise InputError(f"A row was purged after {run.name} began. Materialize tombstones again.")
         if run.is_sealed and chosen.data.is_remote:
             return current.result(current.as_recorded())
-        files, origin = _store_sources(current, chosen.data)
-        outside = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
-        given = {"files": files, "blobs": str(store.blobs), "origin": origin}
-        if not run.is_sealed:
-            given["carried_from"] = carried_from(run)
-            remember_working_folder(run)
-        try:
+        with store.storing_sources():
+            files, origin = _store_sources(current, chosen.data)
+            outside = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
+            given = {"files": files, "blobs": str(store.blobs), "origin": origin}
+            if not run.is_sealed:
+                given["carried_from"] = carried_from(run)
+                remember_working_folder(run)
             return current.result(current.materialize(chosen, executor.run, outside=outside, given=given))
-        finally:
-            store.drop_unlinked(files if purged else ())

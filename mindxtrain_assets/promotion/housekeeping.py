@@ -2,22 +2,26 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
 
 from mindxtrain_assets.core.disk import draw_on_reserve, keep_reserve
-from mindxtrain_assets.core.errors import MismatchError
-from mindxtrain_assets.core.hashing import walk_files
+from mindxtrain_assets.core.errors import InputError, MismatchError
+from mindxtrain_assets.core.hashing import digest_files, walk_files
+from mindxtrain_assets.core.home import maintenance, shown
 from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.corpus.parsed import PARSED, WHOLE
+from mindxtrain_assets.lineage.record import read_record
+from mindxtrain_assets.lineage.stages import RECORDS
 from mindxtrain_assets.promotion.parentage import origin_of
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.receipt.signature import Amendment
 from mindxtrain_assets.receipt.verify import UNHASHED
-from mindxtrain_assets.resources.run_folder import RunFolder, generations_in, unused_shared_files
+from mindxtrain_assets.resources import shared_files
+from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 from mindxtrain_assets.signing.ledger import Ledger
 
 _WEIGHTS = ("checkpoint/*.safetensors", "checkpoint/tokenizer.json")
@@ -46,10 +50,28 @@ def _bulky(run: RunFolder, patterns: tuple[str, ...]) -> list[Path]:
     return sorted(path for pattern in patterns for path in run.path.glob(pattern))
 
 
-def _leftovers(run: RunFolder) -> Iterator[Path]:
-    folders = [run.home / "superseded" / run.name, run.home / "work" / run.name]
-    folders += [run.home / "cache" / "resume" / run.name] * run.is_sealed
-    return (folder for folder in folders if folder.exists())
+def _is_all_ours(superseded: Path) -> bool:
+    """Whether it holds one artifact as we made it. A checkpoint of 1.x has no record, and a user's file is in none."""
+    for path in superseded.glob(f"{RECORDS}/*.json"):
+        with suppress(InputError):
+            recorded = getattr(read_record(superseded, path.stem), "files", {})
+            present = digest_files(superseded)
+            del present[f"{RECORDS}/{path.name}"]
+            return present.items() <= recorded.items()
+    return False
+
+
+def _leftovers(run: RunFolder) -> tuple[list[Path], list[Path]]:
+    """What can go, and what was moved aside but is not ours to delete."""
+    superseded = sorted((run.home / "superseded" / run.name).glob("*"))
+    ours = [folder for folder in superseded if _is_all_ours(folder)]
+    scratch = [run.home / "work" / run.name] + [run.home / "cache" / "resume" / run.name] * run.is_sealed
+    return ours + list(filter(Path.exists, scratch)), [folder for folder in superseded if folder not in ours]
+
+
+def _unused_shared_files(home: Path) -> list[Path]:
+    parts = [path for path in home.glob(f"cache/{PARSED}/*") if path.stat().st_nlink == 1]
+    return shared_files.unused_sources(home) + parts
 
 
 def _free(run: RunFolder, files: list[Path]) -> None:
@@ -66,9 +88,10 @@ def _own_size(files: Iterator[Path] | list[Path]) -> int:
 
 def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
     ledger, freed, damaged = Ledger(home), {}, {}
+    not_ours: list[str] = []
     if not dry_run:
         draw_on_reserve(home)
-    with ledger.locked(), ExitStack() as locks:
+    with maintenance(home), ledger.locked(), ExitStack() as locks:
         runs = generations_in(home)
         whole, parents = _protected(Standing(home).read(), runs, keep)
         is_idle = True
@@ -86,15 +109,19 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
                 damaged[run.name] = str(error)
                 continue
             copies = [] if run.name in whole else [run.path / name for name in UNHASHED]
-            folders = [*_leftovers(run), *filter(Path.is_dir, copies)]
+            leftovers, foreign = _leftovers(run)
+            folders = [*leftovers, *filter(Path.is_dir, copies)]
+            not_ours += map(shown, foreign)
             if size := _own_size(files) + sum(_own_size(walk_files(folder)) for folder in folders):
                 freed[run.name] = size
             if not dry_run:
                 for folder in folders:
                     shutil.rmtree(folder)
+                with suppress(OSError):
+                    (home / "superseded" / run.name).rmdir()
                 if files:
                     _free(run, files)
-        unlinked = unused_shared_files(home) if is_idle else []
+        unlinked = _unused_shared_files(home) if is_idle else []
         total = sum(freed.values()) + _own_size(unlinked)
         if not dry_run:
             for path in unlinked:
@@ -102,4 +129,4 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
             if freed:
                 ledger.append("gc", details={"bytes": freed})
             keep_reserve(home)
-    return {"dry_run": dry_run, "bytes": total, "freed": freed, "kept": whole, "damaged": damaged}
+    return {"dry_run": dry_run, "bytes": total, "freed": freed, "kept": whole, "damaged": damaged, "not_ours": not_ours}

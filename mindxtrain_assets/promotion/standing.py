@@ -13,6 +13,7 @@ from mindxtrain_assets.lineage.stages import MANIFEST
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
 from mindxtrain_assets.signing.ledger import Entry, Ledger
+from mindxtrain_assets.signing.tombstones import Kept, kept_for
 
 UNKNOWN_PROJECT = "unknown"
 
@@ -27,9 +28,13 @@ class Standing:
     purged: set[str] = field(default_factory=set)
     served: dict[str, Entry] = field(default_factory=dict)
     """By place, newest last. A server may have ended by itself since."""
+    kept: Kept = field(default_factory=Kept)
+    """The tombstones beside the key. They count even where the ledger, being an older copy, lacks them."""
 
     def read(self, until: int | None = None) -> Self:
         """Stops before the entry `until`. Raises GateError on a damaged ledger, and then holds what came before."""
+        self.kept = kept_for(self.home)
+        self.tombstones, self.purged = set(self.kept.row_ids), set(self.kept.purged)
         for entry in takewhile(lambda entry: entry.number != until, Ledger(self.home).entries()):
             self.entries.append(entry)
             if entry.kind == "promotion":
@@ -52,8 +57,22 @@ class Standing:
         return Tombstones(row_ids=tuple(sorted(self.tombstones)), purged=tuple(sorted(self.purged)))
 
     def taint(self, run: RunFolder) -> list[str]:
-        """The tombstoned rows that its weights saw, by themselves or through an ancestor."""
-        return sorted(run.learned().row_ids & self.tombstones) if self.tombstones else []
+        """The tombstoned rows that its weights saw: themselves, through an ancestor, or in a model taken in."""
+        if not self.tombstones:
+            return []
+        return sorted(run.learned().row_ids & self.tombstones) or self.kept.taint_of(run.weights_taken_in())
+
+    def served_tainted(self) -> list[Entry]:
+        def is_tainted(entry: Entry) -> bool:
+            run = Path(entry.details["weights_path"]).parent
+            is_ours = entry.generation and run.parent.name == "runs" and (self.home / "runs" / run.name).is_dir()
+            by_digest = self.kept.taint_of(entry.details.get("weight_files", ()))
+            try:
+                return bool(by_digest or (is_ours and self.taint(RunFolder(self.home, run.name))))
+            except MismatchError:  # Its list of rows is damaged, so it is not known to be clean.
+                return True
+
+        return list(filter(is_tainted, self.served.values()))
 
     def promoted(self, entry: Entry) -> RunFolder | None:
         """None once the folder is gone, or holds another generation of the same name."""

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from mindxtrain_assets.core.text import some
+
 
 @dataclass
 class Findings:
@@ -13,6 +15,8 @@ class Findings:
     added: list[str] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
     """Where the manifest disagrees with itself or with the files it lists."""
+    untrusted: list[str] = field(default_factory=list)
+    """Signatures that hold, by a key that the home carries and this user does not trust."""
     notes: list[str] = field(default_factory=list)
     files_checked: int = 0
     signer: str | None = None
@@ -22,7 +26,19 @@ class Findings:
 
     def problems(self) -> list[str]:
         kinds = {"changed": self.changed, "missing": self.missing, "added": self.added, "broken": self.broken}
+        kinds["untrusted"] = self.untrusted
         return [f"{kind}: {name}" for kind, names in kinds.items() for name in names]
 
+    @property
+    def is_intact(self) -> bool:
+        return not (self.changed or self.missing or self.added or self.broken)
+
+    @property
+    def verdict(self) -> str:
+        """Why it does not verify, and what to do. It follows the run's name."""
+        if self.is_intact:
+            return f"is intact, but {' It is also '.join(self.untrusted)}"
+        return f"does not verify: {some(self.problems())}. Restore its files."
+
     def to_dict(self) -> dict[str, Any]:
-        return {"verified": not self.problems(), "signed": self.signer is not None} | asdict(self)
+        return {"verified": not self.problems(), "intact": self.is_intact, "signed": bool(self.signer)} | asdict(self)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError, MismatchError
-from mindxtrain_assets.core.hashing import compare_files, digest_bytes, digest_files
+from mindxtrain_assets.core.hashing import compare_files, digest_bytes, digest_files, irregular_entries
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.lineage.record import Record, record_path
 from mindxtrain_assets.lineage.stages import STAGES, digest_of_path
+from mindxtrain_assets.receipt.authorship import is_a_generation
 from mindxtrain_assets.receipt.build import derived_fields, recorded_files
 from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
@@ -17,8 +18,8 @@ from mindxtrain_assets.receipt.signature import Amendment, amend, amendment_file
 from mindxtrain_assets.receipt.verify_v1 import verify_v1
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import differing_keys
-from mindxtrain_assets.signing.envelope import BadSignature
-from mindxtrain_assets.signing.keys import trusted_keys
+from mindxtrain_assets.signing.envelope import BadSignature, signers_of
+from mindxtrain_assets.signing.keys import keys_of_this_user, not_yet_trusted, read_public_key, untrusted_keys_of
 from mindxtrain_assets.signing.ledger import SIGNATURE
 
 # What serving leaves in a run folder, as in 1.x.
@@ -49,13 +50,6 @@ def _field_breaks(run: Path, manifest: Manifest, records: Mapping[str, Record]) 
             yield f"{name}: was made with another {', '.join(keys)}"
 
 
-def _linked_folders(run: Path) -> Iterator[str]:
-    """The hashing rules do not enter these, and a model loader would."""
-    for parent, folders, _ in os.walk(run):
-        links = (Path(parent, name) for name in folders if Path(parent, name).is_symlink())
-        yield from (link.relative_to(run).as_posix() for link in links)
-
-
 def verify_files(
     path: Path, manifest: Manifest, config: Path | None = None, amendments: Sequence[Amendment] = ()
 ) -> Findings:
@@ -74,7 +68,7 @@ def verify_files(
     expected, unpurged = amend(recorded, actual, amendments)
     differences = compare_files(expected, actual)
     findings = Findings({}, differences["changed"], differences["missing"], differences["added"])
-    findings.added += [name for name in _linked_folders(run) if name.split("/")[0] not in UNHASHED]
+    findings.added += irregular_entries(run, *entries) if entries else []
     findings.files_checked = len(actual)
     findings.broken += [f"{name}: its purge was interrupted; run `audit forget --purge` again" for name in unpurged]
     findings.notes += map(str, amendments)
@@ -105,19 +99,20 @@ def verify(path: Path, config: Path | None = None, trust: Sequence[Path] = ()) -
     path = Path(os.path.abspath(path))  # noqa: PTH100  (resolving would follow a linked manifest elsewhere)
     if config and not config.is_file():
         raise InputError(f"{config}: no such recipe file. Check --config.")
-    trusted = trusted_keys(trust)
-    # A folder of ours needs a signature whatever version its manifest claims.
-    is_ours = path.with_name(SIGNATURE).exists() or record_path(path.parent, "checkpoint").exists()
+    trusted = [read_public_key(each) for each in trust] or keys_of_this_user()
+    is_in_a_home = path.parent.parent.name == "runs" and not trust
+    carried = untrusted_keys_of(path.parent.parent.parent) if is_in_a_home else {}
+    readable = [*trusted, *carried.values()]
     signer, amendments, fault = None, [], None
     if path.is_file():
         try:
-            signer, amendments = signer_of(path, trusted), read_amendments(path, trusted)
+            signer, amendments = signer_of(path, readable), read_amendments(path, readable)
         except BadSignature as error:
             fault = str(error)
     try:
         manifest = read_model(Manifest, path, "manifest")
     except InputError as error:
-        if is_ours and fault:
+        if fault and is_a_generation(path.parent):
             raise MismatchError(f"{fault}.\n{error}") from None
         raise
     if path.with_name(RELEASE).exists() and not record_path(path.parent, "checkpoint").exists():
@@ -125,7 +120,12 @@ def verify(path: Path, config: Path | None = None, trust: Sequence[Path] = ()) -
         findings.broken += [fault] if fault and manifest.lineage and not findings.broken else []
         return manifest, findings
     findings = verify_files(path, manifest, config, amendments)
-    findings.signer = signer
-    if fault and (is_ours or trust or manifest.lineage):
+    if fault and (trust or manifest.lineage):
         findings.broken.append(fault)
+    elif fault and is_a_generation(path.parent):
+        findings.broken.append(f"{path.name} claims a run of 1.x, but a signed generation was made here, and {fault}")
+    elif not fault:
+        signers = {signer, *signers_of(amendment_files(path.parent))}
+        findings.untrusted += [not_yet_trusted(file) for file, key in carried.items() if key.keyid in signers]
+    findings.signer = None if findings.untrusted else signer
     return manifest, findings

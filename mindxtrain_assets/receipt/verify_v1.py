@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.core.hashing import digest_file, digest_files, digest_listing
+from mindxtrain_assets.core.hashing import digest_file, digest_files, digest_listing, irregular_entries
 from mindxtrain_assets.receipt.findings import Findings
 from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
 from mindxtrain_assets.recipe.load import load_recipe
@@ -69,6 +69,7 @@ def verify_v1(run: Path, manifest: Manifest, config: Path | None) -> Findings:
             findings.missing.append(name)
         else:
             files = digest_files(path) if path.is_dir() else {}
+            findings.added += irregular_entries(run, name) if path.is_dir() and not path.is_symlink() else []
             findings.files_checked += len(files) or 1
             findings.checks[key] = (digest_listing(files) if path.is_dir() else digest_file(path)) == expected
             if not findings.checks[key]:

@@ -30,7 +30,7 @@ def serve(
     options = build(Options, given | {"register_as_fallback": register_as_fallback}, "The config is wrong")
     folder, recipe = locate(home, None, generation, overrides)
     subject = serving.choose(home, folder, recipe, options, folder / ("quantized" if quantized else "checkpoint"))
-    return serving.rehearse(subject, options) if dry_run else serving.serve(subject, options, log)
+    return serving.rehearse(subject, options, log) if dry_run else serving.serve(subject, options, log)
 
 
 def stop_serving(home: Path, log: Log, to: str = "local", generation: str = "") -> dict[str, Any]:

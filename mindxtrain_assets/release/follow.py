@@ -1,6 +1,6 @@
 """Keeps serving and publishing in step with the champion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -8,17 +8,16 @@ from mindxtrain_assets.core.errors import MindxtrainError, StageError
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.release import serve
-from mindxtrain_assets.release.launched import has_gpu
 from mindxtrain_assets.release.publish import publish
 from mindxtrain_assets.release.subject import Subject, at, base_of
-from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 from mindxtrain_assets.serving.options import Options
 from mindxtrain_assets.signing.ledger import Entry
 
 
-def _each(what: str, steps: dict[str, Callable[[], object]]) -> None:
+def _each(what: str, steps: dict[str, Callable[[], object]], earlier_faults: Sequence[str] = ()) -> None:
     """One failure does not keep the others from being tried."""
-    faults = []
+    faults = list(earlier_faults)
     for name, step in steps.items():
         try:
             step()
@@ -45,12 +44,15 @@ def after_promotion(run: RunFolder, log: Log) -> None:
 
     def serve_it() -> None:
         options = Options(to=recipe.serve.on_promotion or "local")
-        subject = serve.choose(home, run.path, recipe, options, None if has_gpu() else run.of("checkpoint"))
-        champions = {entry.generation for entry in standing.entries if entry.kind == "promotion"}
+        subject = serve.choose(home, run.path, recipe, options)
+        promotions = (entry for entry in standing.entries if entry.kind == "promotion")
+        champions = {each.generation for each in promotions if standing.project_of(each) == recipe.meta.project}
         earlier = [
             e
             for e in standing.served.values()
-            if e.generation in champions and e.details["options"]["to"] == options.to
+            if e.generation in champions
+            and e.details["options"]["to"] == options.to
+            and not e.details.get("is_derived")
         ]
         _replace(home, [] if options.is_launched else earlier, subject, options, log)
 
@@ -75,16 +77,12 @@ def after_promotion(run: RunFolder, log: Log) -> None:
     _each(f"The promotion of {run.name}", steps)
 
 
-def _take_back(home: Path, entry: Entry, champion: str | None, log: Log) -> None:
+def _take_back(home: Path, entry: Entry, champion: str | None, log: Log, base_from: str | None = None) -> None:
     """With the same port, tag and arguments. What was rolled back is stopped even if nothing can take its place."""
     try:
-        options, source = serve.options_of(entry), RunFolder(home, champion or str(entry.generation))
+        options, source = serve.options_of(entry), RunFolder(home, champion or base_from or str(entry.generation))
         recipe = serve.recipe_as_served(source, entry)
-        is_quantized = Path(entry.details["weights_path"]).name == "quantized" and champion
-        weights = (
-            source.path / "quantized" if is_quantized and any(source.path.glob("quantized/*.safetensors")) else None
-        )
-        subject = at(home, weights or source.of("checkpoint"), recipe) if champion else base_of(source, recipe)
+        subject = at(home, source.of("checkpoint"), recipe) if champion else base_of(source, recipe)
         _replace(home, [entry], subject, options, log)
     except MindxtrainError as error:
         if (now := Standing(home).read().served.get(entry.details["place"])) and now.generation == entry.generation:
@@ -97,8 +95,47 @@ def after_rollback(home: Path, rollback: Entry, log: Log) -> None:
     before = Standing(home).read(until=rollback.number)
     dropped = {entry.generation for entry in before.line} - {entry.generation for entry in standing.line}
     affected = [entry for entry in standing.served.values() if entry.generation in dropped and serve.is_up(entry)]
+    affected = [entry for entry in affected if not entry.details.get("is_derived")]
     steps: dict[str, Callable[[], object]] = {
         f"serving on {entry.details['place']}": partial(_take_back, home, entry, rollback.generation, log)
         for entry in affected
     }
     _each("The rollback", steps)
+
+
+def _stand_in(standing: Standing, entry: Entry, log: Log) -> None:
+    """The clean champion of the project that was served there, or else that project's base model."""
+    runs = generations_in(standing.home)
+    project = entry.details.get("project") or RunFolder(standing.home, str(entry.generation)).recipe().meta.project
+    own = [run.name for run in runs if run.record("base_model") and run.recipe().meta.project == project]
+    if not own:
+        raise MindxtrainError(f"This home has no model of {project}. Nothing is served there now.")
+    champion = standing.champion(project)
+    _take_back(
+        standing.home,
+        entry,
+        champion.name if champion else None,
+        log,
+        entry.generation if entry.generation in own else own[-1],
+    )
+
+
+def replace_tainted(home: Path, log: Log) -> None:
+    """Ends every server and tag that answers with a tainted model. Only then are clean ones started in their places."""
+    faults, ended = [], []
+    with serve.locked(home):
+        for entry in Standing(home).read().served_tainted():
+            was_up, name = serve.is_up(entry), entry.generation or "the base model"
+            try:
+                serve.end(home, entry)
+            except MindxtrainError as error:
+                faults.append(f"{name} may still answer on {entry.details['place']}: {error}")
+                continue
+            if was_up:
+                log(f"{name} learned a forgotten row, and is no longer served on {entry.details['place']}")
+                ended += [] if entry.details.get("is_derived") else [entry]
+        standing = Standing(home).read()
+        steps: dict[str, Callable[[], object]] = {
+            f"serving on {entry.details['place']}": partial(_stand_in, standing, entry, log) for entry in ended
+        }
+        _each("The tombstone", steps, faults)

@@ -9,12 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mindxtrain_assets.core import made
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.release.launched import refused
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
@@ -23,6 +25,7 @@ from mindxtrain_assets.resources.http import ServiceError, address_from, send
 from mindxtrain_assets.serving.commands import request_limit
 from mindxtrain_assets.serving.modelfile import AS_EVALUATED, Modelfile, Value, go_template, has_learned_tools
 from mindxtrain_assets.serving.options import Options
+from mindxtrain_assets.signing.ledger import Entry, Ledger
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
@@ -49,9 +52,58 @@ def program(given: str | None) -> str:
     return found
 
 
-def create(given: str | None, tag: str, modelfile: Path) -> None:
+def _full_name(tag: str) -> str:
+    return (tag if ":" in tag else f"{tag}:latest").lower()
+
+
+def digest_of(url: str, tag: str) -> str | None:
+    """None where ollama has no such model."""
+    models = send("GET", f"{url.removesuffix('/v1')}/api/tags")["models"] or ()
+    return next((model["digest"] for model in models if model["name"].lower() == _full_name(tag)), None)
+
+
+def _is_ours(tag: str, digest: str, served: dict[str, Any] | None) -> bool:
+    """`served` is what the ledger says of the tag. An entry without a digest is taken at its word."""
+    is_as_served = served is not None and served.get("digest", digest) == digest
+    return is_as_served or digest in made.digests_made(f"ollama {_full_name(tag)}")
+
+
+def _served_as(home: Path, tag: str) -> Entry | None:
+    tags = (entry for entry in Standing(home).read().served.values() if entry.details["options"]["to"] == "ollama")
+    return next((entry for entry in tags if _full_name(entry.details["model"]) == _full_name(tag)), None)
+
+
+def _refuse_the_users_own(home: Path, tag: str) -> None:
+    try:
+        digest = digest_of(address(), tag)
+    except ServiceError as error:
+        raise InputError(f"{error}\nCheck that `ollama serve` runs at {redact(address())}.") from None
+    if digest and not _is_ours(tag, digest, getattr(_served_as(home, tag), "details", None)):
+        raise refused(
+            "refused",
+            f"ollama has a model {tag} that mindxtrain did not make. Choose another tag, or `ollama rm {tag}` first.",
+        )
+
+
+def _create(given: str | None, tag: str, modelfile: Path) -> str | None:
+    """Returns the new model's digest."""
     if said := run_program([program(given), "create", tag, "-f", str(modelfile)], {"OLLAMA_HOST": address()}):
         raise InputError(f"`ollama create` failed: {said}\nCheck that `ollama serve` runs at {redact(address())}.")
+    if digest := digest_of(address(), tag):
+        made.remember(f"ollama {_full_name(tag)}", digest)
+    return digest
+
+
+def derive(home: Path, given: str | None, tag: str, modelfile: Path, source: str) -> None:
+    """Creates a tag from a user's Modelfile. One that is built on a model of ours is removed once that is tainted."""
+    program(given)
+    _refuse_the_users_own(home, tag)
+    origin, earlier = _served_as(home, source), _served_as(home, tag)
+    own = {"model": tag, "place": f"ollama tag {tag}", "digest": _create(given, tag, modelfile), "is_derived": True}
+    if earlier:
+        Ledger(home).append("stop", generation=earlier.generation, details={"place": earlier.details["place"]})
+    if origin:
+        Ledger(home).append("serve", generation=origin.generation, details=origin.details | own)
 
 
 def modelfile_for(folder: Path, source: str, parameters: dict[str, Value], trusted: bool) -> str:
@@ -71,6 +123,7 @@ def prepare(subject: Subject, options: Options, tag: str, log: Log) -> None:
     program(options.program)
     if not subject.is_base and has_learned_tools(subject.folder):
         raise refused("refused", f"{subject.name} learned tool calls, which ollama renders otherwise. Use --to local.")
+    _refuse_the_users_own(subject.home, tag)
     folder = merged(subject, log)
     parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, subject.recipe)}
     text = modelfile_for(folder, str(folder), parameters, subject.recipe.model.trust_remote_code)
@@ -94,17 +147,25 @@ def remove(url: str, tag: str) -> bool:
     return True
 
 
+def remove_if_ours(served: dict[str, Any]) -> None:
+    """The user may have given the tag to a model of their own since."""
+    url = address() if served["url"] == redact(f"{address()}/v1") else served["url"]
+    if (digest := digest_of(url, served["model"])) and _is_ours(served["model"], digest, served):
+        remove(url, served["model"])
+
+
 def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
     """If the new model does not answer as the checkpoint does, the tag goes back to what it was."""
     url, spare = f"{address()}/v1", f"mindxtrain-spare-{uuid.uuid4().hex[:8]}"
     had_one = _copy(tag, spare)
     try:
         log(f"creating {tag} in ollama")
-        create(options.program, tag, merged_path(subject).with_name("Modelfile"))
+        digest = _create(options.program, tag, merged_path(subject).with_name("Modelfile"))
         try:
             return {
                 "model": tag,
                 "url": redact(url),
+                "digest": digest,
                 "parity": check_parity(subject, url, tag, "", options.ready_timeout),
             }
         except BaseException:

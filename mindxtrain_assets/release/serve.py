@@ -5,18 +5,22 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import psutil
 from filelock import FileLock
 
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
+from mindxtrain_assets.core.home import lock_in, shown
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.promotion.verdicts import last_verdict
 from mindxtrain_assets.recipe.release import Serve
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release import bankml, launched, ollama
-from mindxtrain_assets.release.subject import Subject, at, base_of
+from mindxtrain_assets.release.subject import Subject, at, base_of, refuse_tainted
 from mindxtrain_assets.resources import mindx
 from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.serving import process
 from mindxtrain_assets.serving.options import MASK, Options
 from mindxtrain_assets.signing.ledger import Entry, Ledger
 
@@ -26,9 +30,8 @@ def _server(options: Options) -> ModuleType:
     return {"ollama": ollama, "bankml": bankml}.get(options.to, launched)
 
 
-def _locked(home: Path) -> FileLock:
-    (home / "locks").mkdir(parents=True, exist_ok=True)
-    return FileLock(home / "locks" / ".serving", is_singleton=True)
+def locked(home: Path) -> FileLock:
+    return lock_in(home, ".serving")
 
 
 def _place(options: Options, tag: str) -> str:
@@ -46,32 +49,64 @@ def with_defaults(options: Options, recipe: Recipe) -> Options:
 def choose(home: Path, folder: Path, recipe: Recipe, options: Options, checkpoint: Path | None = None) -> Subject:
     if options.to == "bankml":
         bankml.refuse_early(recipe, options)
-    may_be_quantized = options.to in ("vllm", "sglang") and recipe.quantize.active and not options.merge
-    is_quantized = may_be_quantized and (folder / "quantized" / "config.json").is_file()
-    subject = at(home, checkpoint or folder / ("quantized" if is_quantized else "checkpoint"), recipe)
+    subject = at(home, checkpoint or folder / "checkpoint", recipe)
     if subject.is_quantized and not options.is_launched:
         raise launched.refused("refused", f"{options.to} cannot load Quark weights. Pass -c {subject.checkpoint}.")
     return subject
 
 
-def rehearse(subject: Subject, options: Options) -> dict[str, Any]:
+def _verdict(subject: Subject, log: Log) -> str | None:
+    """What the gate last said of these very weights. Anything but a pass is also told."""
+    if subject.is_base:
+        return None
+    is_of_this_home = subject.folder.parent == (subject.home / "runs").resolve() and not subject.is_quantized
+    verdict = last_verdict(RunFolder(subject.home, subject.name)) if is_of_this_home else None
+    if verdict is None:
+        log(f"note: the gate has not judged {shown(subject.weights)}.")
+    elif verdict.reasons:
+        log("\n  ".join([f"note: the gate refused {subject.name}. It is {verdict}:", *verdict.reasons]))
+    return verdict.word if verdict else "not judged"
+
+
+def rehearse(subject: Subject, options: Options, log: Log) -> dict[str, Any]:
     options = with_defaults(options, subject.recipe)
     facts = _server(options).rehearse(subject, options, options.tag or subject.name)
-    return {"status": "dry_run", "to": options.to, "generation": subject.generation, **facts}
+    return {
+        "status": "dry_run",
+        "to": options.to,
+        "generation": subject.generation,
+        "verdict": _verdict(subject, log),
+        **facts,
+    }
+
+
+def _is_the_process(details: dict[str, Any]) -> bool:
+    """Known from the ledger alone, so that a server is still found after its home was deleted and restored."""
+    with suppress(psutil.Error):
+        began = psutil.Process(details["pid"]).create_time()
+        return abs(began - details.get("began", 0)) < 1 and bool(process.members(details["pid"]))
+    return False
 
 
 def is_up(entry: Entry) -> bool:
     """A tag is taken to be, since its server is not ours."""
     details = entry.details
-    return "pid" not in details or launched.is_launch_of(Path(details["folder"]), details["pid"])
+    return (
+        "pid" not in details
+        or _is_the_process(details)
+        or launched.is_launch_of(Path(details["folder"]), details["pid"])
+    )
 
 
 def end(home: Path, entry: Entry) -> None:
     details = entry.details
     if "pid" in details and is_up(entry):
-        launched.end(Path(details["folder"]))
+        if launched.is_launch_of(Path(details["folder"]), details["pid"]):
+            launched.end(Path(details["folder"]))
+        else:
+            process.stop(details["pid"])
     elif details["options"]["to"] == "ollama":
-        ollama.remove(details["url"], details["model"])
+        ollama.remove_if_ours(details)
     Ledger(home).append("stop", generation=entry.generation, details={"place": details["place"]})
 
 
@@ -110,7 +145,9 @@ def _launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str,
     details = facts | subject.facts | {"options": options.without_secrets().model_dump(mode="json")}
     details["weights_path"] = str(subject.folder / "checkpoint" if subject.is_base else subject.weights)
     details["settings"] = subject.recipe.serve.model_dump(mode="json")
+    details |= {"project": subject.recipe.meta.project, "weight_files": subject.weight_files}
     try:
+        details |= {"began": psutil.Process(facts["pid"]).create_time()} if "pid" in facts else {}
         Ledger(subject.home).append("serve", generation=subject.generation, details=details)
     except BaseException:
         "folder" in facts and launched.end(Path(facts["folder"]))
@@ -124,7 +161,9 @@ def serve(subject: Subject, options: Options, log: Log) -> dict[str, Any]:
     tag = options.tag or subject.name
     if subject.vouched_by != "signed receipt":
         log(f"note: {subject.weights} has no signed receipt; it was checked against: {subject.vouched_by}.")
-    with _locked(home):
+    verdict = _verdict(subject, log)
+    with locked(home):
+        refuse_tainted(subject)  # Again, since forgetting waits for this lock and must find all that is served.
         earlier = Standing(home).read().served.get(_place(options, tag)) if options.is_launched else None
         if options.is_launched and (group := launched.running(launched.folder_of(subject.outputs, options.to))):
             raise launched.refused("already_running", f"process {group} serves {subject.name}. End it with --stop.")
@@ -143,7 +182,8 @@ def serve(subject: Subject, options: Options, log: Log) -> dict[str, Any]:
             raise error from None
     is_registered = options.register_as_fallback and _register(subject, options, facts["model"], log)
     status = "ready" if facts["parity"] else "created"
-    return {"status": status, "to": options.to, "generation": subject.generation, "fallback": is_registered} | facts
+    served = {"status": status, "to": options.to, "generation": subject.generation, "verdict": verdict}
+    return served | {"fallback": is_registered} | facts
 
 
 def stop(home: Path, target: str, folder: Path | None, log: Log) -> dict[str, Any]:
@@ -151,11 +191,11 @@ def stop(home: Path, target: str, folder: Path | None, log: Log) -> dict[str, An
     if target == "bankml":
         raise launched.refused("refused", "bankml is run by you, and so is stopped by you.")
     stopped = []
-    with _locked(home):
+    with locked(home):
         try:
             for entry in Standing(home).read().served.values():
                 is_meant = folder is None or entry.generation == folder.name
-                if is_meant and entry.details["options"]["to"] == target:
+                if is_meant and entry.details["options"]["to"] == target and not entry.details.get("is_derived"):
                     stopped += [entry.details["place"]] * is_up(entry)
                     end(home, entry)
         except MindxtrainError as error:

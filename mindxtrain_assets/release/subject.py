@@ -15,6 +15,7 @@ from mindxtrain_assets.lineage.record import read_record
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import LEARNED, MANIFEST, STAGES
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.receipt.authorship import is_a_generation, is_as_made
 from mindxtrain_assets.receipt.manifest import Manifest
 from mindxtrain_assets.receipt.verify import verify
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides, revise
@@ -22,6 +23,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.run_folder import RunFolder, damage, find_generation
 from mindxtrain_assets.serving.merged import is_adapter
+from mindxtrain_assets.signing.tombstones import weight_digests
 
 Voucher = Literal["signed receipt", "unsigned receipt", "lineage record", "nothing"]
 _PIN, _SNAPSHOT = STAGES["base_model"].paths[0], STAGES["recipe"].paths[0]
@@ -77,6 +79,14 @@ class Subject:
             return hub.locate(model, read_pin(self.folder / _PIN))
         return hub.folder_for_adapter(model, self.checkpoint) if is_adapter(self.checkpoint) else self.checkpoint
 
+    @cached_property
+    def weight_files(self) -> list[str]:
+        """Their digests, with those of the base model where the run has pinned it."""
+        pinned = read_pin(self.folder / _PIN).files if (self.folder / _PIN).is_file() else {}
+        return sorted(
+            {*map(digest_file, filter(Path.is_file, self.weights.rglob("*.safetensors"))), *weight_digests(pinned)}
+        )
+
     @property
     def facts(self) -> dict[str, str | None]:
         """For the ledger."""
@@ -85,20 +95,27 @@ class Subject:
 
 
 def base_of(run: RunFolder, recipe: Recipe) -> Subject:
-    """The model that the generation started from, by the digests in its receipt."""
-    trained = Subject(run.home, run.path, run.of("checkpoint"), recipe, run.verified(), "signed receipt")
+    """The model that the generation started from, by the digests in its receipt or, until it has one, its record."""
+    manifest = run.verified() if run.is_sealed else None
+    run.require("base_model")
+    trained = Subject(
+        run.home, run.path, run.of("checkpoint"), recipe, manifest, "signed receipt" if manifest else "lineage record"
+    )
     return replace(trained, weights=trained.base, is_base=True)
 
 
-def _refuse_tainted(home: Path, folder: Path) -> None:
-    tombstones = Standing(home).read().tombstones
-    if tombstones and (folder / LEARNED).is_file():
-        learned = read_model(Learned, folder / LEARNED, "list of learned rows")
-        if rows := sorted(learned.row_ids & tombstones):
-            raise GateError(
-                f"{folder.name} learned the forgotten row {some(rows)}, and can never be served or published. "
-                "Make a new generation; it will start from the last clean champion."
-            )
+def refuse_tainted(subject: Subject) -> None:
+    """By the rows that it says it learned, and by its weights' digests, which a copy under any name keeps."""
+    if not (standing := Standing(subject.home).read()).tombstones:
+        return
+    rows = standing.kept.taint_of(subject.weight_files)
+    if not subject.is_base and (subject.folder / LEARNED).is_file():
+        rows += read_model(Learned, subject.folder / LEARNED, "list of learned rows").row_ids & standing.tombstones
+    if rows:
+        raise GateError(
+            f"{subject.name} learned the forgotten row {some(sorted(set(rows)))}, and can never be served or "
+            "published. Make a new generation; it will start from the last clean champion."
+        )
 
 
 def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | None = None) -> Subject:
@@ -117,12 +134,14 @@ def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | N
         vouched_by = "nothing" if weights.name == "quantized" and not manifest.lineage else vouched_by
     elif is_of_the_run and record:
         problems, vouched_by = damage(folder, record), "lineage record"
+        problems += [] if is_as_made(record) else [f"the record of {record.cause.asset} was edited"]
+    elif is_of_the_run and folder.parent.name == "runs" and is_a_generation(folder):
+        problems = [f"nothing records its {weights.name}, though it is a generation of its home"]
     elif (weights / MANIFEST).exists():  # A published model.
         folder, (manifest, findings) = weights, verify(weights / MANIFEST)
-        problems, vouched_by = findings.problems(), "signed receipt"
+        problems, vouched_by = findings.problems(), "signed receipt" if findings.signer else "unsigned receipt"
     if problems:
         raise MismatchError(f"{folder.name} does not verify: {some(problems)}. Restore its files.")
-    _refuse_tainted(home, folder)
     if not any(path.suffix in (".safetensors", ".bin") for path in weights.iterdir()):
         raise InputError(f"{weights} holds no weights. If gc has freed them, make a new generation.")
     if is_of_the_run and (folder / _SNAPSHOT).is_file():
@@ -130,7 +149,8 @@ def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | N
         recipe = own.model_copy(update={"serve": recipe.serve, "publish": recipe.publish}) if recipe else own
     if recipe is None:
         raise InputError(f"{folder} has no {_SNAPSHOT}. Give its recipe as CONFIG.")
-    return Subject(home, folder, weights, recipe, manifest, vouched_by)
+    refuse_tainted(subject := Subject(home, folder, weights, recipe, manifest, vouched_by))
+    return subject
 
 
 def champion_of(home: Path) -> RunFolder:

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from securesystemslib.dsse import Envelope
@@ -12,7 +14,6 @@ from securesystemslib.signer import Key, Signer
 
 from mindxtrain_assets.core.files import to_json_line
 from mindxtrain_assets.core.hashing import digest_bytes
-from mindxtrain_assets.signing.keys import config_folder
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -63,7 +64,7 @@ def open_signed(kind: str, data: bytes, trusted: list[Key]) -> Statement:
     if not any(key.keyid in signers for key in trusted):
         raise BadSignature(
             f"is signed by the key {str(signers[0])[:16]!a}, which is not trusted. If you trust its owner, give their "
-            f"public key to `receipt --trust`, or copy it to {config_folder() / 'trusted'}/NAME.pub"
+            "public key to `receipt --trust`, or to `mindxtrain key trust`"
         )
     try:
         key_id = next(iter(envelope.verify(trusted, threshold=1)))
@@ -73,3 +74,12 @@ def open_signed(kind: str, data: bytes, trusted: list[Key]) -> Statement:
     if (statement.get("_type"), statement.get("predicateType")) != (STATEMENT_TYPE, _predicate_type(kind)):
         raise BadSignature(f"is not a {kind} statement that this release can read")
     return Statement(statement["subject"][0], statement["predicate"], key_id)
+
+
+def signers_of(paths: Iterable[Path]) -> set[str]:
+    """The ids of the keys that the envelopes in these files name, one a line. Nothing is verified."""
+    found: set[str] = set()
+    for line in (line for path in paths for line in path.read_bytes().splitlines()):
+        with suppress(ValueError, KeyError, TypeError):
+            found.update(signature["keyid"] for signature in json.loads(line)["signatures"])
+    return found

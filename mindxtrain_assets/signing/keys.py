@@ -1,8 +1,13 @@
-"""The signing key and the keys that are trusted. Both lie outside the store that they vouch for."""
+"""The signing key and the keys that are trusted. Both lie outside the home that they vouch for.
+
+A home carries the public keys that signed it, in `keys/`. Those show that it is intact, never that it is trusted.
+"""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -12,19 +17,30 @@ from securesystemslib.signer import CryptoSigner, Key, SSlibKey
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import beside, sync, write_atomic
+from mindxtrain_assets.core.home import config_folder, make_private, shown
 from mindxtrain_assets.core.text import decode
 
-
-def config_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "mindxtrain").absolute()
+KEYS = "keys"
+_read_with: ContextVar[tuple[Key, ...]] = ContextVar("keys that a home is read with", default=())
 
 
 def key_path() -> Path:
     return Path(os.environ.get("MINDXTRAIN_SIGNING_KEY") or config_folder() / "signing-key.pem").expanduser().absolute()
 
 
-def public_pem(private: Ed25519PrivateKey) -> str:
-    return private.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode()
+def _public_path() -> Path:
+    return key_path().with_name(f"{key_path().stem}.pub")
+
+
+def public_pem(key: Key) -> str:
+    public = Ed25519PublicKey.from_public_bytes(bytes.fromhex(key.keyval["public"]))
+    return public.public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+def _keep_public(key: Key, folder: Path) -> Path:
+    if not (path := folder / f"{key.keyid[:16]}.pub").exists():
+        write_atomic(path, public_pem(key))
+    return path
 
 
 def _create(path: Path) -> None:
@@ -37,7 +53,7 @@ def _create(path: Path) -> None:
         sync(partial)
         with suppress(FileExistsError):
             os.link(partial, path)
-            write_atomic(path.with_name(f"{path.stem}.pub"), public_pem(private))
+            write_atomic(_public_path(), public_pem(SSlibKey.from_crypto(private.public_key())))
     finally:
         partial.unlink(missing_ok=True)
 
@@ -48,25 +64,38 @@ def _read_private(path: Path) -> Ed25519PrivateKey:
             return key
     raise InputError(
         f"{path} is not an Ed25519 private key in PEM form without a passphrase. "
-        "Restore it, or make one with `openssl genpkey -algorithm ed25519`."
+        "Restore it, or make a new one with `mindxtrain key rotate`."
     )
 
 
-def private_key(home: Path) -> Ed25519PrivateKey:
-    """Made on first use."""
-    path = key_path()
-    if path.resolve().is_relative_to(home.resolve()):
+def _refuse_a_key_in(home: Path) -> None:
+    if key_path().resolve().is_relative_to(home.resolve()):
         raise InputError(
-            f"The signing key {path} lies in the store, so whoever can alter a run could sign it again. "
+            f"The signing key {key_path()} lies in the store, so whoever can alter a run could sign it again. "
             f"Set MINDXTRAIN_SIGNING_KEY to a file outside {home}."
         )
-    if not path.exists():
-        _create(path)
-    return _read_private(path)
+
+
+def own_signer(home: Path) -> CryptoSigner:
+    """The key is made on first use, but never in place of one that was lost."""
+    _refuse_a_key_in(home)
+    was_made = _public_path().exists()  # Asked first: a process that makes the key writes this file last.
+    if not key_path().exists():
+        if was_made:
+            raise InputError(
+                f"The private key {key_path()} is missing. Restore it from your backup, or make a new one with "
+                "`mindxtrain key rotate`. What it signed still verifies."
+            )
+        _create(key_path())
+    return CryptoSigner(_read_private(key_path()))
 
 
 def signer(home: Path) -> CryptoSigner:
-    return CryptoSigner(private_key(home))
+    """For signing something in the home, which then carries the public key."""
+    own = own_signer(home)
+    make_private(home)
+    _keep_public(own.public_key, home / KEYS)
+    return own
 
 
 def read_public_key(path: Path) -> Key:
@@ -79,9 +108,70 @@ def read_public_key(path: Path) -> Key:
     raise InputError(f"{path} is not an Ed25519 public key in PEM form. The signer gets one from `mindxtrain key`.")
 
 
-def trusted_keys(named: Sequence[Path] = ()) -> list[Key]:
-    """The named keys alone. Without any: this user's own, and those in `trusted/`."""
-    if named:
-        return [read_public_key(path) for path in named]
-    own: list[Key] = [SSlibKey.from_crypto(_read_private(key_path()).public_key())] if key_path().exists() else []
-    return own + [read_public_key(path) for path in sorted(config_folder().glob("trusted/*.pub"))]
+def _own_public_keys() -> list[Key]:
+    """The public half is enough to verify, also once the private half is lost."""
+    keys: list[Key] = []
+    with suppress(InputError):
+        keys.append(read_public_key(_public_path()))
+    with suppress(InputError) if keys else nullcontext():
+        if key_path().exists():
+            keys.append(SSlibKey.from_crypto(_read_private(key_path()).public_key()))
+    return keys
+
+
+def keys_of_this_user() -> list[Key]:
+    """The user's own, and those in `trusted/`."""
+    return _own_public_keys() + [read_public_key(path) for path in sorted(config_folder().glob("trusted/*.pub"))]
+
+
+def trusted_keys() -> list[Key]:
+    return [*keys_of_this_user(), *_read_with.get()]
+
+
+def trust(key: Key) -> Path:
+    return _keep_public(key, config_folder() / "trusted")
+
+
+def carry(home: Path, key_ids: set[str]) -> None:
+    """Gives a home the public keys of signatures that it already holds."""
+    for key in keys_of_this_user():
+        if key.keyid in key_ids:
+            _keep_public(key, home / KEYS)
+
+
+def untrusted_keys_of(home: Path) -> dict[Path, Key]:
+    """The keys that a home carries and this user does not trust, by their files."""
+    carried = {path: read_public_key(path) for path in sorted(home.glob(f"{KEYS}/*.pub"))}
+    trusted = {key.keyid for key in keys_of_this_user()} if carried else set()
+    return {path: key for path, key in carried.items() if key.keyid not in trusted}
+
+
+def not_yet_trusted(carried: Path) -> str:
+    """Completes "… is "."""
+    return (
+        f"signed by the key {carried.stem}, which is not yet trusted. If its owner confirms that id, run "
+        f"`mindxtrain key trust {shlex.quote(shown(carried))}`."
+    )
+
+
+@contextmanager
+def reading_with(keys: Sequence[Key]) -> Iterator[None]:
+    """Lets a question be answered from what these keys signed. No decision may be taken within it."""
+    token = _read_with.set(tuple(keys))
+    try:
+        yield
+    finally:
+        _read_with.reset(token)
+
+
+def rotate(home: Path) -> Key:
+    """Makes a new signing key. The old one stays trusted, and its private half is set aside, not deleted."""
+    _refuse_a_key_in(home)
+    with suppress(InputError):  # A private key that cannot be read gives no public one.
+        for key in _own_public_keys():
+            trust(key)
+    for path in (key_path(), _public_path()):
+        if path.exists():
+            number = len(list(path.parent.glob("*.retired-*"))) + 1
+            path.rename(path.with_name(f"{path.name}.retired-{number}"))
+    return own_signer(home).public_key

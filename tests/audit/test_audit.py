@@ -4,9 +4,10 @@ import shutil
 import pytest
 
 from mindxtrain_assets.core.files import read_json, read_jsonl
-from mindxtrain_assets.core.hashing import digest_directory, walk_files
+from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.packing.shards import read_shards
 from tests.fleet import QUIRK, write_day
+from tests.support import holding
 
 
 @pytest.fixture(scope="module")
@@ -90,10 +91,6 @@ def test_the_database_follows_the_store_and_is_rebuilt_from_it(fleet, quirky):
     shutil.rmtree(fleet.home / "dagster")
     (fleet.home / "lineage.duckdb").write_text("not a database")
     assert fleet.lines("audit", "sql", query) == expected
-
-
-def holding(home, text):
-    return [path.relative_to(home) for path in walk_files(home) if text.encode() in path.read_bytes()]
 
 
 def test_a_purge_erases_the_text_for_good_and_receipts_say_so(fleet, quirky):

@@ -1,20 +1,21 @@
 import base64
 import hashlib
 import json
+import os
 import shutil
 
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from mindxtrain_assets.core.files import read_json, to_json
-from mindxtrain_assets.core.hashing import digest_files
+from mindxtrain_assets.core.hashing import digest_directory, digest_file, digest_files
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.lineage.stages import digest_of_path
 from mindxtrain_assets.receipt.build import build_manifest
 from mindxtrain_assets.receipt.manifest import Manifest
 from mindxtrain_assets.receipt.signature import sign_manifest
 from mindxtrain_assets.receipt.verify import verify_files
-from mindxtrain_assets.signing.keys import key_path, signer
+from mindxtrain_assets.signing.keys import key_path, own_signer
 
 
 def forge(run):
@@ -50,7 +51,7 @@ def test_weights_and_manifest_rehashed_together_fail_however_signed(cli, run_cop
     assert (result.code, "it was altered" in result.err) == (2, True)
     with monkeypatch.context() as patched:
         patched.setenv("MINDXTRAIN_SIGNING_KEY", str(tmp_path / "forger.pem"))
-        envelope = sign_manifest((run_copy / "manifest.json").read_text(), "tiny", signer(cli.home))
+        envelope = sign_manifest((run_copy / "manifest.json").read_text(), "tiny", own_signer(cli.home))
     (run_copy / "manifest.dsse.json").write_text(envelope)
     result = cli("receipt", run_copy)
     assert (result.code, "not trusted" in result.err) == (2, True)
@@ -65,14 +66,56 @@ def test_a_removed_or_ruined_signature_fails(cli, run_copy, text):
     assert (result.code, "manifest.dsse.json" in result.err) == (2, True)
 
 
-def test_a_run_cannot_pass_for_an_unsigned_one_of_1x(cli, run_copy, tmp_path):
-    manifest = read_json(run_copy / "manifest.json")
-    (run_copy / "manifest.json").write_text(json.dumps(manifest | {"schema_version": "1", "lineage": None}))
-    (run_copy / "manifest.dsse.json").unlink()
-    assert cli("receipt", run_copy).code == 2
-    shutil.rmtree(run_copy / "lineage")
-    (tmp_path / "ours.pub").write_text(cli("key").out)
-    assert cli("receipt", run_copy, "--trust", tmp_path / "ours.pub").code == 2
+def pose_as_1x(run):
+    """Other weights under a version 1 manifest, with nothing left that 1.x would not have written."""
+    (run / "checkpoint" / "adapter_model.safetensors").write_bytes(b"other weights")
+    digests = {
+        "config_yaml": digest_file(run / "config.snapshot.yaml"),
+        "checkpoint": digest_directory(run / "checkpoint"),
+    }
+    for entry in run.iterdir():
+        if entry.name not in ("checkpoint", "config.snapshot.yaml"):
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+    (run / "manifest.json").write_text(json.dumps({"run_id": run.name, "base_model": "b", "blake3": digests}))
+
+
+@pytest.mark.parametrize("known_by", ["its verdict", "the ledger", "its mark"])
+def test_a_generation_cannot_pass_for_an_unsigned_run_of_1x(fleet, tmp_path, known_by):
+    name = "one" if known_by == "the ledger" else "shuffled"
+    if known_by == "its mark":
+        (fleet.run_folder(name) / "manifest.json").unlink()
+        assert fleet.make(name, "--until", "manifest", data=fleet.home.parent / "shuffled").code == 0
+    if known_by != "its verdict":
+        shutil.rmtree(fleet.home / "gates")
+    pose_as_1x(run := fleet.run_folder(name))
+    assert fleet("receipt", shutil.copytree(run, tmp_path / "alone"), "--json").json["signed"] is False
+    assert fleet("receipt", run).code == fleet("serve", fleet.recipe, "-c", run / "checkpoint", "--dry-run").code == 2
+    (run / "manifest.json").unlink()
+    assert fleet("serve", fleet.recipe, "-c", run / "checkpoint", "--dry-run").code == 2
+
+
+def test_weights_under_an_edited_record_are_neither_served_nor_signed(fleet):
+    run = fleet.run_folder("shuffled")
+    forge(run)
+    for name in ("manifest.json", "manifest.dsse.json"):
+        (run / name).unlink()
+    assert "was edited" in fleet("serve", "-g", "shuffled", "--dry-run").err
+    assert (
+        fleet.make(
+            "shuffled", "--until", "checkpoint", "--set", "incremental.start=base", data=fleet.home.parent / "shuffled"
+        ).code
+        == 0
+    )
+    assert (run / "checkpoint" / "adapter_model.safetensors").read_bytes() != b"other weights"
+
+
+@pytest.mark.parametrize("folder", [".", "checkpoint"])
+def test_what_is_no_file_is_reported_as_added(cli, run_copy, folder):
+    os.mkfifo(run_copy / folder / "pipe")
+    (run_copy / folder / "dangling").symlink_to("nowhere")
+    (run_copy / folder / "loop").symlink_to("loop")
+    added = json.loads(cli("receipt", run_copy, "--json").out)["added"]
+    assert sorted(name.rpartition("/")[2] for name in added) == ["dangling", "loop", "pipe"]
 
 
 def test_an_auditor_needs_the_public_key(cli, run_copy, tmp_path, monkeypatch):

@@ -65,7 +65,9 @@ def test_dry_runs_show_native_lora_and_quantized_weights(cli, first, recipe_file
     def rehearse(*more):
         return cli("serve", recipe_file, "--dry-run", *more).json
 
-    quantized = rehearse(*sets(serve__tensor_parallel=8))
+    assert "--quantization" not in rehearse()["argv"] and rehearse()["verdict"] == first["gate"]["verdict"]
+    quantized = rehearse("-c", cli.run_folder("tiny") / "quantized", *sets(serve__tensor_parallel=8))
+    assert quantized["verdict"] == "not judged"
     assert quantized["argv"][2].endswith("quantized") and quantized["would_fail_here"].startswith("no_gpu")
     assert [
         after(quantized["argv"], f"--{flag}") for flag in ("quantization", "tensor-parallel-size", "max-model-len")
@@ -228,3 +230,29 @@ def test_a_real_ollama_answers_as_the_checkpoint_and_follows_a_rollback(fleet, o
     assert fleet("modelfile", spec, "--create", "quoted").json["status"] == "created"
     assert ollama("show", "quoted", "--system").strip() == 'a\\"\\"\\"\nPARAMETER seed 7\n"b"'
     assert fleet("serve", "--to", "ollama", "--stop").code == 0 and "one:" not in ollama("list")
+
+
+def test_serving_a_refused_generation_says_so(history):
+    result = history("serve", "-g", "shuffled", "--dry-run")
+    assert result.json["verdict"] != "better" and "the gate refused shuffled" in result.err
+
+
+@pytest.mark.slow
+def test_ollama_keeps_the_users_models_and_loses_tainted_ones_at_once(fleet, ollama, tmp_path):
+    def models():
+        return {line.split()[0].removesuffix(":latest"): line.split()[1] for line in ollama("list").splitlines()[1:]}
+
+    def derive(tag):
+        (spec := tmp_path / "spec.json").write_text(json.dumps({"from_model": "mindx", "system": tag}))
+        return fleet("modelfile", spec, "--create", tag)
+
+    assert fleet("serve", "--to", "ollama", "--tag", "mindx").code == derive("brief").code == 0
+    ollama("cp", "brief", "mine")
+    before = models()
+    for refused in (fleet("serve", "--to", "ollama", "--tag", "mine:latest"), derive("mine")):
+        assert (refused.code, "did not make" in refused.err, models()) == (2, True, before)
+    assert fleet("audit", "forget", fleet.first_trained_by("two")[0]["row_id"], "--purge").code == 0
+    assert models().keys() == {"mindx", "mine"} and models()["mindx"] != before["mindx"]
+    assert [each["generation"] for each in fleet("status", "--json").json["served"]] == ["one"]
+    ollama("cp", "mine", "mindx")
+    assert fleet("serve", "--to", "ollama", "--stop").code == 0 and models().keys() == {"mindx", "mine"}

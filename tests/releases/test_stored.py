@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from mindxtrain_assets.core.hashing import digest_directory, walk_files
-from mindxtrain_assets.signing.keys import config_folder
+from mindxtrain_assets.core.home import config_folder
 from tests.fleet import Fleet, write_day
 
 

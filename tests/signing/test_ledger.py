@@ -6,6 +6,7 @@ import pytest
 
 from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.signing.ledger import Ledger
+from tests.support import Program
 
 
 @pytest.fixture
@@ -58,3 +59,34 @@ for n in range(10):
 
 def test_a_reason_keeps_no_secret(ledger):
     assert ledger.append("tombstone", "leaked hf_" + "a" * 30, row_id="d").reason == "leaked [redacted]"
+
+
+@pytest.mark.parametrize("has_its_copy", [True, False])
+@pytest.mark.parametrize("harm", ["a changed byte", "lost bytes", "garbage", "a removed line", "a cut end"])
+def test_a_repair_loses_no_tombstone_and_is_recorded(tmp_path, harm, has_its_copy):
+    program, rows = Program(tmp_path / "home"), [letter * 32 for letter in "abc"]
+    (program.run_folder("g")).mkdir(parents=True)
+    (program.run_folder("g") / "manifest.dsse.json").write_text("a witness")
+    ledger = Ledger(program.home)
+    for row in rows:
+        ledger.append("tombstone", row_id=row)
+    if harm in ("garbage", "a removed line", "a cut end"):
+        assert program("status").code == 0  # Any command keeps the tombstones beside the key.
+    first, middle, last = ledger.path.read_bytes().splitlines(keepends=True)
+    harmed = {
+        "a changed byte": [first, middle.replace(b"ey", b"ez", 1), last],
+        "lost bytes": [first, middle[:30] + middle[37:], last],
+        "garbage": [first, b"\xff\0\n", last],
+        "a removed line": [first, last],
+        "a cut end": [first, middle],
+    }[harm]
+    ledger.path.write_bytes(b"".join(harmed))
+    if not has_its_copy:
+        ledger.copy_path.unlink()
+    assert "audit repair" in program("status").err
+    repaired = program("audit", "repair", "--json").json
+    assert repaired["lines_lost"] == (0 if has_its_copy else 1)
+    assert (program.home / repaired["replaced"]).read_bytes() == b"".join(harmed)
+    entries = list(ledger.entries())
+    assert sorted(entry.row_id or entry.kind for entry in entries) == [*rows, "repair"]
+    assert program("audit", "repair", "--json").json == {"repaired": False}

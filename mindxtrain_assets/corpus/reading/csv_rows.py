@@ -104,7 +104,7 @@ def _rows(lines: Iterator[str | Overlong], header: Header) -> Iterator[Read]:
         if cells is None:
             return
         if any(cell.strip() for cell in cells):
-            yield _row(line, cells, header.names)
+            yield _row(line, cells, header.names).of(cells)
 
 
 def read_csv_rows(file: TextIO, head: str, header: Header | None) -> Iterator[Read]:
@@ -119,5 +119,5 @@ def read_csv_rows(file: TextIO, head: str, header: Header | None) -> Iterator[Re
     lines = bounded_lines(file)
     for number, title in enumerate(islice(lines, header.line), 1):
         if number < header.line and not re.fullmatch(r'[\s,;|"]*|sep=.\s*', str(title)):
-            yield Read(number, reason=f"stands above the header, which is on line {header.line}")
+            yield Read(number, reason=f"stands above the header, which is on line {header.line}", raw=str(title))
     yield from _rows(lines, header)

@@ -51,7 +51,7 @@ def _lines(file: TextIO) -> Iterator[Read]:
         if isinstance(text, Overlong):
             yield Read(number, reason=limits.too_long())
         elif text := text.strip():
-            yield _parse(number, text)
+            yield _parse(number, text).of(text)
 
 
 class _Window:
@@ -113,7 +113,7 @@ def _next_row(window: _Window) -> Read:
     else:
         window.move(end)
         return (
-            _parse(line, text[start:end])
+            _parse(line, text[start:end]).of(text[start:end])
             if end - start <= limits.MAX_CHARACTERS
             else Read(line, reason=limits.too_long())
         )

@@ -43,7 +43,8 @@ def read_parquet_rows(file: IO[bytes]) -> Iterator[Read]:
             for row in batch.to_pylist(maps_as_pydicts="strict"):
                 line += 1
                 is_long = _characters(row) > limits.MAX_CHARACTERS
-                yield Read(line, reason=limits.too_long()) if is_long else read_value(line, without_padding(row))
+                read = Read(line, reason=limits.too_long()) if is_long else read_value(line, without_padding(row))
+                yield read.of(row)
     except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         yield Read(
             line + 1, reason=f"the Parquet file is damaged or cut short: {first_line(error)[:80]}", ends_file=True

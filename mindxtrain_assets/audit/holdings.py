@@ -1,0 +1,178 @@
+"""Finds the files of a run folder that hold the text of some rows.
+
+Nothing is checked against digests here: text must be found in a damaged file too.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.corpus.conversation import ID_LENGTH, all_messages, answer_turns, text_id, with_an_answer
+from mindxtrain_assets.corpus.parsed import text_files
+from mindxtrain_assets.corpus.reading.decoding import BAD_BYTES
+from mindxtrain_assets.corpus.reading.read import Read
+from mindxtrain_assets.corpus.reading.reader import read_rows
+from mindxtrain_assets.corpus.snapshot import FILES, ROWS
+from mindxtrain_assets.evaluation.exchanges import answer_text, question_id
+from mindxtrain_assets.evaluation.report import CONTENDERS, SAMPLES
+from mindxtrain_assets.lineage.stages import LEARNED, RECORDS, STAGES
+
+_ID = re.compile(rb"\b[0-9a-f]{32}\b")
+_ID_OF_A_LINE = re.compile(rb'"(?:row|former)_id":"([0-9a-f]{32})"')
+_UNREADABLE = b'"row_id":null'
+
+
+@dataclass(frozen=True)
+class Place:
+    row_ids: frozenset[str]
+    holds: Callable[[bytes], bool] | None = None
+    """The test for a line to drop. Without one, the whole file goes."""
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    if path.is_file():
+        with path.open("rb") as file:
+            yield from file
+
+
+def _parsed(lines: Iterable[bytes]) -> Iterator[Any]:
+    for line in lines:
+        with suppress(ValueError):
+            yield json.loads(line)
+
+
+def source_copies(snapshot: Path) -> dict[Path, list[str]]:
+    """Each stored source file, with the names under which it was read."""
+    names = defaultdict(list)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        for file in read_json(snapshot / FILES)["files"]:
+            names[file["blake3"]].append(file["file"])
+    return {path: names[path.name] or [path.name] for path in sorted(snapshot.glob("sources/*"))}
+
+
+def _is_read_as_today(folder: Path) -> bool:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        version = read_json(folder / RECORDS / "dream_snapshot.json")["cause"]["stage_version"]
+        return bool(version == STAGES["dream_snapshot"].version)
+    return False
+
+
+def said_in(sample: dict[str, Any]) -> list[str]:
+    return [sample[who]["text"] for who in CONTENDERS]
+
+
+class Holdings:
+    """Call `look` on every folder first, since one folder may repeat an answer whose row is in another."""
+
+    def __init__(self, row_ids: Iterable[str], answers: Iterable[str] = ()) -> None:
+        self.row_ids = frozenset(row_ids)
+        self.answers = set(answers)
+        """The rows' answers, each by its `text_id`."""
+        self._questions: set[str] = set()
+        self._read: dict[str, list[Read]] = {}
+
+    def _among(self, data: bytes, pattern: re.Pattern[bytes] = _ID_OF_A_LINE) -> frozenset[str]:
+        return self.row_ids.intersection(map(bytes.decode, pattern.findall(data)))
+
+    def _has_its_text(self, line: bytes) -> bool:
+        return bool(self._among(line)) and b'"messages":' in line
+
+    def _texts(self, folder: Path) -> dict[Path, list[bytes]]:
+        paths = [*sorted(folder.glob("corpus/*.jsonl")), *text_files(folder / "snapshot")]
+        return {path: lines for path in paths if (lines := list(filter(self._has_its_text, _lines(path))))}
+
+    def look(self, folder: Path) -> None:
+        for lines in self._texts(folder).values():
+            for row in map(with_an_answer, _parsed(lines)):
+                self._questions.update(question_id(row, turn) for turn in answer_turns(row))
+                said = (message for message in all_messages(row) if message["role"] == "assistant")
+                self.answers.update(text_id(answer_text(message)) for message in said)
+
+    def _reads(self, copy: Path, name: str) -> list[Read]:
+        """Of a source file, the rows that are sought and the lines that are no rows."""
+        if copy.name not in self._read:
+            reads = read_rows(copy, name)
+            self._read[copy.name] = [each for each in reads if not each.row_id or self._ids_of(each)]
+        return self._read[copy.name]
+
+    def _ids_of(self, read: Read) -> frozenset[str]:
+        return self.row_ids.intersection([read.stored_id, read.former_id])
+
+    def sources(self, folder: Path) -> dict[Path, frozenset[str]]:
+        """The snapshot's own list says which file holds a row. A file is read again only where that cannot tell."""
+        listed: dict[str, set[str]] = defaultdict(set)
+        unlisted: set[str] = set()
+        lines = _lines(folder / "snapshot" / ROWS)
+        for row in _parsed(line for line in lines if _UNREADABLE in line or self._among(line)):
+            listed[row["file"]] |= self.row_ids.intersection([row["row_id"], row.get("former_id")])
+            unlisted.update([] if row["row_id"] else [row["file"]])
+        found, is_current = {}, _is_read_as_today(folder)
+        for copy, names in source_copies(folder / "snapshot").items():
+            ids = self.row_ids.intersection([copy.name[:ID_LENGTH]]).union(*(listed[name] for name in names))
+            if not is_current or unlisted.intersection(names):
+                ids = ids.union(*map(self._ids_of, self._reads(copy, names[0])))
+            if ids:
+                found[copy] = ids
+        return found
+
+    def _samples(self, folder: Path, known: frozenset[str]) -> Place | None:
+        """A model, or the lookup baseline, may repeat an answer, but only one of a row that its generation knew."""
+
+        def ids_in(line: bytes) -> frozenset[str]:
+            for sample in _parsed([line]):
+                said = set(map(text_id, said_in(sample)))
+                repeats = sample["id"] in self._questions or not said.isdisjoint(self.answers)
+                return self.row_ids.intersection(said) | (known if repeats else frozenset())
+            return frozenset()
+
+        ids = frozenset[str]().union(*map(ids_in, _lines(folder / "eval" / SAMPLES)))
+        return Place(ids, lambda line: bool(ids_in(line))) if ids else None
+
+    def in_shards(self, folder: Path) -> dict[Path, frozenset[str]]:
+        shards = sorted(folder.glob("shard-*.tar"))
+        return {shard: ids for shard in shards if (ids := self._among(shard.read_bytes(), _ID))}
+
+    def places(self, folder: Path) -> dict[str, Place]:
+        """In the order of erasing. The snapshot is last, so that a purge that was cut off can still find the text."""
+        texts = {path: self._among(b"".join(lines)) for path, lines in self._texts(folder).items()}
+        known = self._among(b"".join(_lines(folder / LEARNED)), _ID).union(*texts.values())
+        found = {folder / "eval" / SAMPLES: place} if (place := self._samples(folder, known)) else {}
+        found |= {path: Place(ids) for path, ids in self.in_shards(folder / "shards").items()}
+        found |= {path: Place(ids, self._has_its_text) for path, ids in texts.items()}
+        found |= {path: Place(ids) for path, ids in self.sources(folder).items()}
+        return {path.relative_to(folder).as_posix(): place for path, place in found.items()}
+
+    def other_readings(self, folders: list[Path]) -> set[str]:
+        """The ids that the same rows have in a generation that another release made."""
+        pairs: set[tuple[str, str]] = set()
+        in_older: set[str] = set()
+        for folder in folders:
+            lines = list(_lines(folder / "snapshot" / ROWS))
+            rows = _parsed(line for line in lines if b'"former_id"' in line and self._among(line))
+            pairs.update((row["former_id"], row["row_id"]) for row in rows)
+            if not _is_read_as_today(folder):
+                in_older.update(map(bytes.decode, _ID_OF_A_LINE.findall(b"".join(lines))))
+        return {each for pair in pairs if pair[0] in in_older for each in pair} - self.row_ids
+
+    def cut_off_copies(self, folders: list[Path]) -> set[str]:
+        """The ids of lines that are the first part of a row: an earlier copy of its file may end in one."""
+        whole: dict[str, set[str]] = defaultdict(set)
+        for folder in folders:
+            names = source_copies(folder / "snapshot")
+            for copy in self.sources(folder):
+                whole[names[copy][0]].update(r.text or "" for r in self._reads(copy, names[copy][0]) if r.row_id)
+        return {
+            str(read.stored_id)
+            for folder in folders
+            for copy, names in source_copies(folder / "snapshot").items()
+            for name in whole.keys() & names
+            for read in self._reads(copy, name)
+            if not read.row_id and (start := (read.text or "").rstrip(f'{BAD_BYTES}"]'))
+            if any(text.startswith(start) for text in whole[name])
+        } - self.row_ids

@@ -1,0 +1,1 @@
+"""A home as one tar file, and back."""
