@@ -9,8 +9,10 @@ from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import duration
 from mindxtrain_assets.corpus.conversation import corpus_hash
 from mindxtrain_assets.corpus.sources import refuse_future, written_at
+from mindxtrain_assets.promotion.parentage import last_of_each_method
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.run_folder import RunFolder
 from mindxtrain_assets.watch.row_index import StillReading, row_ids
 from mindxtrain_assets.watch.scan import Scan, scan
 
@@ -34,6 +36,11 @@ def _name(recipe: Recipe, found: Scan, rows: set[str]) -> str:
     return f"{start}-{digest_json([corpus_hash(rows), settings])[:8]}"
 
 
+def _read_by(champion: RunFolder) -> set[str]:
+    """After a change of method, the watched files were last read by an ancestor."""
+    return champion.learned().row_ids | {line["row_id"] for run in last_of_each_method(champion) for line in fates(run)}
+
+
 def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Cursor, str | None]:
     """The next cursor, and the reason to skip. Without a reason, the cursor names the generation."""
     found, settings = scan(recipe.data), recipe.watch
@@ -53,7 +60,7 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
             rows = row_ids(home, found, standing.tombstones)
         except StillReading as progress:
             return cursor, str(progress)
-        new = rows - {read["row_id"] for read in fates(champion)} - champion.learned().row_ids if champion else rows
+        new = rows - _read_by(champion) if champion else rows
         counted = {"counted_for": counted_for, "new_rows": len(new), "generation": _name(recipe, found, rows)}
         cursor = cursor.model_copy(update=counted)
 

@@ -34,6 +34,10 @@ def ids(rows):
     return {row["row_id"] for row in rows}
 
 
+def tick(fleet):
+    return decide(fleet.home, load_recipe(fleet.recipe, data_overrides(str(fleet.dreams))), Cursor(), time.time())
+
+
 def rotate(fleet, day):
     for path in fleet.dreams.glob(f"ltm/*/202601{day:02}_*"):
         path.unlink()
@@ -162,6 +166,7 @@ def test_a_change_of_method_continues_and_is_judged_on_both_methods_rows(fleet, 
     assert kept["challenger"] == pytest.approx(kept["champion"], abs=2e-3)
     assert findings(made)["negated preference margin on the permanent hold-out"]
     assert fleet("promote", "dpo", "--force").code == 0
+    assert tick(fleet)[0].new_rows == 0
 
     made = fleet.make("again", *sets(**barely), data=write_day(tmp_path / "later", 3)).json
     assert made["starts_from"] == "dpo" and findings(made)["negated preference margin on the hold-out of dpo"]
@@ -169,6 +174,13 @@ def test_a_change_of_method_continues_and_is_judged_on_both_methods_rows(fleet, 
     assert again["prompts"] == kept["prompts"] and again["challenger"] == pytest.approx(kept["champion"], abs=4e-3)
     assert ids(side(fleet, "again", "train")) & learned(fleet, "two")
     assert (fleet.run_folder("again") / "checkpoint/adapter_config.json").exists() == (adapter != "null")
+
+
+@pytest.mark.slow
+def test_dpo_that_is_better_and_forgets_nothing_is_promoted_without_force(fleet, tmp_path):
+    gently = sets(train__method="{kind: dpo}", train__optimizer__lr=2e-5, train__schedule__epochs=2)
+    assert fleet.make("dpo", *gently, data=write_pairs(tmp_path / "pairs.jsonl")).json["gate"]["reasons"] == []
+    assert fleet("promote", "dpo").code == 0
 
 
 @pytest.mark.slow
@@ -186,7 +198,7 @@ def test_a_file_dated_in_the_future_is_named(fleet):
         assert (result.code, "29990101_000000_training.jsonl: dated in the" in result.out + result.err) == (1, True)
     assert "dated in the future" in fleet("dataset", "check", fleet.dreams).err
     with pytest.raises(InputError, match="29990101"):
-        decide(fleet.home, load_recipe(fleet.recipe, data_overrides(str(fleet.dreams))), Cursor(), time.time())
+        tick(fleet)
 
 
 @pytest.mark.slow
