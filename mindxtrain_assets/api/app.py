@@ -1,50 +1,28 @@
 """Puts the routes together, and runs them."""
 
-import json
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, HTTPException
 from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from starlette.routing import compile_path
 
 from mindxtrain_assets import __version__
 from mindxtrain_assets.api import chat, jobs, records
 from mindxtrain_assets.api.autostart import recommended_recipe
 from mindxtrain_assets.api.backends import Backends
 from mindxtrain_assets.api.body_limit import BodyLimit
+from mindxtrain_assets.api.errors import answer_errors
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import JobRequest, problems
-from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
-from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.api.x402 import PaymentRequired, ask_for_payment
+from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.resources.webserver import stand_by
 from mindxtrain_assets.serving.guard.mindxtrain_guard import PROBES, Guard
-
-
-def _problem(_: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        code, text = 422, "\n".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-    elif isinstance(error, MindxtrainError):
-        code, text = {1: 422, 3: 503}.get(error.exit_code, 409), str(error)
-    elif isinstance(error, OSError):
-        code, text = 503, describe_os_error(error)
-    else:
-        code, text = 422, "The request holds text that is not valid Unicode."
-    return Response(json.dumps({"detail": redact(text)}), code, media_type="application/json")
-
-
-def _wrong_method(request: Request, _: Exception) -> Response:
-    """Starlette would allow only the methods of the first route with that path."""
-    paths = request.app.openapi()["paths"].items()
-    allowed = [each for path, methods in paths if compile_path(path)[0].match(request.url.path) for each in methods]
-    return JSONResponse({"detail": "Method Not Allowed"}, 405, {"Allow": ", ".join(allowed or ["get"]).upper()})
 
 
 def _with_security(schema: dict[str, Any]) -> None:
@@ -57,7 +35,7 @@ def _with_security(schema: dict[str, Any]) -> None:
 def _autostart(desk: jobs.Desk, log: Log) -> None:
     try:
         if (recipe := recommended_recipe()) and not desk.submissions.unfinished():
-            log(f"started {desk.submit(JobRequest(recipe=recipe), is_free=True).run.name}, as mindX recommends")
+            log(f"started {desk.submit(JobRequest(recipe=recipe), is_free=True)[0].run.name}, as mindX recommends")
     except (MindxtrainError, HTTPException) as error:
         log(f"note: MINDXTRAIN_AUTOSTART started nothing: {error}")
 
@@ -90,9 +68,8 @@ def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI
     )
     for router in (jobs.router(desk), chat.router(backends), records.router(submissions)):
         app.include_router(router)
-    for kind in (RequestValidationError, MindxtrainError, OSError, UnicodeError):
-        app.add_exception_handler(kind, _problem)
-    app.add_exception_handler(405, _wrong_method)
+    answer_errors(app)
+    app.add_exception_handler(PaymentRequired, ask_for_payment)
     app.add_middleware(BodyLimit, most_bytes=settings.max_body_bytes)
     app.add_middleware(Guard, host=settings.host, key=settings.key)
     if settings.key:

@@ -1,7 +1,8 @@
 """Checks the size of every request, before any route reads it."""
 
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mindxtrain_assets.api.errors import refuse
 
 
 class BodyLimit:
@@ -15,7 +16,7 @@ class BodyLimit:
         while (message := await receive())["type"] == "http.request":
             body += message.get("body", b"")
             if len(body) > most:
-                return await JSONResponse({"detail": f"The body is over {most} bytes."}, 413)(scope, receive, send)
+                return await refuse(413, f"The body is over {most} bytes.")(scope, receive, send)
             if not message.get("more_body"):
                 break
         else:

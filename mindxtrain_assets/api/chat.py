@@ -15,6 +15,7 @@ from mindxtrain_assets.api.backends import Backend, Backends
 from mindxtrain_assets.api.shapes import ChatReply, ChatRequest, Health, Readiness, problems
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
+from mindxtrain_assets.serving.guard.mindxtrain_guard import error_body
 
 DEFAULT_TOKENS = 512
 
@@ -44,7 +45,7 @@ async def _relay(reply: httpx2.Response) -> AsyncIterator[bytes]:
         yield rest + b"\n\n" if rest.strip() else b""
         yield b"" if is_done or b"[DONE]" in rest else b"data: [DONE]\n\n"
     except httpx2.HTTPError as error:
-        fault = {"error": {"message": f"The backend broke off: {type(error).__name__}.", "type": "server_error"}}
+        fault = error_body(502, f"The backend broke off: {type(error).__name__}.")
         yield f"data: {json.dumps(fault)}\n\n".encode()
     finally:
         await reply.aclose()
@@ -69,8 +70,9 @@ def router(backends: Backends) -> APIRouter:
             raise HTTPException(503, f"The {to.name} backend failed with {type(error).__name__}.") from None
         if reply.status_code != 200:
             code = {400: 400, 404: 404, 413: 400, 422: 400, 429: 429}.get(reply.status_code, 502)
+            wait = {"Retry-After": reply.headers["Retry-After"]} if "Retry-After" in reply.headers else None
             said = one_line(redact(reply.text.replace(to.key or "\0", "[redacted]")[:20_000]), 600)
-            raise HTTPException(code, f"The {to.name} backend answered HTTP {reply.status_code}: {said}")
+            raise HTTPException(code, f"The {to.name} backend answered HTTP {reply.status_code}: {said}", wait)
         return reply
 
     answers: dict = {200: {"content": {"text/event-stream": {}}}} | problems(400, 404, 422, 429, 502, 503)

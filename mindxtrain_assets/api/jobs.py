@@ -5,12 +5,14 @@ import os
 import threading
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Header, HTTPException, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
+from mindxtrain_assets.api import x402
 from mindxtrain_assets.api.confinement import confine
 from mindxtrain_assets.api.payment import Till
 from mindxtrain_assets.api.settings import Settings
@@ -24,7 +26,6 @@ from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import built_in_names, built_in_path, load_recipe, parse_recipe, revise
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.signing.ledger import Ledger
 
 REPLAYED, POLL_SECONDS, QUIET_POLLS = 200, 0.5, 30
 
@@ -75,12 +76,15 @@ class Desk:
             raise HTTPException(409, f"out_dir: the generation {name} exists. Name another.")
         return name
 
-    def submit(self, request: JobRequest, is_free: bool = False) -> Submitted:
+    def submit(
+        self, request: JobRequest, payment: str | None = None, is_free: bool = False
+    ) -> tuple[Submitted, dict[str, str]]:
+        """The job, and the reply's headers. A payment is settled last, so that a refused request costs nothing."""
         (recipe, label), job_id = self._recipe(request), new_job_id()
         refuse_unsupported(recipe)
-        till, tx_id = None if is_free else self.till, request.settlement_tx or ""
-        if till:
-            till.check(tx_id, label, recipe.meta.run_name)
+        till = None if is_free else self.till
+        if till and not (payment or request.settlement_tx):
+            raise till.demand(label, recipe.meta.run_name)
         with self.turn:
             recipe = revise(recipe, {"meta.run_name": self._name(request.out_dir, recipe, job_id)})
             if len(self.submissions.unfinished()) >= self.settings.max_queue:
@@ -89,16 +93,14 @@ class Desk:
             if recipe.data.source in ("local", "mindx_dreams"):
                 data_root(recipe.data)
             if not till:
-                return self.submissions.submit(job_id, recipe, label)
-            with Ledger(self.settings.home).locked():
-                till.refuse_reuse(tx_id)
+                return self.submissions.submit(job_id, recipe, label), {}
+            with till.settled(payment, request.settlement_tx) as tx_id:
                 job = self.submissions.submit(job_id, recipe, label)
                 try:
-                    till.take(tx_id, job_id, job.run.name)
+                    return job, till.take(tx_id, job_id, job.run.name)
                 except BaseException:
                     self.submissions.cancel(job)
                     raise
-            return job
 
 
 def router(desk: Desk) -> APIRouter:
@@ -110,9 +112,13 @@ def router(desk: Desk) -> APIRouter:
         return job
 
     @routes.post("", responses=problems(400, 402, 404, 409, 422, 429, 503))
-    def submit(request: JobRequest) -> Job:
+    def submit(
+        request: JobRequest, response: Response, payment: Annotated[str | None, Header(alias=x402.SIGNATURE)] = None
+    ) -> Job:
         """Queues a generation as a Dagster run."""
-        return _shown(desk.submit(request))
+        job, headers = desk.submit(request, payment)
+        response.headers.update(headers)
+        return _shown(job)
 
     @routes.get("")
     def jobs() -> list[Job]:

@@ -1,23 +1,31 @@
-"""The x402 gate on training jobs: one confirmed asset transfer on Algorand pays for one job."""
+"""The x402 gate on training jobs: one settled payment buys one job."""
 
-import base64
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from fastapi import HTTPException
-
+from mindxtrain_assets.api import x402
+from mindxtrain_assets.api.networks import Algorand, Facilitated
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import is_on
 from mindxtrain_assets.resources import http
 from mindxtrain_assets.signing.ledger import Ledger
 
-USDC, DECIMALS, INVOICE_MINUTES = "31566704", 6, 15
-_ALGOD = "MINDXTRAIN_ALGORAND_ALGOD"
+DECIMALS = 6
+# Each network's CAIP-2 id, its USDC, and what a client needs to sign for that.
+NETWORKS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "algorand": ("algorand:wGHE2Pwdvd7S12BL5FaOP20EGYesN73ktiC1qzkkit8=", "31566704", {"decimals": DECIMALS}),
+    "algorand-testnet": ("algorand:SGO1GKSzyE7IEPItTxCByw9x8FmnrCDexi9/cOUJOiI=", "10458941", {"decimals": DECIMALS}),
+    "base": ("eip155:8453", "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913", {"name": "USD Coin", "version": "2"}),
+    "base-sepolia": ("eip155:84532", "0x036CbD53842c5426634e7929541eC2318f3dCF7e", {"name": "USDC", "version": "2"}),
+}
+_ALGOD, _FACILITATOR = "MINDXTRAIN_ALGORAND_ALGOD", "MINDXTRAIN_FACILITATOR"
 
 
 def _setting(name: str, pattern: str, what: str, default: str = "") -> str:
@@ -26,78 +34,66 @@ def _setting(name: str, pattern: str, what: str, default: str = "") -> str:
     return value
 
 
-def _is_an_id(text: str) -> bool:
-    """Its last letter has spare bits, so one transaction could otherwise be spelled in 16 ways."""
-    return (
-        bool(re.fullmatch(r"[A-Z2-7]{52}", text))
-        and base64.b32encode(base64.b32decode(text + "===="))[:52] == text.encode()
-    )
+def _service(prefix: str) -> tuple[str, str]:
+    address = http.address_from(f"{prefix}_URL", os.environ.get(f"{prefix}_URL", ""))
+    return address, http.secret_from(f"{prefix}_TOKEN")
 
 
 @dataclass(frozen=True)
 class Till:
     home: Path
-    algod: str
-    receiver: str
-    asset: int
+    network: Algorand | Facilitated
     price: Decimal
-    token: str = field(repr=False)
 
     @classmethod
     def from_environment(cls, home: Path) -> Self | None:
         if not is_on("MINDXTRAIN_X402_REQUIRED"):
             return None
-        return cls(
-            home,
-            http.address_from(f"{_ALGOD}_URL", os.environ.get(f"{_ALGOD}_URL", "")),
-            _setting("RECEIVER", r"[A-Z2-7]{58}", "an Algorand address"),
-            int(_setting("ASSET_ID", r"[1-9][0-9]*", "an asset's id", USDC)),
-            Decimal(_setting("PRICE_USDC", r"(?=.*[1-9])[0-9]+(\.[0-9]{1,6})?", "a price above 0", "1.0")),
-            http.secret_from(f"{_ALGOD}_TOKEN"),
-        )
+        name = _setting("NETWORK", "|".join(NETWORKS), f"one of {', '.join(NETWORKS)}", "algorand")
+        price = Decimal(_setting("PRICE_USDC", r"(?=.*[1-9])[0-9]+(\.[0-9]{1,6})?", "a price above 0", "1.0"))
+        (network, asset, extra), amount = NETWORKS[name], int(price.scaleb(DECIMALS))
+        if not name.startswith("algorand"):
+            receiver = _setting("RECEIVER", r"0x[0-9a-fA-F]{40}", f"an address on {name}")
+            offer = x402.offer_of(network, asset, amount, receiver, extra)
+            return cls(home, Facilitated(offer, *_service(_FACILITATOR)), price)
+        receiver = _setting("RECEIVER", r"[A-Z2-7]{58}", "an Algorand address")
+        asset = _setting("ASSET_ID", r"[1-9][0-9]*", "an asset's id", asset)
+        return cls(home, Algorand(x402.offer_of(network, asset, amount, receiver, extra), *_service(_ALGOD)), price)
 
-    def _invoice(self, label: str, generation: str) -> dict[str, object]:
-        return {
+    @property
+    def asset(self) -> int | str:
+        asset: str = self.network.offer["asset"]
+        return int(asset) if asset.isdigit() else asset
+
+    def demand(self, label: str, generation: str) -> x402.PaymentRequired:
+        invoice = {
             "invoice_id": f"job-{label}",
             "run_id": generation,
             "amount_usdc": float(self.price),
-            "receiver": self.receiver,
+            "receiver": self.network.offer["payTo"],
             "asset_id": self.asset,
-            "pay_url": os.environ.get("MINDXTRAIN_FACILITATOR_URL"),
-            "expires_at": (datetime.now(UTC) + timedelta(minutes=INVOICE_MINUTES)).isoformat(timespec="seconds"),
+            "pay_url": os.environ.get(f"{_FACILITATOR}_URL"),
+            "expires_at": (datetime.now(UTC) + timedelta(seconds=x402.TIMEOUT_SECONDS)).isoformat(timespec="seconds"),
         }
+        return x402.PaymentRequired(self.network.offer, {"error": "payment required", "invoice": invoice})
 
-    def _fault(self, tx_id: str) -> str | None:
-        if not _is_an_id(tx_id):
-            return "settlement_tx is no Algorand transaction id"
+    @contextmanager
+    def settled(self, header: str | None, tx_id: str | None) -> Iterator[str]:
+        """Gives an unspent transaction's id, and holds the ledger's lock until `take` has spent it."""
+        network, ledger, tx_id = self.network, Ledger(self.home), tx_id or ""
         try:
-            url, headers = f"{self.algod}/v2/transactions/pending/{tx_id}", {"X-Algo-API-Token": self.token}
-            reply = http.send("GET", url, timeout=10, headers=headers)
-            transfer, is_confirmed = reply["txn"]["txn"], reply.get("confirmed-round", 0) > 0
-            faults = {
-                "it is not confirmed": not is_confirmed,
-                f"it is no transfer of asset {self.asset}": (transfer["type"], transfer.get("xaid"))
-                != ("axfer", self.asset),
-                "it went to another receiver": transfer.get("arcv") != self.receiver,
-                f"it is less than {self.price}": transfer.get("aamt", 0) < self.price.scaleb(DECIMALS),
-            }
-        except (http.ServiceError, KeyError, TypeError, AttributeError) as error:
-            if getattr(error, "status", None) == 404:
-                return "the node does not know it"
-            raise HTTPException(503, "The Algorand node cannot be asked. Send the same payment again later.") from None
-        return next((fault for fault, applies in faults.items() if applies), None)
+            tx_id = network.settle(x402.payment_in(header, network.offer)) if header else network.confirm(tx_id)
+            with ledger.locked():
+                if any(entry.kind == "payment" and entry.details["tx_id"] == tx_id for entry in ledger.entries()):
+                    raise x402.BadPayment("it has paid for another job")
+                yield tx_id
+        except x402.BadPayment as fault:
+            detail = {"error": str(fault), "tx_id": tx_id[:66].encode(errors="replace").decode()}
+            raise x402.PaymentRequired(network.offer, detail) from None
 
-    def check(self, tx_id: str | None, label: str, generation: str) -> None:
-        if not tx_id:
-            raise HTTPException(402, {"error": "payment required", "invoice": self._invoice(label, generation)})
-        if fault := self._fault(tx_id):
-            raise HTTPException(402, {"error": fault, "tx_id": tx_id[:64].encode(errors="replace").decode()})
-
-    def refuse_reuse(self, tx_id: str) -> None:
-        """Hold the ledger's lock from here until the payment is taken."""
-        if any(entry.kind == "payment" and entry.details["tx_id"] == tx_id for entry in Ledger(self.home).entries()):
-            raise HTTPException(402, {"error": "it has paid for another job", "tx_id": tx_id})
-
-    def take(self, tx_id: str, job_id: str, generation: str) -> None:
+    def take(self, tx_id: str, job_id: str, generation: str) -> dict[str, str]:
+        """Gives the header that tells an x402 client so."""
         details = {"tx_id": tx_id, "job_id": job_id, "asset_id": self.asset, "price": str(self.price)}
         Ledger(self.home).append("payment", generation=generation, details=details)
+        receipt = {"success": True, "transaction": tx_id, "network": self.network.offer["network"]}
+        return {x402.RESPONSE: x402.to_header(receipt)}

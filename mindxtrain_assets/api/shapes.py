@@ -8,12 +8,30 @@ from pydantic import BaseModel, ConfigDict, Field
 from mindxtrain_assets.graph.submissions import Status
 
 
+class Error(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
 class Problem(BaseModel):
-    detail: str | dict[str, Any]
+    error: Error
+    detail: str
+
+
+class Invoice(BaseModel):
+    """x402's PaymentRequired, and 1.x's `detail`."""
+
+    x402Version: int
+    error: str
+    resource: dict[str, str]
+    accepts: list[dict[str, Any]]
+    detail: dict[str, Any]
 
 
 def problems(*codes: int) -> dict[int | str, dict[str, Any]]:
-    return {code: {"model": Problem} for code in codes}
+    return {code: {"model": Invoice if code == 402 else Problem} for code in codes}
 
 
 class JobRequest(BaseModel):
@@ -57,7 +75,7 @@ class ChatRequest(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False)
     model: str | None = None
     messages: list[Message] = Field(min_length=1)
-    temperature: float | None = Field(0.7, ge=0, le=2)
+    temperature: float | None = Field(None, ge=0, le=2, description="Left out, the backend's own.")
     max_tokens: int | None = Field(None, ge=1, description="512, unless max_completion_tokens is given.")
     stream: bool | None = False
 

@@ -167,7 +167,7 @@ def test_chat_is_openai_shaped_with_the_flat_fields(tmp_path, monkeypatch, api):
     with service(bankml) as backend:
         monkeypatch.setenv("MINDXTRAIN_BACKEND", "bankml")
         monkeypatch.setenv("MINDXTRAIN_BANKML_BASE_URL", f"{backend.url}/v1")
-        monkeypatch.setenv("MINDXTRAIN_BANKML_OPTIONS", '{"top_k": 1}')
+        monkeypatch.setenv("MINDXTRAIN_BANKML_OPTIONS", '{"top_k": 1, "temperature": 0}')
         with client(tmp_path, key="sesame") as opened:
             ours = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="sesame", http_client=opened, max_retries=0)
             reply = ours.chat.completions.create(model=ours.models.list().data[0].id, **HELLO)
@@ -180,7 +180,7 @@ def test_chat_is_openai_shaped_with_the_flat_fields(tmp_path, monkeypatch, api):
             sent = backend.requests[-1]
             assert sent.json == HELLO | {
                 "model": "stand-in",
-                "temperature": 0.7,
+                "temperature": 0,
                 "max_tokens": 512,
                 "top_k": 1,
                 "stream": False,
@@ -193,6 +193,23 @@ def test_chat_is_openai_shaped_with_the_flat_fields(tmp_path, monkeypatch, api):
             assert [chunk.choices[0].delta.content for chunk in chunks] == ["hi ", "there"]
             refused = opened.post("/v1/chat/completions", json=HELLO | {"mirostat": 1}, headers=ours.auth_headers)
             assert (refused.status_code, "refused" in refused.json()["detail"]) == (400, True)
+
+
+def test_every_refusal_has_openais_shape(tmp_path):
+    api, key, chat = client(tmp_path, key="sesame", max_body_bytes=200), "sesame", "/v1/chat/completions"
+    for status, method, path, body, given in (
+        (401, "POST", chat, HELLO, "other"),
+        (404, "GET", "/v1/absent", None, key),
+        (405, "GET", chat, None, key),
+        (413, "POST", chat, "x" * 300, key),
+        (503, "POST", chat, HELLO, key),
+        (422, "POST", chat, HELLO | {"temperature": 9}, key),
+    ):
+        reply = api.request(method, path, json=body, headers={"Authorization": f"Bearer {given}"})
+        error = reply.json()["error"]
+        assert (reply.status_code, list(error)) == (status, ["message", "type", "param", "code"])
+        assert error["message"] == reply.json()["detail"]
+    assert (error["type"], error["param"]) == ("invalid_request_error", "temperature")
 
 
 def test_receipt_and_mei_routes(fleet):

@@ -63,6 +63,13 @@ def _key_in(authorization: str) -> bytes:
     return given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
+def error_body(status: int, message: str, param: Any = None) -> dict[str, Any]:
+    """OpenAI's `error`, and FastAPI's `detail`."""
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    code = {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}, "detail": message}
+
+
 class Guard:
     """Refuses foreign hosts and origins, and asks for the key. `host` is the one that the server listens on."""
 
@@ -123,7 +130,7 @@ class Guard:
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})  # Before it is accepted, this is HTTP 403.
         else:
-            status, body = refusal[0], json.dumps({"detail": refusal[1]}).encode()
+            status, body = refusal[0], json.dumps(error_body(*refusal)).encode()
             headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
             if status == 401:
                 headers.append((b"www-authenticate", f'{self.scheme} realm="mindxtrain"'.encode()))
