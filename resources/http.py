@@ -2,19 +2,22 @@
 
 import json
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from mindxtrain_assets.core.errors import InputError, StageError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import is_http_address, is_loopback, one_line
 
 T = TypeVar("T")
-ATTEMPTS, FIRST_WAIT_SECONDS = 4, 0.5
+ATTEMPTS, FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 4, 0.5, 300
 PASSING = (408, 429, 500, 502, 503, 504)
 LOCAL_SERVERS = {
     "ollama": "http://localhost:11434/v1",
@@ -30,12 +33,37 @@ class ServiceError(StageError):
 
 
 class Outage(ServiceError):
-    """Worth another attempt."""
+    """Worth another attempt, after the seconds that the service asked for."""
+
+    def __init__(self, message: str, status: int | None = None, wait: float = 0) -> None:
+        super().__init__(message, status)
+        self.wait = wait
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """In seconds. The header holds those or a date."""
+    text = headers.get("Retry-After", "").strip()
+    with suppress(ValueError, OverflowError):
+        return max(0.0, float(text) if text[:1].isdigit() else parsedate_to_datetime(text).timestamp() - time.time())
+    return 0.0
+
+
+def refusal(message: str, status: int, headers: Mapping[str, str]) -> ServiceError:
+    if status not in PASSING:
+        return ServiceError(message, status)
+    if (wait := retry_after(headers)) > LONGEST_WAIT_SECONDS:
+        return ServiceError(f"{message.rstrip('.')}. Try again in {wait / 60:.0f} minutes, as it asks", status)
+    return Outage(message, status, wait)
+
+
+def _wait(state: RetryCallState) -> float:
+    asked = getattr(state.outcome and state.outcome.exception(), "wait", 0.0)
+    return max(asked, wait_exponential(FIRST_WAIT_SECONDS)(state))
 
 
 def retried(action: Callable[[], T], attempts: int = ATTEMPTS) -> T:
-    wait, stop = wait_exponential(FIRST_WAIT_SECONDS), stop_after_attempt(attempts)
-    return Retrying(retry=retry_if_exception_type(Outage), wait=wait, stop=stop, reraise=True)(action)
+    stop = stop_after_attempt(attempts)
+    return Retrying(retry=retry_if_exception_type(Outage), wait=_wait, stop=stop, reraise=True)(action)
 
 
 def secret_from(variable: str, given: str | None = None) -> str:
@@ -72,8 +100,8 @@ def send(method: str, url: str, key: str = "", timeout: float = 30, **more: Any)
         raise Outage(f"{host} failed with {type(error).__name__}") from None
     if not 200 <= reply.status_code < 300:
         said = one_line(redact(reply.text[:20_000].replace(key, "[redacted]") if key else reply.text[:20_000]))
-        kind = Outage if reply.status_code in PASSING else ServiceError
-        raise kind(f"{host} answered HTTP {reply.status_code}: {said or reply.reason}", reply.status_code)
+        message = f"{host} answered HTTP {reply.status_code}: {said or reply.reason}"
+        raise refusal(message, reply.status_code, reply.headers)
     try:
         return reply.json() if reply.content.strip() else None
     except ValueError:

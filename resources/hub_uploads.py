@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -13,11 +14,41 @@ from typing import Any, TypeVar
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, first_line
 from mindxtrain_assets.core.private import Parcel, check_audience
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.receipt.published import RELEASE
-from mindxtrain_assets.resources.http import ATTEMPTS, PASSING, Outage, ServiceError, retried, secret_from
+from mindxtrain_assets.core.text import one_line, some
+from mindxtrain_assets.receipt.published import RELEASE, WEIGHTS
+from mindxtrain_assets.resources.http import ATTEMPTS, Outage, ServiceError, refusal, retried, secret_from
 
 T = TypeVar("T")
 _TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACEHUB_API_TOKEN")
+_OF_1X = re.compile(
+    rf"{WEIGHTS}|[\w.]+\.index\.json|(\w+_)?config\.json|(tokenizer|vocab|added_tokens|special_tokens_map)\.json"
+    r"|tokenizer\.model|merges\.txt|chat_template\.jinja|training_args\.bin|train\.log|Modelfile"
+)
+
+
+def hub_error(error: Exception, token: str | None) -> ServiceError:
+    """With the Hub's own reason, which the client puts on a later line of its message."""
+    cause = error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
+    response = getattr(cause, "response", None)
+    status, reason = getattr(response, "status_code", None), getattr(cause, "server_message", None)
+    text = f"HTTP {status}: {reason}" if status and reason else first_line(error)
+    message = f"The Hub: {one_line(redact(text.replace(token, '[redacted]') if token else text), 600)}"
+    if response is None or not status:
+        return (ServiceError if isinstance(cause, ValueError | FileNotFoundError) else Outage)(message)
+    fix = ". Check the name, and that the token may do this." if status in (401, 403, 404) else ""
+    return refusal(message.rstrip(".") + fix, status, response.headers)
+
+
+def _left_by_1x(repo: str, others: list[str]) -> list[str]:
+    """Which of a repository's other files to remove. A loader could take any weights among them for the release's."""
+    if {"adapter/adapter_config.json", "train.log"} & set(others):
+        return [name for name in others if name.startswith("adapter/") or _OF_1X.fullmatch(name)]
+    if weights := [name for name in others if re.fullmatch(WEIGHTS, name)]:
+        raise InputError(
+            f"Nothing was sent: {repo} holds {some(weights)}, which could be loaded in place of this release. "
+            "Delete that there, or name another repository."
+        )
+    return []
 
 
 class Hub:
@@ -39,13 +70,7 @@ class Hub:
             except MindxtrainError:
                 raise
             except Exception as error:  # The client passes on its HTTP library's errors as well as its own.
-                cause = error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
-                status = getattr(getattr(cause, "response", None), "status_code", None)
-                text = redact(str(error).replace(self.token or "\0", "[redacted]"))
-                is_passing = status in PASSING if status else not isinstance(cause, ValueError | FileNotFoundError)
-                fix = " Check the name, and that the token may do this." * (status in (401, 403, 404))
-                message = f"The Hub: {first_line(Exception(text or type(error).__name__))}{fix}"
-                raise (Outage if is_passing else ServiceError)(message, status) from None
+                raise hub_error(error, self.token) from None
 
         return retried(once, attempts)
 
@@ -88,9 +113,11 @@ class Hub:
         return self.ask(once)
 
     def put_release(self, repo: str, parcel: Parcel, message: str) -> dict[str, Any]:
-        """In one commit, which also removes what only the release before it had."""
+        """In one commit, which also removes what only the release before it had, be that one of 1.x."""
         repo = self.create(repo, "model", parcel)
         present = self.files(repo)
         earlier = self.last_release(repo, present).get("files", ())
-        stale = [name for name in present if name in earlier and name not in parcel.files]
+        others = [name for name in present if name not in parcel.files]
+        stale = [name for name in others if name in earlier]
+        stale += _left_by_1x(repo, [name for name in others if name not in earlier])
         return {"repo": repo, "url": self.url(repo), "commit": self.commit(repo, "model", parcel, message, stale)}

@@ -16,7 +16,7 @@ from mindxtrain_assets.core.private import Parcel, check_audience
 from mindxtrain_assets.recipe.release import Lighthouse
 from mindxtrain_assets.resources.http import ServiceError, address_from, retried, secret_from, send
 
-HOSTED, TIMEOUT_SECONDS = "https://node.lighthouse.storage", 600
+HOSTED, TIMEOUT_SECONDS = "https://upload.lighthouse.storage", 600
 _OF_ANOTHER_SERVICE = re.compile(r"(HF|HUGGING\w*|GITHUB|GH|AMD_DEV_CLOUD|VLLM|OPENAI|MINDXTRAIN|DAGSTER|AWS)_.*")
 
 
@@ -58,11 +58,11 @@ def configured_node(settings: Lighthouse) -> Node | None:
     if _OF_ANOTHER_SERVICE.fullmatch(variable := settings.api_key_env):
         raise InputError(f"publish.lighthouse.api_key_env: {variable} is another service's. Name the node's own key.")
     key, usual = secret_from(variable), os.environ.get("LIGHTHOUSE_BASE_URL", "").rstrip("/")
-    if not (address := settings.url or usual or (key and HOSTED)):
+    if not (address := settings.url or usual or (key and HOSTED) or os.environ.get("IPFS_API_URL")):
         return None
-    address = address_from("publish.lighthouse.url, or LIGHTHOUSE_BASE_URL,", address)
+    address = address_from("publish.lighthouse.url, LIGHTHOUSE_BASE_URL or IPFS_API_URL", address)
     parts = urlsplit(address)
     is_lighthouse = address == usual or (
         parts.scheme == "https" and str(parts.hostname).endswith(".lighthouse.storage")
     )
-    return Node(address, key if is_lighthouse or variable != Lighthouse().api_key_env else "")
+    return Node(address.removesuffix("/api/v0"), key if is_lighthouse or variable != Lighthouse().api_key_env else "")

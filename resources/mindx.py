@@ -3,10 +3,10 @@
 import os
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.recipe.release import MindX
-from mindxtrain_assets.resources.http import ServiceError, address_from, call, secret_from
+from mindxtrain_assets.resources.http import ServiceError, address_from, call, secret_from, send
 
 ADDRESS, KEY = "MINDXTRAIN_API_BASE_URL", "MINDXTRAIN_MINDX_API_KEY"
+DREAM_SECONDS = 300
 
 
 def provider_for(target: str) -> str:
@@ -28,13 +28,8 @@ def set_fallback(base_url: str | None, provider: str, model: str) -> str | None:
     return None if reply.get("previous") is None else str(reply["previous"])[:256]
 
 
-def registry(settings: MindX) -> str | None:
-    if not settings.register_as_capability:
-        return None
-    if settings.api_url != MindX().api_url:
-        return address_from("publish.mindx.api_url", settings.api_url)
-    return f"{address_from(ADDRESS, base)}/v1/agents" if (base := os.environ.get(ADDRESS)) else None
-
-
-def register(url: str, run_id: str, hf_url: str, cid: str) -> None:
-    call("POST", url, json={"run_id": run_id, "hf_url": hf_url, "cid": cid, "capability": "chat"})
+def start_dream(base_url: str) -> str:
+    """Has mindX run a dream cycle now, and gives the address that took the call. It is not repeated."""
+    url = f"{address_from(ADDRESS, base_url)}/insight/dreams/run"
+    send("POST", url, secret_from(KEY), DREAM_SECONDS)
+    return url

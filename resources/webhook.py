@@ -10,7 +10,8 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import is_http_address, timestamp
 
 VARIABLE = "MINDXTRAIN_WEBHOOK_URL"
-ATTEMPTS, TIMEOUT_SECONDS = 3, 5
+ATTEMPTS, TIMEOUT_SECONDS, LONGEST_WAIT_SECONDS = 3, 5, 10
+DISCORD_CHARACTERS = 2000
 
 
 def check_address(url: str) -> None:
@@ -37,17 +38,22 @@ def notify(
         return
     import requests
 
+    from mindxtrain_assets.resources.http import retry_after
+
     body = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": text}
     body = {key: _redacted(value) for key, value in (body | more).items()}
+    # Slack shows `text`. Discord shows `content`, and would ping whoever an error's text mentions.
+    body |= {"content": body["text"][:DISCORD_CHARACTERS], "allowed_mentions": {"parse": []}}
+    asked = 0.0
     for attempt in range(ATTEMPTS):
-        time.sleep(attempt)
+        time.sleep(max(attempt, min(asked, LONGEST_WAIT_SECONDS)))
         try:
-            code = requests.post(url, json=body, timeout=TIMEOUT_SECONDS, allow_redirects=False).status_code
+            reply = requests.post(url, json=body, timeout=TIMEOUT_SECONDS, allow_redirects=False)
         except (requests.RequestException, ValueError) as error:
             fault = type(error).__name__  # The message holds the address.
             continue
-        if 200 <= code < 300:
+        if 200 <= reply.status_code < 300:
             return
-        fault = f"HTTP {code}"
+        fault, asked = f"HTTP {reply.status_code}", retry_after(reply.headers)
     what = f"{event} of {generation}" if generation else f"{event} event"
     warn(f"The webhook did not take the {what} in {ATTEMPTS} attempts: {fault}. Check its address.")

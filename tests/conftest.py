@@ -52,7 +52,7 @@ def own_settings(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         for name in list(os.environ):
             if name.startswith(
-                ("MINDXTRAIN_", "AUTOMINDX_", "LIGHTHOUSE_", "OLLAMA_", "GITHUB_", "DROPLET_", "AMD_DEV_")
+                ("MINDXTRAIN_", "AUTOMINDX_", "LIGHTHOUSE_", "IPFS_", "OLLAMA_", "GITHUB_", "DROPLET_", "AMD_DEV_")
             ):
                 patch.delenv(name)
         patch.setenv("MINDXTRAIN_BACKEND", "served")

@@ -91,8 +91,10 @@ def completion(request, text, **more):
 
 
 def mindx(request):
-    if request.path == "/v1/agents":
+    if (request.method, request.path) == ("POST", "/insight/dreams/run"):
         return {}
+    if (request.method, request.path) != ("PATCH", "/v1/config/fallback-model"):
+        return 404, {"detail": "Not Found"}
     if request.json["provider"] not in ("ollama", "openai", "vllm"):
         return 422, {"detail": "unknown provider"}
     return {"success": True, "provider": request.json["provider"], "previous": "old", "current": request.json["model"]}
@@ -105,6 +107,7 @@ class Hub:
 
     def __init__(self):
         self.repos, self.private, self.blobs, self.commits, self.outages = {}, {}, {}, 0, 0
+        self.outage = 503, {"error": "busy"}
 
     @staticmethod
     def oid(name, data):
@@ -118,7 +121,7 @@ class Hub:
     def commit(self, files, request):
         if self.outages:
             self.outages -= 1
-            return 503, {"error": "busy"}
+            return self.outage
         for line in map(json.loads, request.body.splitlines()):
             key, value = line["key"], line["value"]
             if key == "deletedFile":

@@ -26,8 +26,10 @@ def anchor(
     if as_json:
         return print_json(result)
     show(f"{result['generation']} is on chain {result['chain_id']} since {result['at']}, by {result['publisher']}.")
-    if result["erc8004"]:
-        show(f"Validation is requested as {result['erc8004']['request_hash']}.")
+    if (request := result["erc8004"]) and request["transaction"]:
+        show(f"Validation is requested as {request['request_hash']}.")
+    elif request:
+        show(f"Validation was already requested as {request['request_hash']}, with the URI given then.")
 
 
 @chain_app.command()

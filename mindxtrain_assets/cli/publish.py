@@ -51,7 +51,7 @@ def publish(
         result = publish(subject, say, skip_hf, skip_pin, force, with_dreams, dry_run, public)
     if as_json or dry_run:
         return print_json(result)
-    places = [result.get("folder"), result["hf_repo_id"], result["lighthouse_cid"], "mindX" * result["registered"]]
+    places = [result.get("folder"), result["hf_repo_id"], result["lighthouse_cid"]]
     where = (
         f"is published {'for anyone' if result['public'] else 'privately'}: {', '.join(filter(None, places))}"
         if any(places)

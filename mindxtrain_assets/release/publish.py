@@ -15,7 +15,6 @@ from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.release.bundle import bundle, files_in
 from mindxtrain_assets.release.outbound import Admitted, admit, pack
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources import mindx
 from mindxtrain_assets.resources.hub_uploads import Hub
 from mindxtrain_assets.resources.ipfs_uploads import configured_node
 from mindxtrain_assets.signing.ledger import Ledger
@@ -27,7 +26,7 @@ def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict
     gate = {"verdict": admitted.verdict, "promotion_bypassed": bool(bypassed), "promotion_bypass_reasons": bypassed}
     score = {"mei": scored.score.composite, "mei_profile": scored.basis.profile}
     what = {"imported": admitted.is_imported, "public": public, "with_dreams": with_dreams}
-    places = {"hf_repo_id": "", "lighthouse_cid": "", "registered": False, "failed": []}
+    places = {"hf_repo_id": "", "lighthouse_cid": "", "failed": []}
     return admitted.subject.facts | gate | score | what | places
 
 
@@ -78,7 +77,7 @@ def publish(
     admitted, settings = admit(subject, force), subject.recipe.publish
     public = public or _recipe_says_public(subject)
     repo, node = None if skip_hf else settings.hf, None if skip_pin else configured_node(settings.lighthouse)
-    registry, result = mindx.registry(settings.mindx), outcome(admitted, public, with_dreams)
+    result = outcome(admitted, public, with_dreams)
     if not (repo or skip_hf):
         log("note: nothing goes to the Hub, as publish.hf.repo is not set.")
     if not (node or skip_pin):
@@ -93,11 +92,7 @@ def publish(
     with bundle(admitted, log, with_dreams=with_dreams) as folder:
         parcel = pack(subject.home, "model", files_in(folder), public)
         if dry_run:
-            targets = {
-                "hub": repo and repo.repo,
-                "ipfs": node and redact(node.address),
-                "mindx": registry and redact(registry),
-            }
+            targets = {"hub": repo and repo.repo, "ipfs": node and redact(node.address)}
             return {"generation": subject.name} | result | {"would_upload": targets | {"files": list(parcel.files)}}
         try:
             if hub and repo:
@@ -114,13 +109,6 @@ def publish(
         except MindxtrainError as error:
             errors.append(MindxtrainError(f"Pinning failed: {error}."))
             result["failed"].append("ipfs")
-    if registry and not errors:
-        try:
-            assert subject.manifest
-            mindx.register(registry, subject.manifest.run_id, result["hf_repo_id"], result["lighthouse_cid"])
-            result["registered"] = True
-        except MindxtrainError as error:
-            log(f"note: {subject.name} is not registered with mindX: {error}")
     Ledger(subject.home).append("publish", generation=subject.name, details=result)
     if errors:
         done = [f"It is at {place}." for place in (result["hf_repo_id"], result["lighthouse_cid"]) if place]

@@ -3,7 +3,7 @@ pragma solidity 0.8.26;
 
 /// Stands in for an ERC-8004 Validation Registry, with the two calls that mindxtrain makes.
 contract Validations {
-    mapping(uint256 => bytes32[]) private requests;
+    mapping(bytes32 => address) private validators;
 
     event ValidationRequest(
         address indexed validatorAddress, uint256 indexed agentId, string requestURI, bytes32 indexed requestHash
@@ -11,11 +11,15 @@ contract Validations {
 
     function validationRequest(address validator, uint256 agentId, string calldata uri, bytes32 digest) external {
         require(agentId == 7, "Not authorized");
-        requests[agentId].push(digest);
+        require(validators[digest] == address(0), "exists");
+        validators[digest] = validator;
         emit ValidationRequest(validator, agentId, uri, digest);
     }
 
-    function getAgentValidations(uint256 agentId) external view returns (bytes32[] memory) {
-        return requests[agentId];
+    function getValidationStatus(bytes32 digest)
+        external view returns (address, uint256, uint8, bytes32, string memory, uint256)
+    {
+        require(validators[digest] != address(0), "unknown");
+        return (validators[digest], 7, 0, 0, "", block.timestamp);
     }
 }

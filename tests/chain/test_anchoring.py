@@ -108,6 +108,9 @@ def test_validation_is_requested_as_erc_8004_says(node, deploy, fleet, monkeypat
     command = ["anchor", "--validator", deploy("receipts").address, "--uri", "ipfs://x/manifest.json", "--json"]
     assert fleet(*command).code == 2 and "Not authorized" in fleet(*command, "--agent-id", 8).err
     assert [bool(fleet(*command, "--agent-id", 7).json["erc8004"]["transaction"]) for _ in range(2)] == [True, False]
+    assert "was already requested" in fleet(*command[:-1], "--agent-id", 7).out
+    for other in (["--agent-id", 8], ["--agent-id", 7, "--validator", address]):
+        assert (refused := fleet(*command, *other)).code == 1 and f"from {command[2]}, for agent 7" in refused.err
     (event,) = web3.eth.contract(address, abi=built["abi"]).events.ValidationRequest.get_logs(from_block=0)
     assert fleet("publish", "--out", (release := fleet.home.parent / "release")).code == 0
     assert event.args.requestHash == web3.keccak((release / "manifest.json").read_bytes())

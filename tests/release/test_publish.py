@@ -5,7 +5,11 @@ import os
 import platform
 import shutil
 import tarfile
+import time
+from dataclasses import astuple
+from email.utils import formatdate
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -99,16 +103,47 @@ def test_each_target_is_used_only_when_configured_and_a_cid_is_never_invented(fl
         monkeypatch.setenv("LIGHTHOUSE_BASE_URL", node.url)
         monkeypatch.setenv("LIGHTHOUSE_API_KEY", "lantern")
         monkeypatch.setenv("MINDXTRAIN_API_BASE_URL", fleet_api.url)
-        assert "--public" in fleet("publish", *sets(publish__mindx__register_as_capability="false")).err
+        assert "--public" in fleet("publish").err
         assert not node.requests
         assert (failed := fleet("publish", "--public", *TO_HUB)).code == 3 and "holds no CID" in failed.err
-        assert list(Ledger(fleet.home).entries())[-1].details["failed"] == ["ipfs"] and not fleet_api.requests
+        assert list(Ledger(fleet.home).entries())[-1].details["failed"] == ["ipfs"]
         result = fleet("publish", "--json", *TO_HUB, *sets(publish__hf__private="false")).json
     assert (result["lighthouse_cid"], node.requests[-1].headers["Authorization"]) == (f"cid://{CID}", "Bearer lantern")
-    sent = {"run_id": "two", "hf_url": result["hf_repo_id"], "cid": f"cid://{CID}", "capability": "chat"}
-    assert [request.json for request in fleet_api.requests] == [sent]
+    assert not fleet_api.requests
     private = fleet("publish", "--force", "--skip-pin", *TO_HUB)
     assert private.code == 1 and "is public" in private.err
+
+
+def test_the_hub_is_waited_for_as_it_asks_and_its_reason_is_told(fleet, hub, monkeypatch):
+    monkeypatch.setattr("tenacity.nap.time", mock.Mock(sleep=(waits := []).append))
+    hub.outages, hub.outage = 1, (429, {"error": "slow down"}, {"Retry-After": 7})
+    assert fleet("publish", *TO_HUB).code == 0 and waits == [7]
+    for hub.outage, told in (
+        ((429, {"error": "128 commits an hour"}, {"Retry-After": 3600}), "128 commits an hour. Try again in 60 min"),
+        ((403, {"error": "Private storage is full"}), "HTTP 403: Private storage is full"),
+        ((400, {}, {"X-Error-Message": "Bad license"}), "Bad license"),
+    ):
+        hub.outages = 1
+        assert told in fleet("publish", *sets(publish__hf__repo="ann/other")).err and waits == [7]
+    assert http.retry_after({"Retry-After": formatdate(time.time() + 60, usegmt=True)}) == pytest.approx(60, abs=5)
+    assert [http.retry_after({"Retry-After": text}) for text in ("", "soon", "-1", "1.5")] == [0, 0, 0, 1.5]
+
+
+def test_a_release_replaces_the_model_of_1x_and_no_one_elses(fleet, hub):
+    of_1x = ["model.safetensors", "config.json", "adapter/adapter_config.json", "Modelfile", "train.log"]
+    kept = ["gen3/adapter_model.safetensors", "notes.md"]
+    hub.repos["ann/model"], hub.private["ann/model"] = dict.fromkeys(of_1x + kept, b"old"), True
+    assert fleet("publish", *TO_HUB).code == 0
+    assert [name for name, data in hub.repos["ann/model"].items() if data == b"old"] == kept
+    hub.repos["ann/model"]["model.safetensors"] = b"the user's"
+    assert "holds model.safetensors" in fleet("publish", *TO_HUB).err and hub.commits == 1
+
+
+def test_lighthouse_has_its_upload_host_and_an_own_node_gets_no_key(monkeypatch):
+    monkeypatch.setenv("IPFS_API_URL", "http://127.0.0.1:5001/api/v0")
+    assert astuple(configured_node(Lighthouse())) == ("http://127.0.0.1:5001", "")
+    monkeypatch.setenv("LIGHTHOUSE_API_KEY", "lantern")
+    assert astuple(configured_node(Lighthouse())) == ("https://upload.lighthouse.storage", "lantern")
 
 
 @pytest.mark.slow
