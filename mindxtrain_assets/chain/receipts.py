@@ -11,9 +11,9 @@ from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.lineage.stages import MANIFEST
-from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.receipt.manifest import Manifest
 from mindxtrain_assets.receipt.published import public_manifest
+from mindxtrain_assets.release.outbound import admit_receipt
 from mindxtrain_assets.release.subject import champion_of
 from mindxtrain_assets.resources.evm import Node
 from mindxtrain_assets.resources.run_folder import find_generation
@@ -57,7 +57,7 @@ def anchor(
     if (is_attested := any(given := (agent_id >= 0, validator, uri))) and not all(given):
         raise InputError("An ERC-8004 request needs --agent-id, --validator and --uri. Give all three.", 2)
     run = find_generation(home, generation) if generation else champion_of(home)
-    manifest, path, _ = run.verified(), run.path / MANIFEST, Standing(home).read()
+    manifest, path = admit_receipt(run), run.path / MANIFEST
     contract = registry(node := Node(), "receipts")
     published = public_manifest(path, manifest).encode()
     request = erc8004.Request(node, published, agent_id, validator, uri) if is_attested else None

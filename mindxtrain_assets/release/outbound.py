@@ -11,9 +11,11 @@ from mindxtrain_assets.mei.history import Entry
 from mindxtrain_assets.promotion.reviews import objections
 from mindxtrain_assets.promotion.standing import Standing
 from mindxtrain_assets.promotion.verdicts import verdicts_of
+from mindxtrain_assets.receipt.manifest import Manifest
+from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.release.mei_gate import score_of, shortfalls
 from mindxtrain_assets.release.sendable import Kind, Rules
-from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.release.subject import Subject, refuse_tainted
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 
 
@@ -63,6 +65,14 @@ def admit(subject: Subject, force: bool) -> Admitted:
         lines = "\n  ".join([f"{subject.name} is not published:", *reasons])
         raise GateError(f"{lines}\n--force publishes it all the same, and the card and the ledger say so.")
     return Admitted(subject, scored, verdict, is_imported, reasons)
+
+
+def admit_receipt(run: RunFolder) -> Manifest:
+    """For a receipt that goes out alone. It must verify and be clean, but need not be good or have its weights."""
+    manifest = run.verified()
+    recipe = load_recipe(run.of("recipe"))
+    refuse_tainted(Subject(run.home, run.path, run.of("checkpoint"), recipe, manifest, "signed receipt"))
+    return manifest
 
 
 def rules_for(home: Path, kind: Kind, allowed: Collection[str] = ()) -> Rules:

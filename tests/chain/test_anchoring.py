@@ -71,6 +71,14 @@ def test_there_is_no_default_chain_and_a_failing_one_is_not_quoted(history, monk
     assert failed.code == 3 and "hush" not in failed.err
 
 
+def test_no_chain_hears_of_a_tainted_or_changed_generation(fleet, monkeypatch):
+    fleet("audit", "forget", fleet.first_trained_by("two")[0]["row_id"])
+    (fleet.run_folder("one") / "checkpoint" / "extra").touch()
+    with service(lambda _: (500, {})) as server:
+        monkeypatch.setenv("MINDXTRAIN_CHAIN_RPC_URL", server.url)
+        assert [fleet("anchor", name).code for name in ("two", "one")] == [4, 2] and not server.requests
+
+
 @pytest.mark.slow
 @needs_solc
 def test_the_compiled_code_is_that_of_the_sources():
