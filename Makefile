@@ -1,16 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# uv compiles nothing, so Python must keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install run ui test test-slow lint docs contracts lock
 
 install: $(INSTALLED)
 
-$(INSTALLED): requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(PIP_FLAGS) --requirement requirements.txt
-	$(BIN)/pip install --quiet --no-deps --editable .
+$(INSTALLED): uv.lock pyproject.toml
+	PYTHON='$(PYTHON)' scripts/install.sh
 	touch $@
 
 run: $(INSTALLED)
@@ -38,7 +37,10 @@ docs: $(INSTALLED)
 contracts: $(INSTALLED)
 	$(BIN)/python -m mindxtrain_assets.chain.compiled
 
+# requirements.txt is for --constraint. It leaves the GPU's libraries to whichever build of PyTorch is installed.
 lock:
-	sed -n 1p requirements.txt > requirements.new
-	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' >> requirements.new
+	$(BIN)/uv lock $(ARGS)
+	echo '# The versions in uv.lock, for pip. `make lock` writes this file.' > requirements.new
+	$(BIN)/uv export --frozen --all-extras --no-emit-project --no-hashes --no-annotate --no-header \
+		| sed -E '/^(triton|cuda-.*|nvidia-.*)==/d; s/ ;.*//' >> requirements.new
 	mv requirements.new requirements.txt

@@ -20,4 +20,6 @@ def has(extra: str) -> bool:
 
 def require(extra: str, what: str) -> None:
     if not has(extra):
-        raise InputError(f"{what} needs an extra. In mindxtrain's checkout, run `pip install -e '.[{extra}]'`.")
+        raise InputError(
+            f"{what} needs an extra. In mindxtrain's checkout, run `make install`, or `pip install -e '.[{extra}]'`."
+        )
