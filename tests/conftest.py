@@ -17,6 +17,7 @@ from hypothesis import HealthCheck, settings
 
 from mindxtrain_assets.core.home import config_folder
 from mindxtrain_assets.corpus.synthetic import write_sample_corpus
+from mindxtrain_assets.serving.process import free_port
 from tests.disk import small_disk
 from tests.fleet import build_fleet
 from tests.services import completion, service
@@ -52,7 +53,18 @@ def own_settings(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         for name in list(os.environ):
             if name.startswith(
-                ("MINDXTRAIN_", "AUTOMINDX_", "LIGHTHOUSE_", "IPFS_", "OLLAMA_", "GITHUB_", "DROPLET_", "AMD_DEV_")
+                (
+                    "MINDXTRAIN_",
+                    "AUTOMINDX_",
+                    "LIGHTHOUSE_",
+                    "IPFS_",
+                    "OMP_NUM_THREADS",
+                    "BANKML_",
+                    "OLLAMA_",
+                    "GITHUB_",
+                    "DROPLET_",
+                    "AMD_DEV_",
+                )
             ):
                 patch.delenv(name)
         patch.setenv("MINDXTRAIN_BACKEND", "served")
@@ -226,3 +238,19 @@ def judges(monkeypatch):
         monkeypatch.setenv("MINDXTRAIN_OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("MINDXTRAIN_OPENAI_API_KEY", "gavel")
         yield server
+
+
+@pytest.fixture
+def ollama(tmp_path, monkeypatch):
+    if not shutil.which("ollama"):
+        pytest.skip("ollama is not on PATH")
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{free_port()}")
+    own = {"HOME": str(tmp_path), "OLLAMA_MODELS": str(tmp_path / "models"), "OLLAMA_NO_CLOUD": "1"}
+    with (tmp_path / "ollama.log").open("w") as log:
+        server = subprocess.Popen(["ollama", "serve"], env=os.environ | own, stdout=log, stderr=log)
+    while subprocess.run(["ollama", "list"], capture_output=True).returncode:
+        assert server.poll() is None
+        time.sleep(0.2)
+    yield lambda *arguments: subprocess.check_output(["ollama", *arguments], text=True)
+    server.terminate()
+    server.wait()

@@ -43,7 +43,7 @@ def serve(
     bankml_system: Annotated[str, typer.Option(help="The system prompt.")] = "",
     bankml_param: Annotated[Repeated, typer.Option(metavar="KEY=VALUE", help="Repeatable.")] = None,
     bankml_stop: Annotated[Repeated, typer.Option(help="A stop string. Repeatable.")] = None,
-    bankml_convert: Annotated[bool, typer.Option(help="Run `bankml convert` first.")] = False,
+    bankml_convert: Annotated[bool, typer.Option(help="No effect: the model is always converted.")] = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,22 +1,27 @@
 """Hands a model to bankml, which refuses what it cannot reproduce. The operator runs `bankml serve`."""
 
+import hashlib
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jinja2 import TemplateError
+
 from mindxtrain_assets.core.errors import StageError
-from mindxtrain_assets.core.files import read_json, write_atomic
+from mindxtrain_assets.core.files import read_json, write_atomic, write_json
 from mindxtrain_assets.core.models import build
 from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.packing.chat import ChatEncoder
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.launched import folder_of, refused
 from mindxtrain_assets.release.merging import merged
-from mindxtrain_assets.release.ollama import run_program
 from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.subject import Subject
 from mindxtrain_assets.resources.http import LOCAL_SERVERS, ServiceError, address_from, send
@@ -28,6 +33,13 @@ ADDRESS = "MINDXTRAIN_BANKML_BASE_URL"
 _LEAST, _WITH_PENALTIES = (0, 3, 5), (0, 3, 6)
 _PARAMETERS = ("temperature", "top_k", "top_p", "min_p", "seed", "num_ctx", "num_predict", "stop")
 _PENALTIES = ("repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty")
+
+# bankml runs no Jinja. It knows a template by the start of its SHA-256: Qwen3's, SmolLM2-Instruct's and this one's.
+_KNOWN_TEMPLATES = ("30a75d10e60b57e2", "872be49dbb638044", "9fe579a2c222698c")
+PLAIN_CHATML = (
+    "{% for message in messages %}<|im_start|>{{ message['role'] }}\n{{ message['content'] }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
 def _value(text: str) -> Value:
@@ -82,44 +94,85 @@ def _program(options: Options) -> str:
     return found
 
 
-def _steps(subject: Subject, options: Options, tag: str) -> tuple[Path, list[list[str]]]:
-    """What the Modelfile is made from, and the commands. bankml hashes the folder's name, so that is the tag."""
-    folder, program = folder_of(subject.outputs, "bankml"), options.program or "bankml"
-    link = folder / "models" / tag
-    gguf, fork = folder / f"{tag}.gguf", folder / "FORK.json"
-    convert = [
-        program,
-        "convert",
-        str(link),
-        "-o",
-        str(gguf),
-        "--fork",
-        str(fork),
-        "--source",
-        subject.recipe.model.name,
-    ]
-    create = [program, "create", tag, "-f", str(folder / "Modelfile")]
-    return (gguf, [convert, create]) if options.bankml_convert else (link, [create])
+def _registry() -> Path:
+    """Where bankml looks for pins."""
+    return Path(os.environ.get("BANKML_FORKS") or Path.home() / ".local/share/bankml/forks").absolute()
+
+
+def _name(tag: str) -> str:
+    """The tag as bankml keeps it."""
+    name = tag.removesuffix(":latest").lower()
+    if not re.fullmatch(r"[a-z0-9_][a-z0-9._-]{0,127}", name) or name.endswith(".gguf"):
+        raise refused("refused", f"bankml takes no model named {tag}. Give a --tag of letters, digits, '.', '_', '-'.")
+    return name
+
+
+def _template(subject: Subject) -> str:
+    """The model's chat template, in a spelling that bankml knows."""
+    has_own = (subject.checkpoint / "tokenizer_config.json").is_file()
+    folder = subject.checkpoint if has_own else subject.base
+    tokenizer = ChatEncoder(folder, subject.recipe.model.trust_remote_code).tokenizer
+    if hashlib.sha256(str(tokenizer.chat_template).encode()).hexdigest().startswith(_KNOWN_TEMPLATES):
+        return str(tokenizer.chat_template)
+    turns = [{"role": role, "content": f" {role}\n"} for role in ("system", "user", "assistant", "user")]
+
+    def rendered(template: str | None) -> list[str]:
+        options = {"chat_template": template, "add_generation_prompt": True, "tokenize": False}
+        return [tokenizer.apply_chat_template(some, **options) for some in (turns, turns[1:])]
+
+    with suppress(TemplateError):
+        if rendered(None) == rendered(PLAIN_CHATML):
+            return PLAIN_CHATML
+    raise refused("refused", f"bankml cannot render the chat template of {subject.name}. Use --to ollama or local.")
+
+
+def _paths(subject: Subject, tag: str) -> tuple[Path, Path, Path]:
+    """The folder to convert, whose name bankml hashes; the GGUF; and its pin.
+
+    bankml pins a file name once, so the name has the weights' digest, and a tag can pass to the next generation.
+    """
+    folder, file = folder_of(subject.outputs, "bankml"), f"{_name(tag)}-{subject.digest[:12]}-F16.gguf"
+    return folder / "models" / _name(tag), folder / file, _registry() / f"{file}.FORK.json"
+
+
+def _commands(subject: Subject, options: Options, tag: str) -> tuple[list[str], list[str]]:
+    (source, gguf, pin), program = _paths(subject, tag), options.program or "bankml"
+    convert = ["convert", source, "-o", gguf, "--fork", pin, "--source", subject.recipe.model.name]
+    create = ["create", _name(tag), "-f", gguf.with_name("Modelfile"), "--registry", _registry()]
+    return [program, *map(str, convert)], [program, *map(str, create)]
 
 
 def rehearse(subject: Subject, options: Options, tag: str) -> dict[str, Any]:
-    source, steps = _steps(subject, options, tag)
-    return {
-        "model": tag,
-        "argv": steps[-1],
-        "before": steps[:-1],
-        "modelfile": _modelfile(options, str(source)).render(),
-    }
+    convert, create = _commands(subject, options, tag)
+    modelfile = _modelfile(options, str(_paths(subject, tag)[1])).render()
+    return {"model": _name(tag), "argv": create, "before": [convert], "modelfile": modelfile}
 
 
 def prepare(subject: Subject, options: Options, tag: str, log: Log) -> None:
+    source, gguf, _ = _paths(subject, tag)
     _program(options)
     _refuse_other_than_llama(subject.recipe, subject.base)
-    folder = folder_of(subject.outputs, "bankml")
-    shutil.rmtree(folder / "models", ignore_errors=True)
-    (folder / "models").mkdir(parents=True)
-    (folder / "models" / tag).symlink_to(merged(subject, log))
-    write_atomic(folder / "Modelfile", _modelfile(options, str(_steps(subject, options, tag)[0])).render())
+    template, whole = _template(subject), merged(subject, log)
+    shutil.rmtree(source.parent, ignore_errors=True)
+    source.mkdir(parents=True)
+    write_atomic(source / "chat_template.jinja", template)
+    settings = read_json(whole / "tokenizer_config.json")
+    write_json(source / "tokenizer_config.json", settings | {"chat_template": template})
+    for path in whole.iterdir():
+        if not (source / path.name).exists():
+            (source / path.name).symlink_to(path)
+    write_atomic(gguf.with_name("Modelfile"), _modelfile(options, str(gguf)).render())
+
+
+def _digest_from(argv: list[str], pattern: str) -> str | None:
+    """Runs bankml, and gives the SHA-256 that it prints."""
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
+    said = (done.stdout + done.stderr).strip()
+    if done.returncode:
+        last = one_line(redact(said.splitlines()[-1]), 400) if said else f"exit code {done.returncode}"
+        why = f"`bankml {argv[1]}` failed: {last}"
+        raise refused("refused", why) if "refus" in last.lower() else StageError(why)
+    return found[1] if (found := re.search(pattern, said, re.M)) else None
 
 
 def _is_listed(url: str, tag: str) -> bool:
@@ -129,14 +182,17 @@ def _is_listed(url: str, tag: str) -> bool:
 
 
 def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
-    for argv in _steps(subject, options, tag)[1]:
-        if said := run_program(argv):
-            why = f"`bankml {argv[1]}` failed: {said}"
-            raise refused("refused", why) if "refus" in said.lower() else StageError(why)
+    (_, gguf, pin), (convert, create), name = _paths(subject, tag), _commands(subject, options, tag), _name(tag)
     given = os.environ.get(ADDRESS)
     url = address_from(ADDRESS, given or LOCAL_SERVERS["bankml"])
+    pin.parent.mkdir(parents=True, exist_ok=True)
+    gguf.unlink(missing_ok=True)
+    facts = {"model": name, "url": redact(url), "gguf": str(gguf), "pin": str(pin), "parity": None}
+    facts["model_sha256"] = _digest_from(convert, r"^([0-9a-f]{64})  ")
+    facts["bankml_digest"] = _digest_from(create, r"digest sha256:([0-9a-f]{64})")
     # A system prompt or a penalty changes the answer on purpose.
-    if given and not (options.bankml_system or options.bankml_params) and _is_listed(url, tag):
-        return {"model": tag, "url": redact(url), "parity": check_parity(subject, url, tag, "", options.ready_timeout)}
-    log("note: its answers were not compared. Serve it with `bankml serve GGUF --fork FORK.json --native --registry`.")
-    return {"model": tag, "url": redact(url), "parity": None}
+    if given and not (options.bankml_system or options.bankml_params) and _is_listed(url, name):
+        return facts | {"parity": check_parity(subject, url, name, "", options.ready_timeout)}
+    command = shlex.join(["bankml", "serve", str(gguf), "--fork", str(pin), "--native", "--registry"])
+    log(f"note: its answers were not compared. Serve it with: {command}")
+    return facts

@@ -1,5 +1,7 @@
 """Hands a model to a running ollama."""
 
+import hashlib
+import json
 import os
 import re
 import shutil
@@ -11,7 +13,7 @@ from typing import Any
 
 from mindxtrain_assets.core import made
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import write_atomic
+from mindxtrain_assets.core.files import read_json, write_atomic
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.lineage.job import Log
@@ -23,11 +25,13 @@ from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.subject import Subject
 from mindxtrain_assets.resources.http import ServiceError, address_from, send
 from mindxtrain_assets.serving.commands import request_limit
+from mindxtrain_assets.serving.merged import is_adapter
 from mindxtrain_assets.serving.modelfile import AS_EVALUATED, Modelfile, Value, go_template, has_learned_tools
 from mindxtrain_assets.serving.options import Options
 from mindxtrain_assets.signing.ledger import Entry, Ledger
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_NAME_PART = r"\w[\w.-]{0,79}"
 
 
 def address() -> str:
@@ -37,7 +41,7 @@ def address() -> str:
     return address_from("OLLAMA_HOST", host.replace("//0.0.0.0", "//127.0.0.1")).removesuffix("/v1")
 
 
-def run_program(argv: list[str], env: dict[str, str] | None = None) -> str | None:
+def _run(argv: list[str], env: dict[str, str] | None = None) -> str | None:
     """The end of what it said, if it failed."""
     done = subprocess.run(
         argv, env=os.environ | (env or {}), stdin=subprocess.DEVNULL, capture_output=True, check=False
@@ -73,6 +77,36 @@ def _served_as(home: Path, tag: str) -> Entry | None:
     return next((entry for entry in tags if _full_name(entry.details["model"]) == _full_name(tag)), None)
 
 
+def _refuse_bad_tag(tag: str) -> None:
+    if not re.fullmatch(rf"{_NAME_PART}(:{_NAME_PART})?", tag, re.ASCII):
+        raise refused(
+            "refused",
+            f"ollama takes no model named {tag}. Use at most 80 letters, digits, '_', '-' and '.' in the tag.",
+        )
+
+
+def _upload(data: bytes) -> str:
+    digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
+    send("POST", f"{address()}/api/blobs/{digest}", data=data)
+    return digest
+
+
+def _refuse_unimportable(subject: Subject) -> None:
+    """Each release of ollama imports other architectures, so it is asked, with a model that has no weights."""
+    config = read_json((subject.base if is_adapter(subject.checkpoint) else subject.checkpoint) / "config.json")
+    if not (kinds := config.get("architectures")):
+        return
+    try:
+        files = {
+            "config.json": _upload(json.dumps({"architectures": kinds}).encode()),
+            "model.safetensors": _upload(b""),
+        }
+        send("POST", f"{address()}/api/create", json={"model": "mindxtrain-probe", "files": files, "stream": False})
+    except ServiceError as error:  # It always fails: at the architecture, or else at the missing tokenizer.
+        if "unsupported architecture" in str(error):
+            raise refused("refused", f"this ollama cannot import {kinds[0]} weights. Use --to local or vllm.") from None
+
+
 def _refuse_the_users_own(home: Path, tag: str) -> None:
     try:
         digest = digest_of(address(), tag)
@@ -87,7 +121,7 @@ def _refuse_the_users_own(home: Path, tag: str) -> None:
 
 def _create(given: str | None, tag: str, modelfile: Path) -> str | None:
     """Returns the new model's digest."""
-    if said := run_program([program(given), "create", tag, "-f", str(modelfile)], {"OLLAMA_HOST": address()}):
+    if said := _run([program(given), "create", tag, "-f", str(modelfile)], {"OLLAMA_HOST": address()}):
         raise InputError(f"`ollama create` failed: {said}\nCheck that `ollama serve` runs at {redact(address())}.")
     if digest := digest_of(address(), tag):
         made.remember(f"ollama {_full_name(tag)}", digest)
@@ -97,6 +131,7 @@ def _create(given: str | None, tag: str, modelfile: Path) -> str | None:
 def derive(home: Path, given: str | None, tag: str, modelfile: Path, source: str) -> None:
     """Creates a tag from a user's Modelfile. One that is built on a model of ours is removed once that is tainted."""
     program(given)
+    _refuse_bad_tag(tag)
     _refuse_the_users_own(home, tag)
     origin, earlier = _served_as(home, source), _served_as(home, tag)
     own = {"model": tag, "place": f"ollama tag {tag}", "digest": _create(given, tag, modelfile), "is_derived": True}
@@ -115,15 +150,18 @@ def modelfile_for(folder: Path, source: str, parameters: dict[str, Value], trust
 
 
 def rehearse(subject: Subject, options: Options, tag: str) -> dict[str, Any]:
+    _refuse_bad_tag(tag)
     argv = [options.program or "ollama", "create", tag, "-f", str(merged_path(subject).with_name("Modelfile"))]
     return {"model": tag, "url": f"{address()}/v1", "argv": argv, "env": {"OLLAMA_HOST": redact(address())}}
 
 
 def prepare(subject: Subject, options: Options, tag: str, log: Log) -> None:
-    program(options.program)
+    _refuse_bad_tag(tag)
     if not subject.is_base and has_learned_tools(subject.folder):
         raise refused("refused", f"{subject.name} learned tool calls, which ollama renders otherwise. Use --to local.")
+    program(options.program)
     _refuse_the_users_own(subject.home, tag)
+    _refuse_unimportable(subject)
     folder = merged(subject, log)
     parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, subject.recipe)}
     text = modelfile_for(folder, str(folder), parameters, subject.recipe.model.trust_remote_code)

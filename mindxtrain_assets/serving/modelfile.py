@@ -95,10 +95,9 @@ class Modelfile(Frozen):
         for name, write in (("system", _block), ("template", _block), ("adapter", _word), ("license", _block)):
             lines += [f"{name.upper()} {write(text)}"] if (text := getattr(self, name)) else []
         for turn in self.messages:
-            text = " ".join(turn.content.splitlines()).strip()
-            lines.append(
-                f"MESSAGE {turn.role} {text if text and text.isprintable() and text[0] != chr(34) else _block(text)}"
-            )
+            text = turn.content
+            is_plain = text and text.isprintable() and text == text.strip() and not text.startswith('"')
+            lines.append(f"MESSAGE {turn.role} {text if is_plain else _block(text)}")
         return "\n".join(lines) + "\n"
 
 

@@ -43,7 +43,7 @@ def test_order_types_and_ranges(cli, tmp_path):
     )
     assert cli("modelfile", path).out.splitlines() == [
         "FROM base", "PARAMETER num_ctx 64", "PARAMETER top_p 1.0", 'PARAMETER zeta "a b"', 'PARAMETER stop "<s>"',
-        'SYSTEM """Be brief."""', "MESSAGE user a b",
+        'SYSTEM """Be brief."""', 'MESSAGE user """a', 'b"""',
     ]  # fmt: skip
     path.write_text(json.dumps(spec | {"parameters": {"top_p": 2}}))
     assert (refused := cli("modelfile", path)).code == 1 and "top_p must be a number from 0 to 1" in refused.err

@@ -1,9 +1,8 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
-import time
+from pathlib import Path
 
 import openai
 import psutil
@@ -15,10 +14,10 @@ from mindxtrain_assets.release import launched
 from mindxtrain_assets.resources.http import send
 from mindxtrain_assets.serving.process import free_port
 from mindxtrain_assets.signing.ledger import Ledger
-from tests import vllm_stand_in
+from tests import bankml_stand_in, vllm_stand_in
 from tests.fleet import write_day
 from tests.services import mindx, service
-from tests.support import sets
+from tests.support import chat, save_model, sets, write_rows
 
 QUESTION = [{"role": "user", "content": "note ann90201: cache"}]
 # Answers every prompt with the same words, or with NEVER never listens.
@@ -90,6 +89,7 @@ def test_refusals_have_the_exit_codes_of_1x(fleet, tmp_path):
         (["--server-bin", tmp_path / "absent"], 2, "missing"),
         (["--to", "sglang", "--server-bin", "false"], 2, "missing"),
         (["--to", "ollama", "--ollama-bin", tmp_path / "absent"], 2, "missing"),
+        *((["--to", "ollama", "--tag", tag], 2, "no model named") for tag in ("a+b", "a" * 81, "é")),
         (sets(serve__tensor_parallel=8), 2, "no_gpu"),
         (["--server-bin", "false", "--port", free_port()], 3, "ended with code 1"),
         ([fleet.recipe, "--to", "bankml", *sets(quantize__enabled="true")], 2, "quantizes"),
@@ -116,22 +116,38 @@ def test_a_server_that_answers_otherwise_or_late_is_ended(fleet, tmp_path, monke
     assert fleet("status", "--json").json["served"] == []
 
 
-def test_bankml_gets_a_modelfile_that_it_takes(fleet, tmp_path):
+def test_bankml_gets_a_pin_and_a_template_that_it_takes_and_a_tag_can_move_on(fleet, tmp_path, monkeypatch):
     def serve(version, *more):
-        program = script(tmp_path / "bankml", f'echo "bankml {version}"; echo "$@" >> {tmp_path}/calls')
-        return fleet("serve", "--to", "bankml", "--bankml-bin", program, "--json", *more)
+        monkeypatch.setenv("BANKML_VERSION", version)
+        return fleet("serve", "--to", "bankml", "--bankml-bin", program, "--json", "--tag", "MindX", *more)
 
+    program = script(tmp_path / "bankml", Path(bankml_stand_in.__file__).read_text(), sys.executable)
+    monkeypatch.setenv("BANKML_FORKS", str(forks := tmp_path / "forks"))
     assert "bankml_too_old" in serve("0.3.4").err
     assert "needs bankml 0.3.6" in serve("0.3.5", "--bankml-param", "repeat_penalty=1.3").err
-    result = serve(
-        "0.3.6", "--bankml-convert", "--bankml-param", "top_k=4", "--bankml-stop", "a=b", "--bankml-system", "Hi"
-    )
-    assert (result.json["status"], result.json["parity"]) == ("created", None)
-    convert, create = (line.split() for line in (tmp_path / "calls").read_text().splitlines()[-2:])
-    assert convert[1].endswith("/two") and create[:2] == ["create", "two"]
-    lines = [f"FROM {after(convert, '-o')}", "PARAMETER top_k 4", 'PARAMETER stop "a=b"', 'SYSTEM """Hi"""']
+    assert "no model named a:b" in serve("0.3.6", "--tag", "a:b").err
+    assert not (fleet.run_folder("two") / "ollama_push").exists()
+    before = serve("0.3.6", "-g", "one").json
+    more = ("--bankml-convert", "--bankml-param", "top_k=4", "--bankml-stop", "a=b", "--bankml-system", "Hi")
+    result = serve("0.3.6", *more).json
+    assert (result["status"], result["parity"], result["model"]) == ("created", None, "mindx")
+    assert (forks / "mindx.MODEL.json").read_text() == result["model_sha256"] != before["model_sha256"]
+    assert result["bankml_digest"] == list(Ledger(fleet.home).entries())[-1].details["bankml_digest"] == "d" * 64
+    lines = [f"FROM {result['gguf']}", "PARAMETER top_k 4", 'PARAMETER stop "a=b"', 'SYSTEM """Hi"""']
     assert (fleet.run_folder("two") / "serve" / "bankml" / "Modelfile").read_text().splitlines() == lines
     assert fleet("receipt", fleet.run_folder("two")).code == 0
+
+
+def test_bankml_and_ollama_refuse_what_they_would_render_otherwise_before_merging(fleet, tmp_path):
+    checkpoint = shutil.copytree(fleet.run_folder("two") / "checkpoint", tmp_path / "own" / "adapter")
+    (template := checkpoint / "chat_template.jinja").chmod(0o644)
+    template.write_text("Hello. " + template.read_text())
+    arguments = ["serve", "-g", "two", "-c", checkpoint, "--to"]
+    program = script(tmp_path / "bankml", "echo bankml 0.3.6")
+    assert "cannot render the chat template" in fleet(*arguments, "bankml", "--bankml-bin", program).err
+    write_rows(tmp_path / "own" / "corpus" / "train.jsonl", [chat("q", "a") | {"tools": [{"type": "function"}]}])
+    assert (refused := fleet(*arguments, "ollama")).code == 2 and "learned tool calls" in refused.err
+    assert not list(fleet.home.rglob("ollama_push"))
 
 
 def test_chat_shows_base_and_champion(history):
@@ -193,22 +209,6 @@ def test_vllm_serves_the_adapter_natively_and_then_the_base_model(fleet, tmp_pat
     ]
 
 
-@pytest.fixture
-def ollama(tmp_path, monkeypatch):
-    if not shutil.which("ollama"):
-        pytest.skip("ollama is not on PATH")
-    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{free_port()}")
-    own = {"HOME": str(tmp_path), "OLLAMA_MODELS": str(tmp_path / "models"), "OLLAMA_NO_CLOUD": "1"}
-    with (tmp_path / "ollama.log").open("w") as log:
-        server = subprocess.Popen(["ollama", "serve"], env=os.environ | own, stdout=log, stderr=log)
-    while subprocess.run(["ollama", "list"], capture_output=True).returncode:
-        assert server.poll() is None
-        time.sleep(0.2)
-    yield lambda *arguments: subprocess.check_output(["ollama", *arguments], text=True)
-    server.terminate()
-    server.wait()
-
-
 @pytest.mark.slow
 def test_a_real_ollama_answers_as_the_checkpoint_and_follows_a_rollback(fleet, ollama, tmp_path):
     served = fleet("serve", "--to", "ollama", "--json").json
@@ -256,3 +256,15 @@ def test_ollama_keeps_the_users_models_and_loses_tainted_ones_at_once(fleet, oll
     assert [each["generation"] for each in fleet("status", "--json").json["served"]] == ["one"]
     ollama("cp", "mine", "mindx")
     assert fleet("serve", "--to", "ollama", "--stop").code == 0 and models().keys() == {"mindx", "mine"}
+
+
+@pytest.mark.slow
+def test_a_real_ollama_keeps_a_messages_lines_and_names_what_it_cannot_import(fleet, ollama, tmp_path):
+    qwen = save_model(tmp_path / "qwen", "qwen3")
+    assert "cannot import Qwen3ForCausalLM" in fleet("serve", "-g", "two", "--to", "ollama", "-c", qwen).err
+    assert not list(fleet.home.rglob("ollama_push")) and len(ollama("list").splitlines()) == 1
+    url = fleet("serve", "--to", "ollama", "--json").json["url"].removesuffix("/v1")
+    turns = [{"role": "user", "content": " a\n\nFROM b\n"}, {"role": "assistant", "content": "def f():\n    return 1"}]
+    (spec := tmp_path / "spec.json").write_text(json.dumps({"from_model": "two", "messages": turns}))
+    assert fleet("modelfile", spec, "--create", "lines").code == 0
+    assert send("POST", f"{url}/api/show", json={"model": "lines"})["messages"] == turns
