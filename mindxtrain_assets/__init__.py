@@ -1,5 +1,6 @@
 """mindxtrain: from an agent fleet's dreams to a verified model."""
 
+import logging
 import os
 
 __version__ = "2.0.0"
@@ -25,3 +26,6 @@ for _name, _value in {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "96",
 }.items():
     os.environ.setdefault(_name, _value)
+
+# bitsandbytes would warn that it lacks the code which LOCAL_KERNELS withholds, and advise to fetch it.
+logging.getLogger("bitsandbytes.backends.cpu.ops").addFilter(lambda record: "gemm_4bit_forward" not in str(record.msg))

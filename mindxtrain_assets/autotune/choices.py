@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mindxtrain_assets.core.machine import Machine
+from mindxtrain_assets.core.machine import Machine, usable_threads
 from mindxtrain_assets.engine.architectures import FUSED_MODULES, Traits
 from mindxtrain_assets.engine.plan import AttentionPath, Dtype, Execution, Plan, RocmAttention, RocmGemm, Timing
 from mindxtrain_assets.recipe.methods import Lora, imitates
@@ -78,7 +78,7 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
         checkpointing = False
         notes.append(f"train.gradient_checkpointing: no effect, {train.backend} turns it off on a CPU.")
 
-    most = max(1, machine.cores * train.cpu_throttle.percent // 100)
+    most = usable_threads(max(1, machine.cores * train.cpu_throttle.percent // 100))
     is_sharded = recipe.processes > 1 and train.fsdp.enabled
     start = Execution(
         device=device,

@@ -54,6 +54,12 @@ def usable_cores() -> int:
     return max(1, min(cores, quota[0] // quota[1])) if quota else cores
 
 
+def usable_threads(cores: int) -> int:
+    """At most OMP_NUM_THREADS, which may list a number for each level of nesting."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) else cores
+
+
 def _has_gpu_driver() -> bool:
     """Spares a machine without one the seconds that importing torch takes."""
     return any(Path("/dev", name).exists() for name in ("kfd", "nvidiactl", "dxg"))

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from mindxtrain_assets.core.files import beside, sync_tree, write_atomic
 from mindxtrain_assets.core.hashing import digest_files
-from mindxtrain_assets.core.machine import usable_cores
+from mindxtrain_assets.core.machine import usable_cores, usable_threads
 from mindxtrain_assets.engine.plan import Execution
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.release.subject import Subject
@@ -22,7 +22,7 @@ _FLOAT32_UP_TO_BYTES = 4e9
 def on_the_cpu(base: Path) -> Execution:
     """Small models stay in float32, in which an adapter's update is not rounded away."""
     is_small = sum(path.stat().st_size for path in base.glob("*.safetensors")) <= _FLOAT32_UP_TO_BYTES
-    return Execution(dtype="float32" if is_small else "bfloat16", threads=usable_cores())
+    return Execution(dtype="float32" if is_small else "bfloat16", threads=usable_threads(usable_cores()))
 
 
 def merged_path(subject: Subject) -> Path:

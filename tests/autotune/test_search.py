@@ -41,6 +41,12 @@ def search(budget, memory):
     return searching.run(choices(), memory), searching, machine
 
 
+def test_omp_num_threads_caps_the_threads(monkeypatch):
+    for asked, threads in (("2", (1, 2)), ("4,2", (2, 4)), ("64", (4, 8)), ("0", (4, 8)), ("many", (4, 8))):
+        monkeypatch.setenv("OMP_NUM_THREADS", asked)
+        assert (choices().threads, choices().start.threads) == (threads, threads[-1])
+
+
 def test_the_fastest_settings_that_fit_in_memory_win():
     best, searching, _ = search(budget=1000, memory=3e6)
     assert (best.dtype, best.threads, best.pack_tokens) == ("bfloat16", 4, 2048)
