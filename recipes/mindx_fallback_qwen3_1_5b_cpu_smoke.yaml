@@ -13,7 +13,7 @@ model:
   torch_dtype: float32
 data:
   source: mindx_dreams
-  path: data/memory
+  path: ./data/memory
   max_samples: 32
   seq_len: 1024
   packing: false

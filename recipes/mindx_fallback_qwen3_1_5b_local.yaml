@@ -15,7 +15,7 @@ model:
   torch_dtype: float32
 data:
   source: mindx_dreams
-  path: data/memory
+  path: ./data/memory
   include_evolutions: true
   max_samples: 512
   seq_len: 1024

@@ -6,7 +6,7 @@ model:
   name: Qwen/Qwen3-1.7B
 data:
   source: mindx_dreams
-  path: data/memory
+  path: ./data/memory
   include_evolutions: true
   dedupe:
     minhash:

@@ -20,6 +20,7 @@ from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.text import figure
 
 app = typer.Typer()
+_VERDICT = ("before_voice", "after_voice", "imprint_delta", "shift", "method", "imprinted")
 PersonaOption = Annotated[
     str, typer.Option(help="assistant, codephreak, mentor or a JSON file.  [env: MINDXTRAIN_PERSONA_PATH]")
 ]
@@ -72,16 +73,18 @@ def imprint(
     out: Annotated[str, typer.Option("--out", "-o", help="A folder named runs, or the run's own folder.")] = "",
     n: Questions = 5,
     paraphrases: Paraphrases = "",
-    trigger_dream: Annotated[bool, typer.Option("--trigger-dream", help="Tell mindX, whatever the verdict.")] = False,
+    trigger_dream: Annotated[
+        bool, typer.Option("--trigger-dream", help="Have mindX dream, whatever the verdict.")
+    ] = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure recall of a script before and after training. Prints JSON."""
     from mindxtrain_assets.personas.imprint import imprint
 
-    print_json(
-        report := imprint(home(), say, config or "", generation or "", out, n, paraphrases, trigger_dream, overrides)
-    )
+    report = imprint(home(), say, config or "", generation or "", out, n, paraphrases, trigger_dream, overrides)
+    # mindX reads the last object that holds `imprinted` and no brace, and answers may hold braces.
+    print_json(report | {"verdict": {key: report[key] for key in _VERDICT}})
     _conclude(report)
 
 

@@ -15,10 +15,21 @@ if TYPE_CHECKING:
 
 _IGNORE_ALL = "# mindxtrain keeps training rows and weights here.\n*\n"
 _WITH_ROWS = ("runs", "sources", "superseded", "work", "cache", "dagster", "reports", "dataset", "datasets", "research")
+_MARKS_OF_A_HOME = ("ledger.jsonl", "runs/*/config.snapshot.yaml", "dagster/dagster.yaml", "datasets/*/script.jsonl")
+
+
+def _is_only_a_checkout(folder: Path) -> bool:
+    """A project that `uv run` can start mindxtrain from, and that is not in use as a home."""
+    with suppress(OSError):
+        if b"mindxtrain" in (folder / "pyproject.toml").read_bytes().lower():
+            return not any(any(folder.glob(mark)) for mark in _MARKS_OF_A_HOME)
+    return False
 
 
 def home() -> Path:
-    return Path(os.environ.get("MINDXTRAIN_HOME") or "out").expanduser().absolute()
+    """MINDXTRAIN_HOME, or else ./out. To mindX that variable names the checkout, which does not become a home."""
+    given = Path(os.environ.get("MINDXTRAIN_HOME") or "out").expanduser().absolute()
+    return Path("out").absolute() if _is_only_a_checkout(given) else given
 
 
 def shown(path: Path) -> str:

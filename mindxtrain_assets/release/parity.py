@@ -32,8 +32,8 @@ def _sample(subject: Subject) -> dict[str, Any] | None:
 
 
 def _is_start_of(answer: str, stored: str) -> bool:
-    """Either may have been cut, and in the middle of a character."""
-    answer, stored = (without_reasoning(text).strip().rstrip("\ufffd") for text in (answer, stored))
+    """Either may have been cut. Bytes that make no character are replaced by some servers, and dropped by others."""
+    answer, stored = (without_reasoning(text).replace("\ufffd", "").strip() for text in (answer, stored))
     shorter, longer = sorted((answer, stored), key=len)
     return bool(shorter) and longer.startswith(shorter) and len(shorter) >= min(len(longer), NEW_TOKENS)
 
