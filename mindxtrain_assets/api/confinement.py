@@ -1,4 +1,4 @@
-"""What a recipe from the network may not do. A test holds every key that takes free text against these lists."""
+"""What a recipe from the network may not do. A test holds every key that takes free text against these rules."""
 
 import os
 import re
@@ -7,14 +7,11 @@ from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.recipe.applicability import DEFAULTS
+from mindxtrain_assets.recipe.confined import confined_paths
 from mindxtrain_assets.recipe.load import revise
 from mindxtrain_assets.recipe.methods import BUILT_IN_REWARDS
 from mindxtrain_assets.recipe.schema import Recipe, is_under
 
-PATHS = (
-    "data.path", "data.image_folder", "autotune.use_plan", "train.import_checkpoint", "eval.regression.general_text",
-)  # fmt: skip
-NAMES_OR_PATHS = ("model.name", "data.hf_id", "data.dedupe.semdedup.model")
 FIXED = {
     "train.env": "set environment variables",
     "model.trust_remote_code": "enable remote code",
@@ -30,32 +27,6 @@ FIXED = {
     "serve.register_as_fallback": "name a destination",
     "serve.tag": "name a destination",
 }
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*|\w[\w-]*")
-
-
-def _is_inside(path: Path, roots: Sequence[Path]) -> bool:
-    return any(Path(os.path.realpath(path)).is_relative_to(root) for root in roots)
-
-
-def _links_stay_inside(path: Path, roots: Sequence[Path]) -> bool:
-    waiting, seen = [path], set()
-    while waiting:
-        if not _is_inside(each := waiting.pop(), roots):
-            return False
-        if (real := os.path.realpath(each)) not in seen:
-            seen.add(real)
-            for parent, folders, files in os.walk(real):
-                waiting += (link for name in folders + files if (link := Path(parent, name)).is_symlink())
-    return True
-
-
-def _confined(key: str, text: str, roots: Sequence[Path]) -> str:
-    """As an absolute path, since the run may start in another folder. A pattern counts as all that it could match."""
-    path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111  (neither may raise)
-    fixed = next(each for each in (path, *path.parents) if not re.search(r"[*?\[]", str(each)))
-    if not (_links_stay_inside(fixed, roots) and _links_stay_inside(path, roots)):
-        raise InputError(f"{key}: it, or a link in it, leads outside the roots. The operator adds one with --root.")
-    return str(path)
 
 
 def _faults(recipe: Recipe) -> Iterator[str]:
@@ -75,10 +46,4 @@ def _faults(recipe: Recipe) -> Iterator[str]:
 def confine(recipe: Recipe, roots: Sequence[Path]) -> Recipe:
     if faults := list(_faults(recipe)):
         raise InputError("\n".join(faults))
-    flat = recipe.flat()
-    paths = [key for key in PATHS if flat.get(key)]
-    for key in filter(flat.get, NAMES_OR_PATHS):
-        if "\0" in flat[key]:
-            raise InputError(f"{key}: holds a zero byte. Remove it.")
-        paths += [key] * (not _HUB_ID.fullmatch(flat[key]) or os.path.lexists(flat[key]))
-    return revise(recipe, {key: _confined(key, flat[key], roots) for key in paths})
+    return revise(recipe, confined_paths(recipe, roots))

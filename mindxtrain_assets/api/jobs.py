@@ -82,6 +82,7 @@ class Desk:
         """The job, and the reply's headers. A payment is settled last, so that a refused request costs nothing."""
         (recipe, label), job_id = self._recipe(request), new_job_id()
         refuse_unsupported(recipe)
+        roots = None if request.recipe else self.settings.roots
         till = None if is_free else self.till
         if till and not (payment or request.settlement_tx):
             raise till.demand(label, recipe.meta.run_name)
@@ -93,9 +94,9 @@ class Desk:
             if recipe.data.source in ("local", "mindx_dreams"):
                 data_root(recipe.data)
             if not till:
-                return self.submissions.submit(job_id, recipe, label), {}
+                return self.submissions.submit(job_id, recipe, label, roots), {}
             with till.settled(payment, request.settlement_tx) as tx_id:
-                job = self.submissions.submit(job_id, recipe, label)
+                job = self.submissions.submit(job_id, recipe, label, roots)
                 try:
                     return job, till.take(tx_id, job_id, job.run.name)
                 except BaseException:

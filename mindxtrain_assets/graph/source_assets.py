@@ -1,6 +1,7 @@
 """Where a generation starts: its recipe, its base model and its source files."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from dagster import AssetExecutionContext, Config, MaterializeResult, asset
@@ -11,7 +12,7 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_bytes, digest_json
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.corpus.snapshot import FILES
-from mindxtrain_assets.corpus.sources import data_overrides
+from mindxtrain_assets.corpus.sources import check_readable, data_overrides
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.preflight import check_model, check_recipe
 from mindxtrain_assets.graph.step import Step, step
@@ -21,6 +22,7 @@ from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.promotion.departed import remember_working_folder
 from mindxtrain_assets.promotion.parentage import carried_from
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.recipe.confined import copy_inside
 from mindxtrain_assets.recipe.data import Data
 from mindxtrain_assets.recipe.load import (
     built_in_names,
@@ -66,6 +68,7 @@ def recipe(
     with step(context, store, "recipe") as current:
         run = current.run
         chosen = config.resolve(run)
+        current.check_confined(chosen)
         if run.is_sealed and run.record("recipe") is None:
             raise run.refusal("format from the run of mindxtrain 1.x that has this name")
         if run.is_sealed and (keys := differing_keys(chosen.flat(), run.recipe().flat())):
@@ -112,7 +115,14 @@ def _store_sources(current: Step, data: Data) -> tuple[list[dict[str, Any]], dic
         gathered = gather(data, work, origin)
         for note in gathered.notes:
             current.warn(note)
-        return current.store.ingest(gathered.files, work), gathered.origin
+        files = gathered.files
+        if (roots := current.roots) is not None:
+            current.check_confined()
+            for file in files:
+                check_readable(file.path)
+            allowed = [*roots, work.resolve()]
+            files = [replace(f, path=copy_inside(f.path, work / f"{n}.inside", allowed)) for n, f in enumerate(files)]
+        return current.store.ingest(files, work), gathered.origin
 
 
 @asset(partitions_def=generations, deps=["tombstones", "parent"], group_name="inputs", kinds={"json"})

@@ -1,8 +1,10 @@
 """What every asset does around its own work: take the lock, call the store, report the result."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from dagster import AssetCheckResult, AssetExecutionContext, DataVersion, MaterializeResult
@@ -14,11 +16,14 @@ from mindxtrain_assets.graph.checks import run_checks
 from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.metadata import describe
 from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.recipe.confined import confined_paths
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.run_folder import RunFolder
 from mindxtrain_assets.resources.store import Materialized, StoreResource
 
 TRAINING_STEP = "Training step"
+ROOTS = "mindxtrain/roots"
+"""The tag of a run whose recipe came from the network: the folders that it may read, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,23 @@ class Step:
         selected = {key.to_user_string() for key in self.context.job_def.asset_layer.executable_asset_keys}
         return asset in selected and not self.run.is_sealed
 
+    @property
+    def roots(self) -> list[Path] | None:
+        tag = self.context.run.tags.get(ROOTS)
+        return None if tag is None else list(map(Path, json.loads(tag)))
+
+    def check_confined(self, recipe: Recipe | None = None) -> None:
+        """A link may have been added since the job was submitted."""
+        if (roots := self.roots) is not None:
+            confined_paths(recipe or self.run.recipe(), roots)
+
     def materialize(self, recipe: Recipe, build: Callable[[Job], Outcome], **sources: Any) -> Materialized:
-        made = self.store.materialize(self.run, self.asset, recipe, build, self.log, **sources)
+        def confined(job: Job) -> Outcome:
+            outcome = build(job)
+            self.check_confined(recipe)
+            return outcome
+
+        made = self.store.materialize(self.run, self.asset, recipe, confined, self.log, **sources)
         for note in made.record.notes:
             self.warn(note)
         self.log("reused" if made.reused else f"done in {duration(made.record.seconds)}")
@@ -70,4 +90,6 @@ def step(context: AssetExecutionContext, store: StoreResource, asset: str) -> It
     with as_failure(asset):
         current = Step(context, store, store.generation(context.partition_key), asset)
         with current.run.locked(current.log):
+            if asset != "recipe":
+                current.check_confined()
             yield current

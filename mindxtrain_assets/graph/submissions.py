@@ -1,7 +1,9 @@
 """Generations that were submitted from outside, as queued Dagster runs. The instance is their only record."""
 
+import json
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -19,7 +21,7 @@ from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.run_config import generation_config
 from mindxtrain_assets.graph.sensor import PARTITION
-from mindxtrain_assets.graph.step import TRAINING_STEP
+from mindxtrain_assets.graph.step import ROOTS, TRAINING_STEP
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import close_killed_runs
@@ -97,9 +99,11 @@ class Submissions:
     def get(self, job_id: str) -> Submitted | None:
         return next(iter(self._records(tags={JOB_ID: job_id})), None)
 
-    def submit(self, job_id: str, recipe: Recipe, label: str) -> Submitted:
+    def submit(self, job_id: str, recipe: Recipe, label: str, roots: Sequence[Path] | None = None) -> Submitted:
+        """With `roots`, the run reads no path outside them."""
         name, facts = recipe.meta.run_name, (label, recipe.train.backend, recipe.model.name)
         tags = {SUBMITTED: "true", JOB_ID: job_id, PARTITION: name}
+        tags |= {} if roots is None else {ROOTS: json.dumps(list(map(str, roots)))}
         location = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("mindxtrain"), "__repository__")
         self.instance.add_dynamic_partitions(str(generations.name), [name])
         run = self.instance.create_run_for_job(

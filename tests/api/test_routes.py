@@ -5,16 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 import yaml
-from dagster import DagsterEvent
+from dagster import AssetSelection, DagsterEvent
 from fastapi.testclient import TestClient
 
 from mindxtrain_assets.api import confinement
 from mindxtrain_assets.api.app import build_app
 from mindxtrain_assets.api.settings import Settings
+from mindxtrain_assets.graph import source_assets
+from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.submissions import Submissions
+from mindxtrain_assets.recipe import confined
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import Recipe, is_under
 from tests.services import completion, service
+from tests.support import chat, write_rows
 
 JOBS = "/v1/training/jobs"
 HELLO = {"messages": [{"role": "user", "content": "hello"}]}
@@ -104,7 +108,7 @@ def test_a_job_that_is_cancelled_twice_at_once_is_interrupted_once(tmp_path, mon
 
 
 def test_a_submitted_recipe_is_confined(api, recipe_file, dreams, model_dir, tmp_path):
-    outside = {key: str(tmp_path) for key in (*confinement.PATHS, *confinement.NAMES_OR_PATHS)}
+    outside = {key: str(tmp_path) for key in (*confined.PATHS, *confined.NAMES_OR_PATHS)}
     for key, value in [
         *outside.items(),
         ("data.path", f"{dreams}/../*/rows.jsonl"),
@@ -128,6 +132,35 @@ def test_a_submitted_recipe_is_confined(api, recipe_file, dreams, model_dir, tmp
         )
 
 
+@pytest.mark.parametrize("when", ["queued", "just as it is read"])
+def test_a_link_that_is_added_after_submitting_is_not_followed(tmp_path, recipe_file, model_dir, monkeypatch, when):
+    rows = write_rows(tmp_path / "root" / "rows.jsonl", [chat("q", "a")])
+    secret, home = write_rows(tmp_path / "secret.jsonl", [chat("q", "hush-hush")]), tmp_path / "home"
+    recipe = load_recipe(recipe_file, {"data.source": "local", "data.path": str(rows.parent)})
+    job = client(home, roots=(rows.parent, model_dir)).post(JOBS, json={"config_yaml": recipe.snapshot()}).json()
+
+    def copy_through_a_link(*arguments):
+        rows.unlink()
+        rows.symlink_to(secret)
+        try:
+            return confined.copy_inside(*arguments)
+        finally:
+            rows.unlink()
+
+    if when == "queued":
+        rows.with_name("more.jsonl").symlink_to(secret)
+    else:
+        monkeypatch.setattr(source_assets, "copy_inside", copy_through_a_link)
+    submissions = Submissions(home)
+    queued, instance = submissions.instance.get_run_by_id(job["dagster_run_id"]), submissions.instance
+    selection = AssetSelection.assets("dream_snapshot").upstream().resolve(submissions.job.asset_layer.asset_graph)
+    result = submissions.job.execute_in_process(
+        queued.run_config, instance, job["generation"], False, asset_selection=list(selection), tags=queued.tags
+    )
+    assert "leads outside the roots" in str(failure_of(instance, result.run_id))
+    assert not any(b"hush-hush" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
 def test_every_key_that_takes_free_text_was_thought_about():
     schema = Recipe.model_json_schema()
 
@@ -141,8 +174,8 @@ def test_every_key_that_takes_free_text_was_thought_about():
             yield from free(each, f"{key}.{name}".lstrip("."))
 
     checked = [
-        *confinement.PATHS,
-        *confinement.NAMES_OR_PATHS,
+        *confined.PATHS,
+        *confined.NAMES_OR_PATHS,
         *confinement.FIXED,
         "train.method.rewards",
         "eval.harness.tasks",
@@ -196,14 +229,14 @@ def test_chat_is_openai_shaped_with_the_flat_fields(tmp_path, monkeypatch, api):
 
 
 def test_every_refusal_has_openais_shape(tmp_path):
-    api, key, chat = client(tmp_path, key="sesame", max_body_bytes=200), "sesame", "/v1/chat/completions"
+    api, key, route = client(tmp_path, key="sesame", max_body_bytes=200), "sesame", "/v1/chat/completions"
     for status, method, path, body, given in (
-        (401, "POST", chat, HELLO, "other"),
+        (401, "POST", route, HELLO, "other"),
         (404, "GET", "/v1/absent", None, key),
-        (405, "GET", chat, None, key),
-        (413, "POST", chat, "x" * 300, key),
-        (503, "POST", chat, HELLO, key),
-        (422, "POST", chat, HELLO | {"temperature": 9}, key),
+        (405, "GET", route, None, key),
+        (413, "POST", route, "x" * 300, key),
+        (503, "POST", route, HELLO, key),
+        (422, "POST", route, HELLO | {"temperature": 9}, key),
     ):
         reply = api.request(method, path, json=body, headers={"Authorization": f"Bearer {given}"})
         error = reply.json()["error"]
