@@ -1,6 +1,5 @@
 """Models: pinned on the Hugging Face Hub, or taken from a folder."""
 
-import re
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -13,9 +12,12 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import some
 from mindxtrain_assets.lineage.roots import BaseModelPin
 from mindxtrain_assets.packing.images import SEEING_MODELS
 from mindxtrain_assets.recipe.schema import Model
+from mindxtrain_assets.resources.http import ServiceError, retried
+from mindxtrain_assets.resources.hub_errors import hub_error
 from mindxtrain_assets.resources.pins import (
     MODEL_FILES,
     changed_files,
@@ -28,7 +30,6 @@ from mindxtrain_assets.resources.places import remember
 
 _IMAGE_FILES = "*preprocessor_config.json"
 _EMBEDDER_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
-_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def wanted_files(model: Model) -> list[str]:
@@ -38,12 +39,19 @@ def wanted_files(model: Model) -> list[str]:
 def _snapshot(key: str, name: str, revision: str | None, wanted: list[str], unwanted: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
+    def once() -> Path:
+        try:
+            return Path(snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted))
+        except Exception as error:  # The Hub client passes on its HTTP library's errors as well as its own.
+            fault = hub_error(error)
+            raise fault if fault.status else ServiceError(str(fault)) from None
+
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted))
-    except Exception as error:  # The Hub client passes on its HTTP library's errors as well as its own.
+        return retried(once)
+    except ServiceError as error:
         raise InputError(
             f"{key}: {name}{f' at {revision}' if revision else ''} is neither a folder nor a model that the Hub "
-            f"serves: {redact(first_line(error))}\nCheck the name, its revision and the network. "
+            f"serves. {error}\nCheck the name, its revision and the network. "
             "A private or gated model needs HF_TOKEN."
         ) from None
 
@@ -61,23 +69,27 @@ def _config(model: Model, folder: Path) -> dict[str, Any]:
     )
 
 
+def _missing_shards(folder: Path) -> list[str]:
+    index = folder / "model.safetensors.index.json"
+    if (folder / "model.safetensors").is_file():
+        return []
+    try:
+        return sorted({name for name in read_json(index)["weight_map"].values() if not (folder / name).is_file()})
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return [index.name] if any(folder.glob("*-of-*.safetensors")) else []
+
+
 def _context_tokens(config: dict) -> int | None:
     text = config.get("text_config") or config
     return next((text[key] for key in ("max_position_embeddings", "n_positions") if text.get(key)), None)
 
 
 class HubResource(ConfigurableResource):
-    """Downloads into the usual Hugging Face cache, and asks the Hub nothing about a commit that is there."""
+    """Downloads into the usual Hugging Face cache, and asks the Hub nothing about a pinned model that is there."""
 
     def folder(self, model: Model, revision: str | None) -> Path:
         if (local := Path(model.name).expanduser()).is_dir():
             return local.absolute()
-        if revision and _COMMIT.fullmatch(revision):
-            from huggingface_hub import try_to_load_from_cache
-
-            config = try_to_load_from_cache(model.name, "config.json", revision=revision)
-            if isinstance(config, str) and any(Path(config).parent.glob("*.safetensors")):
-                return Path(config).parent
         return _download(model, revision)
 
     def pin(self, model: Model, earlier: BaseModelPin | None = None) -> BaseModelPin:
@@ -92,6 +104,8 @@ class HubResource(ConfigurableResource):
         used = [each for each in wanted_files(model) if each != _IMAGE_FILES or config["model_type"] in SEEING_MODELS]
         if not any(name.endswith(".safetensors") for name in names_in(folder, used)):
             raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
+        if missing := _missing_shards(folder):
+            raise InputError(f"model.name: {model.name} lacks {some(missing)}. Finish its download, or copy it again.")
         files = {name: digest_file(folder / name) for name in names_in(folder, used)}
         name = str(folder.resolve()) if is_local else model.name
         pin = BaseModelPin(
@@ -109,8 +123,8 @@ class HubResource(ConfigurableResource):
         """The folder of a pinned model, once its files are known to be the pinned ones."""
         if pin.revision is None:
             return locate_local(model, pin)
-        folder = self.folder(model, pin.revision)
-        if not all((folder / name).is_file() for name in pin.files):
+        folder = self.config_at_hand(model.model_copy(update={"revision": pin.revision}))
+        if not (folder and all((folder / name).is_file() for name in pin.files)):
             folder = _download(model, pin.revision)
         if changed := changed_files(folder, pin):
             raise not_the_pinned_one(folder, changed)
@@ -137,9 +151,10 @@ class HubResource(ConfigurableResource):
         """Their size, and whether they are here already. Otherwise the Hub must grant access to them."""
         from huggingface_hub import HfApi
 
-        if (folder := self.config_at_hand(model)) and (files := list(folder.glob("*.safetensors"))):
+        folder, is_local = self.config_at_hand(model), Path(model.name).expanduser().is_dir()
+        if folder and (files := list(folder.glob("*.safetensors"))) and (is_local or not _missing_shards(folder)):
             return sum(path.stat().st_size for path in files), True
-        if Path(model.name).expanduser().is_dir():
+        if is_local:
             raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
         _snapshot("model.name", model.name, model.revision, ["config.json"], [])
         try:

@@ -11,12 +11,12 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mindxtrain_assets.core.errors import InputError, MindxtrainError, first_line
+from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.private import Parcel, check_audience
-from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.core.text import one_line, some
+from mindxtrain_assets.core.text import some
 from mindxtrain_assets.receipt.published import RELEASE, WEIGHTS
-from mindxtrain_assets.resources.http import ATTEMPTS, Outage, ServiceError, refusal, retried, secret_from
+from mindxtrain_assets.resources.http import ATTEMPTS, retried, secret_from
+from mindxtrain_assets.resources.hub_errors import hub_error
 
 T = TypeVar("T")
 _TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACEHUB_API_TOKEN")
@@ -24,19 +24,6 @@ _OF_1X = re.compile(
     rf"{WEIGHTS}|[\w.]+\.index\.json|(\w+_)?config\.json|(tokenizer|vocab|added_tokens|special_tokens_map)\.json"
     r"|tokenizer\.model|merges\.txt|chat_template\.jinja|training_args\.bin|train\.log|Modelfile"
 )
-
-
-def hub_error(error: Exception, token: str | None) -> ServiceError:
-    """With the Hub's own reason, which the client puts on a later line of its message."""
-    cause = error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
-    response = getattr(cause, "response", None)
-    status, reason = getattr(response, "status_code", None), getattr(cause, "server_message", None)
-    text = f"HTTP {status}: {reason}" if status and reason else first_line(error)
-    message = f"The Hub: {one_line(redact(text.replace(token, '[redacted]') if token else text), 600)}"
-    if response is None or not status:
-        return (ServiceError if isinstance(cause, ValueError | FileNotFoundError) else Outage)(message)
-    fix = ". Check the name, and that the token may do this." if status in (401, 403, 404) else ""
-    return refusal(message.rstrip(".") + fix, status, response.headers)
 
 
 def _left_by_1x(repo: str, others: list[str]) -> list[str]:
@@ -70,7 +57,9 @@ class Hub:
             except MindxtrainError:
                 raise
             except Exception as error:  # The client passes on its HTTP library's errors as well as its own.
-                raise hub_error(error, self.token) from None
+                if (fault := hub_error(error, self.token)).status in (401, 403, 404):
+                    fault = ServiceError(f"{fault}. Check the name, and that the token may do this.", fault.status)
+                raise fault from None
 
         return retried(once, attempts)
 

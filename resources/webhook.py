@@ -40,8 +40,8 @@ def notify(
 
     from mindxtrain_assets.resources.http import retry_after
 
-    body = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": text}
-    body = {key: _redacted(value) for key, value in (body | more).items()}
+    facts = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": text}
+    body = {key: _redacted(value) for key, value in (facts | more).items()}
     # Slack shows `text`. Discord shows `content`, and would ping whoever an error's text mentions.
     body |= {"content": body["text"][:DISCORD_CHARACTERS], "allowed_mentions": {"parse": []}}
     asked = 0.0
