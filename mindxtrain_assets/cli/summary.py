@@ -1,6 +1,7 @@
 """What `run` prints at its end."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -123,5 +124,5 @@ def render(facts: dict[str, Any]) -> str:
             lines.append(f"Promote: mindxtrain promote {facts['generation']}")
     lines.append(f"Files: {facts['directory']}")
     if facts["manifest"]:
-        lines.append(f"Verify: mindxtrain receipt {facts['manifest']}")
+        lines.append(f"Verify: mindxtrain receipt {shlex.quote(facts['manifest'])}")
     return printable("\n".join(lines))

@@ -11,7 +11,7 @@ from mindxtrain_assets.core.hashing import (
     digest_json,
     digest_listing,
 )
-from mindxtrain_assets.core.machine import this_machine
+from mindxtrain_assets.core.machine import this_machine, usable_threads
 from mindxtrain_assets.evaluation.rewards import reward_files
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.executor import ExecutorResource
@@ -27,6 +27,8 @@ def for_plan(recipe: Recipe, executor: ExecutorResource) -> dict[str, str]:
     digests = {
         "the machine": cluster.placement if cluster else digest_json([machine.traits, device_for(recipe, machine)])
     }
+    if not cluster and (threads := usable_threads(machine.cores)) < machine.cores:
+        digests["OMP_NUM_THREADS"] = digest_json(threads)
     if plan := recipe.autotune.use_plan:
         if not Path(plan).is_file():
             raise InputError(f"autotune.use_plan: {plan} does not exist. Make it with `mindxtrain bench`.")

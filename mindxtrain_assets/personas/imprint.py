@@ -6,13 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.core.errors import InputError, describe_os_error
-from mindxtrain_assets.core.files import write_json
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.lineage.record import read_record
 from mindxtrain_assets.personas.lessons import Lesson, inquiries, lessons_at, reworded, written_paraphrases
-from mindxtrain_assets.personas.persona import VARIABLE, load_persona
 from mindxtrain_assets.personas.voice import Ear
 from mindxtrain_assets.release.merging import on_the_cpu
 from mindxtrain_assets.release.subject import Subject, at, locate
@@ -60,27 +58,15 @@ def recall(
     return _compare(ask, lessons, most, written, log)
 
 
-def _trigger_dream(subject: Subject, persona: str, delta: float, log: Log) -> dict[str, str | None]:
-    body = {"run_id": subject.name, "adapter_dir": str(subject.checkpoint), "base_model": subject.recipe.model.name}
-    body |= {"persona": persona, "imprint_delta": f"{delta:.4f}", "source": "mindxtrain.imprint"}
-    address, mindx_home = os.environ.get(mindx.ADDRESS), os.environ.get("MINDXTRAIN_MINDX_HOME")
-    if address:
-        url = f"{http.address_from(mindx.ADDRESS, address)}/v1/dream/ingest"
-        try:
-            http.send("POST", url, http.secret_from(mindx.KEY), json=body)
-            return {"mode": "http", "target": redact(url)}
-        except http.ServiceError as error:
-            log(f"note: mindX did not take the dream: {error}.")
-    if mindx_home:
-        path = Path(mindx_home).expanduser() / "data" / "incoming" / f"{subject.name}.dream.json"
-        try:
-            write_json(path, body)
-            return {"mode": "inbox", "target": str(path)}
-        except OSError as error:
-            log(f"note: {describe_os_error(error)}")
-    if not (address or mindx_home):
-        log(f"note: no dream was triggered. Set {mindx.ADDRESS} or MINDXTRAIN_MINDX_HOME.")
-    return {"mode": "failed" if address or mindx_home else "skipped", "target": None}
+def _trigger_dream(log: Log) -> dict[str, str | None]:
+    if not (address := os.environ.get(mindx.ADDRESS)):
+        log(f"note: no dream was triggered. Set {mindx.ADDRESS}.")
+        return {"mode": "skipped", "target": None}
+    try:
+        return {"mode": "http", "target": redact(mindx.start_dream(address))}
+    except http.ServiceError as error:
+        log(f"note: mindX did not confirm the dream: {error}.")
+        return {"mode": "failed", "target": None}
 
 
 def imprint(
@@ -98,11 +84,8 @@ def imprint(
     folder, recipe = locate(home, config or None, generation or None, overrides)
     if out:
         folder = Path(out, folder.name) if Path(out).name == "runs" else Path(out)
-    subject, script = at(home, folder / "checkpoint", recipe), Path(recipe.data.path or "")
-    persona = script.parent.name if script.name == "script.jsonl" else "actor"
-    persona = load_persona().name if trigger_dream and os.environ.get(VARIABLE) else persona
-    report = recall(subject, n, log, paraphrases=paraphrases)
-    return report | ({"dream": _trigger_dream(subject, persona, report["imprint_delta"], log)} if trigger_dream else {})
+    report = recall(at(home, folder / "checkpoint", recipe), n, log, paraphrases=paraphrases)
+    return report | ({"dream": _trigger_dream(log)} if trigger_dream else {})
 
 
 def imprint_bankml(

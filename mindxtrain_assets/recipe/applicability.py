@@ -10,7 +10,7 @@ DEFAULTS = Recipe.model_validate(
     {"meta": {"project": "-", "run_name": "x"}, "model": {"name": "-"}, "data": {"hf_id": "-"}}
 ).flat() | {"data.hf_id": ""}
 _SERVING = tuple(key for key in DEFAULTS if is_under(key, "serve") and key != "serve.backend")
-_PUBLISHING = ("publish.hf", "publish.lighthouse", "publish.mindx")
+_PUBLISHING = ("publish.hf", "publish.lighthouse")
 
 
 def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
@@ -22,6 +22,7 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
         ("serve.backend",): "`serve --to` and serve.on_promotion choose the server",
         ("publish.agenticplace", "publish.bankon", "publish.billing"): "mindxtrain has no client for that service",
+        ("publish.mindx",): "mindX keeps no registry of models; serve.register_as_fallback tells it of one",
         ("receipt",): "the receipt is always the whole manifest.json of the generation",
     }
     for applies, keys, reason in (

@@ -47,9 +47,9 @@ class Lighthouse(Section):
 
 class MindX(Section):
     api_url: Public = "https://mindx.pythai.net/v1/agents"
-    """Where to register. The default is never called: `MINDXTRAIN_API_BASE_URL` takes its place."""
+    """No effect: mindX has no such route."""
     register_as_capability: bool = True
-    """False does not register."""
+    """No effect."""
 
 
 class AgenticPlace(Section):

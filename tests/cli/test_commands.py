@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import sys
 import pytest
 
 from mindxtrain_assets import __version__
+from mindxtrain_assets.cli import summary
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.packing.shards import read_shards
@@ -100,3 +102,8 @@ def test_a_1x_plan_is_accepted_and_marked_unmeasured(cli, recipe_file, tmp_path)
     result = cli("train", recipe_file, "--plan", tmp_path / "plan.json", *sets(meta__run_name="old-plan"))
     assert (result.code, "is a 1.x plan" in result.err) == (0, True)
     assert not read_json(cli.run_folder("old-plan") / "autotune_plan.json")["measured"]
+
+
+def test_the_printed_command_verifies_when_pasted(cli, first):
+    words = shlex.split(summary.render(first).rpartition("Verify: ")[2])
+    assert words[:2] == ["mindxtrain", "receipt"] and cli(*words[1:]).code == 0

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.personas.persona import built_in, load_persona
 from mindxtrain_assets.personas.script import params_for
 from mindxtrain_assets.personas.voice import Ear
@@ -65,7 +65,6 @@ def test_the_lexical_example_of_1x():
 
 
 def test_imprint_reports_paraphrases_apart_and_triggers_a_dream(history, tmp_path, monkeypatch):
-    monkeypatch.setenv("MINDXTRAIN_MINDX_HOME", str(tmp_path))
     replies = [{}, (404, {})]
     with service(lambda _: replies.pop(0)) as mindx:
         monkeypatch.setenv("MINDXTRAIN_API_BASE_URL", mindx.url)
@@ -75,8 +74,9 @@ def test_imprint_reports_paraphrases_apart_and_triggers_a_dream(history, tmp_pat
         kept = history("imprint", "--n", 1, "--trigger-dream", "--paraphrases", own).json
     assert sent["imprinted"] and sent["after_voice"] > sent["before_voice"] and len(sent["after"]) == 2
     assert (sent["paraphrases"]["source"], kept["paraphrases"]["inquiries"]) == ("template", ["memo: cache"])
-    assert (sent["dream"]["mode"], mindx.requests[0].json["imprint_delta"]) == ("http", f"{sent['imprint_delta']:.4f}")
-    assert kept["dream"]["mode"] == "inbox" and read_json(tmp_path / "data/incoming/two.dream.json")["run_id"] == "two"
+    assert [each["dream"]["mode"] for each in (sent, kept)] == ["http", "failed"]
+    assert [(each.method, each.path) for each in mindx.requests] == [("POST", "/insight/dreams/run")] * 2
+    assert list(sent)[-1] == "verdict" and sent["verdict"].items() < sent.items()
     assert history("imprint", history.recipe).code == 1
 
 
