@@ -15,7 +15,7 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.private import Parcel, check_audience
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.receipt.published import RELEASE, WEIGHTS
-from mindxtrain_assets.resources.http import ATTEMPTS, retried, secret_from
+from mindxtrain_assets.resources.http import ATTEMPTS, ServiceError, retried, secret_from
 from mindxtrain_assets.resources.hub_errors import hub_error
 
 T = TypeVar("T")
