@@ -14,18 +14,19 @@ from typing import Any
 
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.corpus.conversation import ID_LENGTH, all_messages, answer_turns, text_id, with_an_answer
-from mindxtrain_assets.corpus.parsed import text_files
+from mindxtrain_assets.corpus.parsed import former_ids_in, ids_in, text_files
 from mindxtrain_assets.corpus.reading.decoding import BAD_BYTES
 from mindxtrain_assets.corpus.reading.read import Read
 from mindxtrain_assets.corpus.reading.reader import read_rows
-from mindxtrain_assets.corpus.snapshot import FILES, ROWS
+from mindxtrain_assets.corpus.snapshot import FILES, ROWS, fields_of
 from mindxtrain_assets.evaluation.exchanges import answer_text, question_id
 from mindxtrain_assets.evaluation.report import CONTENDERS, SAMPLES
 from mindxtrain_assets.lineage.stages import LEARNED, RECORDS, STAGES
+from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 
 _ID = re.compile(rb"\b[0-9a-f]{32}\b")
-_ID_OF_A_LINE = re.compile(rb'"(?:row|former)_id":"([0-9a-f]{32})"')
-_UNREADABLE = b'"row_id":null'
+# The ids of a stored line come before its text, which may quote anything.
+_TEXT = b',"messages":'
 
 
 @dataclass(frozen=True)
@@ -75,13 +76,17 @@ class Holdings:
         self.answers = set(answers)
         """The rows' answers, each by its `text_id`."""
         self._questions: set[str] = set()
-        self._read: dict[str, list[Read]] = {}
+        self._read: dict[tuple[str, Fields], list[Read]] = {}
 
-    def _among(self, data: bytes, pattern: re.Pattern[bytes] = _ID_OF_A_LINE) -> frozenset[str]:
-        return self.row_ids.intersection(map(bytes.decode, pattern.findall(data)))
+    def _among(self, data: bytes) -> frozenset[str]:
+        return self.row_ids.intersection(map(bytes.decode, _ID.findall(data)))
+
+    def _whose_text(self, line: bytes) -> frozenset[str]:
+        ids, has_text, _ = line.partition(_TEXT)
+        return self._among(ids) if has_text else frozenset()
 
     def _has_its_text(self, line: bytes) -> bool:
-        return bool(self._among(line)) and b'"messages":' in line
+        return bool(self._whose_text(line))
 
     def _texts(self, folder: Path) -> dict[Path, list[bytes]]:
         paths = [*sorted(folder.glob("corpus/*.jsonl")), *text_files(folder / "snapshot")]
@@ -96,27 +101,25 @@ class Holdings:
 
     def _reads(self, copy: Path, name: str) -> list[Read]:
         """Of a source file, the rows that are sought and the lines that are no rows."""
-        if copy.name not in self._read:
-            reads = read_rows(copy, name)
-            self._read[copy.name] = [each for each in reads if not each.row_id or self._ids_of(each)]
-        return self._read[copy.name]
+        if (key := (copy.name, fields_of(copy.parent.parent))) not in self._read:
+            self._read[key] = [
+                each for each in read_rows(copy, name, key[1]) if not each.row_id or each.ids & self.row_ids
+            ]
+        return self._read[key]
 
-    def _ids_of(self, read: Read) -> frozenset[str]:
-        return self.row_ids.intersection([read.stored_id, read.former_id])
+    def _listed(self, folder: Path) -> Iterator[dict[str, Any]]:
+        return _parsed(filter(self._among, _lines(folder / "snapshot" / ROWS)))
 
     def sources(self, folder: Path) -> dict[Path, frozenset[str]]:
-        """The snapshot's own list says which file holds a row. A file is read again only where that cannot tell."""
+        """The snapshot's list says which file holds a row. An earlier release's lacks ids, so its files are read."""
         listed: dict[str, set[str]] = defaultdict(set)
-        unlisted: set[str] = set()
-        lines = _lines(folder / "snapshot" / ROWS)
-        for row in _parsed(line for line in lines if _UNREADABLE in line or self._among(line)):
-            listed[row["file"]] |= self.row_ids.intersection([row["row_id"], row.get("former_id")])
-            unlisted.update([] if row["row_id"] else [row["file"]])
+        for row in self._listed(folder):
+            listed[row["file"]] |= ids_in(row) & self.row_ids
         found, is_current = {}, _is_read_as_today(folder)
         for copy, names in source_copies(folder / "snapshot").items():
             ids = self.row_ids.intersection([copy.name[:ID_LENGTH]]).union(*(listed[name] for name in names))
-            if not is_current or unlisted.intersection(names):
-                ids = ids.union(*map(self._ids_of, self._reads(copy, names[0])))
+            if not is_current:
+                ids = ids.union(*(read.ids & self.row_ids for read in self._reads(copy, names[0])))
             if ids:
                 found[copy] = ids
         return found
@@ -136,12 +139,14 @@ class Holdings:
 
     def in_shards(self, folder: Path) -> dict[Path, frozenset[str]]:
         shards = sorted(folder.glob("shard-*.tar"))
-        return {shard: ids for shard in shards if (ids := self._among(shard.read_bytes(), _ID))}
+        return {shard: ids for shard in shards if (ids := self._among(shard.read_bytes()))}
 
     def places(self, folder: Path) -> dict[str, Place]:
         """In the order of erasing. The snapshot is last, so that a purge that was cut off can still find the text."""
-        texts = {path: self._among(b"".join(lines)) for path, lines in self._texts(folder).items()}
-        known = self._among(b"".join(_lines(folder / LEARNED)), _ID).union(*texts.values())
+        texts = {
+            path: frozenset[str]().union(*map(self._whose_text, lines)) for path, lines in self._texts(folder).items()
+        }
+        known = self._among(b"".join(_lines(folder / LEARNED))).union(*texts.values())
         found = {folder / "eval" / SAMPLES: place} if (place := self._samples(folder, known)) else {}
         found |= {path: Place(ids) for path, ids in self.in_shards(folder / "shards").items()}
         found |= {path: Place(ids, self._has_its_text) for path, ids in texts.items()}
@@ -149,16 +154,15 @@ class Holdings:
         return {path.relative_to(folder).as_posix(): place for path, place in found.items()}
 
     def other_readings(self, folders: list[Path]) -> set[str]:
-        """The ids that the same rows have in a generation that another release made."""
-        pairs: set[tuple[str, str]] = set()
-        in_older: set[str] = set()
-        for folder in folders:
-            lines = list(_lines(folder / "snapshot" / ROWS))
-            rows = _parsed(line for line in lines if b'"former_id"' in line and self._among(line))
-            pairs.update((row["former_id"], row["row_id"]) for row in rows)
-            if not _is_read_as_today(folder):
-                in_older.update(map(bytes.decode, _ID_OF_A_LINE.findall(b"".join(lines))))
-        return {each for pair in pairs if pair[0] in in_older for each in pair} - self.row_ids
+        """The ids that the same rows have in other generations, and the one that no change of `data.fields` alters."""
+        lines = [(row, fields_of(folder / "snapshot")) for folder in folders for row in self._listed(folder)]
+        same = {row["row_id"] for row, _ in lines if row["row_id"]}
+        same.update(row["text_id"] for row, fields in lines if fields != NO_FIELDS and "text_id" in row)
+        former = Holdings(each for row, _ in lines for each in former_ids_in(row))
+        ways = {fields for _, fields in lines}
+        others = (each for each in folders if not _is_read_as_today(each) or ways - {fields_of(each / "snapshot")})
+        in_use = (row["row_id"] for folder in others for row in former._listed(folder)) if former.row_ids else ()
+        return same.union(former.row_ids.intersection(in_use)) - self.row_ids
 
     def cut_off_copies(self, folders: list[Path]) -> set[str]:
         """The ids of lines that are the first part of a row: an earlier copy of its file may end in one."""
@@ -168,7 +172,7 @@ class Holdings:
             for copy in self.sources(folder):
                 whole[names[copy][0]].update(r.text or "" for r in self._reads(copy, names[copy][0]) if r.row_id)
         return {
-            str(read.stored_id)
+            str(read.text_id)
             for folder in folders
             for copy, names in source_copies(folder / "snapshot").items()
             for name in whole.keys() & names

@@ -20,6 +20,7 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.corpus.conversation import ID_LENGTH, Conversation, all_messages, text_id
 from mindxtrain_assets.corpus.reading.decoding import BAD_BYTES, as_text
 from mindxtrain_assets.corpus.reading.reader import read_rows
+from mindxtrain_assets.corpus.snapshot import fields_of
 from mindxtrain_assets.evaluation.exchanges import answer_text
 from mindxtrain_assets.evaluation.report import SAMPLES
 from mindxtrain_assets.promotion.standing import Standing
@@ -76,10 +77,12 @@ def _in_source(copy: Path, name: str, wanted: re.Pattern[str], known: set[str]) 
         may_be_parquet = file.read(4).startswith((b"PAR1", b"\x1f\x8b"))
     anywhere = _excerpt(_whole_file(copy, 20 * len(wanted.pattern)), wanted)
     is_placed = False
-    for read in read_rows(copy, name) if anywhere or may_be_parquet else ():
+    for read in read_rows(copy, name, fields_of(copy.parent.parent)) if anywhere or may_be_parquet else ():
         if excerpt := _excerpt(_spellings(read.text or ""), wanted):
             is_placed = True
-            found = read.former_id if read.row_id not in known and read.former_id in known else read.stored_id
+            found = next(
+                (each for each in (read.row_id, *read.former_ids) if each in known), read.row_id or read.text_id
+            )
             what = "a part of the row that is not trained" if read.row_id else "a line that cannot be read"
             yield str(found), {"excerpt": excerpt, "found_in": what, "sources": [{"file": name, "line": read.line}]}
     if anywhere and not is_placed:
@@ -131,7 +134,7 @@ def _stored_ids(home: Path) -> Iterator[str]:
     yield from (text_id(said) for said, _, _ in stored_answers(home))
     for copy, name in stored_sources(home).items():
         yield copy.name[:ID_LENGTH]
-        yield from filter(None, (read.stored_id for read in read_rows(copy, name)))
+        yield from (each for read in read_rows(copy, name, fields_of(copy.parent.parent)) for each in read.ids)
 
 
 def full_id(home: Path, given: str) -> str:

@@ -1,7 +1,7 @@
 """`mindxtrain dataset`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,7 +17,14 @@ from mindxtrain_assets.cli.output import (
     show,
 )
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.files import to_json_line
+from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.made import check_replaceable, write_outputs
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import one_line
+
+if TYPE_CHECKING:
+    from mindxtrain_assets.recipe.schema import Recipe
 
 app = typer.Typer(help="Check and prepare training data.", callback=help_without_a_command, invoke_without_command=True)
 SHOWN_ROWS = 20
@@ -30,12 +37,29 @@ def _show_check(facts: dict[str, Any]) -> None:
     counts = f"{facts['rows_kept']} kept + {facts['duplicates']} duplicate + {len(rejected)} rejected"
     show(f"Rows: {facts['rows_read']} read = {counts}{examples(rejected, SHOWN_ROWS)}")
     show(f"Kept: {kinds or 'nothing'}\nCorpus hash: {facts['corpus_hash']}")
+    if row := facts["example"]:
+        show(f"\n{row['file']}:{row['line']} is read as:")
+        for turn in [*row["messages"], *row.get("rejected", ())]:
+            role = "rejected" if turn not in row["messages"] else turn["role"]
+            calls = (to_json_line(call["function"]) for call in turn.get("tool_calls", ()))
+            text = " | ".join(filter(None, [turn.get("reasoning_content"), turn["content"], *calls]))
+            show(f"  {role}{' (not trained)' if 'weight' in turn else ''}: {one_line(redact(text))}")
     if tokens := facts["tokens"]:
         if lengths := [[name, *map(str, tokens[name].values())] for name in ("row", "answer") if tokens[name]]:
             show("\n" + columns([["tokens", *tokens["row"]], *lengths]))
         lost = tokens["would_not_fit"]
         fit = f"{tokens['rows_that_fit']} rows fit in {tokens['limit']} tokens"
         show(f"{fit}, and {len(lost)} do not{examples(lost, SHOWN_ROWS)}")
+
+
+def _recipe_for(path: str | None, recipe: str | None, overrides: list[str] | None) -> "Recipe":
+    from mindxtrain_assets.corpus.sources import data_overrides
+    from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, load_recipe, parse_overrides
+
+    if path is None and recipe is None and not overrides:
+        raise typer.BadParameter("give a PATH, or a --recipe whose source to read.")
+    source = {} if path is None else data_overrides(path)
+    return load_recipe(recipe or DEFAULT_RECIPE, source | parse_overrides(overrides or []))
 
 
 @app.command()
@@ -50,15 +74,11 @@ def check(
     """Say what would be kept of some files, and why the rest would not. Loads no model and stores nothing."""
     from tempfile import TemporaryDirectory
 
-    from mindxtrain_assets.corpus.sources import data_overrides
+    from mindxtrain_assets.corpus.snapshot import about_unused
     from mindxtrain_assets.curation.check import Check
-    from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, load_recipe, parse_overrides
     from mindxtrain_assets.resources.data_sources import gather
 
-    if path is None and recipe is None and not overrides:
-        raise typer.BadParameter("give a PATH, or a --recipe whose source to check.")
-    source = {} if path is None else data_overrides(path)
-    chosen = load_recipe(recipe or DEFAULT_RECIPE, source | parse_overrides(overrides or []))
+    chosen = _recipe_for(path, recipe, overrides)
     checked = Check(chosen, knows_method=recipe is not None)
     with TemporaryDirectory() as work:
         gathered = gather(chosen.data, Path(work))
@@ -76,9 +96,54 @@ def check(
     if not facts["rows_kept"]:
         first = facts["rejected"][:1]
         cause = "{file}:{line}: {reason}".format(**first[0]) if first else "its files are empty"
-        raise InputError(f"{chosen.data.described} has no usable row: {cause}.")
-    for note in [*gathered.notes, *(f"a run would stop: {stop}" for stop in facts["would_stop_a_run"])]:
+        raise InputError(f"{chosen.data.described} has no usable row: {cause}")
+    for note in [
+        *gathered.notes,
+        *about_unused(checked.unused),
+        *(f"a run would stop: {stop}" for stop in facts["would_stop_a_run"]),
+    ]:
         say(f"note: {note}")
+
+
+@app.command("show")
+def show_rows(
+    path: Annotated[str | None, typer.Argument(help="As for --data.  [default: the recipe's source]")] = None,
+    recipe: Annotated[
+        str | None, typer.Option("--recipe", help="For its model and method.  [default: quickstart]")
+    ] = None,
+    most: Annotated[int | None, typer.Option("--rows", "-n", min=1, help="[default: 5; with --json, all]")] = None,
+    overrides: Overrides = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Print rows as the model will see them. What is trained stands between ⟦ and ⟧. Stores nothing."""
+    from itertools import islice
+    from tempfile import TemporaryDirectory
+
+    from mindxtrain_assets.curation.preview import preview
+    from mindxtrain_assets.packing.chat import ChatEncoder
+    from mindxtrain_assets.promotion.standing import Standing
+    from mindxtrain_assets.resources.data_sources import gather
+    from mindxtrain_assets.resources.hub import HubResource
+
+    chosen = _recipe_for(path, recipe, overrides)
+    with TemporaryDirectory() as work:
+        files, count = gather(chosen.data, Path(work)).files, 0
+        folder, context_tokens = HubResource().tokenizer_of(chosen.model)
+        encoder, limit = ChatEncoder(folder, chosen.model.trust_remote_code), chosen.data.token_limit(context_tokens)
+        rows = preview(files, chosen, encoder, limit, Standing(home()).read().tombstones)
+        for count, row in enumerate(islice(rows, most or (None if as_json else 5)), 1):  # noqa: B007
+            if as_json:
+                print(to_json_line(row), end="")
+            elif "set_aside" in row:
+                show(f"--- {row['file']}:{row['line']} is set aside: {row['set_aside']}")
+            else:
+                marked = (
+                    f"⟦{p['text']}⟧{' (rejected)' * ('rejected' in p)}" if p["trained"] else p["text"]
+                    for p in row["pieces"]
+                )
+                show(f"--- {row['file']}:{row['line']}\n{''.join(marked)}")
+    if not count:
+        raise InputError(f"{chosen.data.described} has no row: its files are empty.")
 
 
 @app.command()

@@ -16,6 +16,10 @@ IMAGE = "<image>"
 """Marks the place of each of a message's `images`, which are data URIs."""
 
 
+CONTEXT_ONLY = {"weight": 0}
+"""Marks an assistant's turn that the model sees and does not learn, as in OpenAI's format."""
+
+
 class Conversation(TypedDict):
     messages: list[Message]
     tools: NotRequired[list[Any]]
@@ -32,6 +36,11 @@ C = TypeVar("C", bound=Conversation)
 
 class BadRow(ValueError):
     """Why one row is set aside. The text is stored and shown, so it quotes no content."""
+
+    def __init__(self, reason: str, suggested: Mapping[str, str] | None = None) -> None:
+        super().__init__(reason)
+        self.suggested = dict(suggested or {})
+        """The `data.fields` that might read the row."""
 
 
 def conversation_in(row: Mapping[str, Any]) -> Conversation:
@@ -69,11 +78,15 @@ def with_an_answer(row: C) -> C:
 
 
 def answer_turns(conversation: Conversation) -> list[int]:
-    return [index for index, message in enumerate(conversation["messages"]) if message["role"] == "assistant"]
+    """The assistant's turns that are learned."""
+    turns = enumerate(conversation["messages"])
+    return [index for index, message in turns if message["role"] == "assistant" and "weight" not in message]
 
 
 def before_turn(conversation: Conversation, turn: int) -> Conversation:
-    earlier: Conversation = {"messages": conversation["messages"][:turn]}
+    """As a client would send it."""
+    sent = ({key: value for key, value in each.items() if key != "weight"} for each in conversation["messages"][:turn])
+    earlier: Conversation = {"messages": list(sent)}
     if "tools" in conversation:
         earlier["tools"] = conversation["tools"]
     return earlier
@@ -97,7 +110,7 @@ def text_id(text: str) -> str:
 
 def prompt_id(conversation: Conversation) -> str:
     """The id of the turns before the first answer. Rows with the same one stay on one side of the split."""
-    first = next(iter(answer_turns(conversation)), None)
+    first = next((index for index, turn in enumerate(conversation["messages"]) if turn["role"] == "assistant"), None)
     return digest_json(conversation["messages"][:first])[:ID_LENGTH]
 
 

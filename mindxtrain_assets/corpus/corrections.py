@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import read_jsonl
-from mindxtrain_assets.corpus.parsed import ROWS
+from mindxtrain_assets.corpus.parsed import ROWS, former_ids_in
 from mindxtrain_assets.corpus.sources import written_at
 
 Facts = dict[str, Any]
@@ -18,7 +18,7 @@ def listed_rows(snapshot: Path) -> list[Facts]:
 def ids_in_source(rows: Iterable[Facts]) -> set[str]:
     """With those that earlier releases gave them."""
     own = (facts for facts in rows if "carried" not in facts)
-    return {row_id for facts in own for row_id in (facts["row_id"], facts.get("former_id")) if row_id}
+    return {row_id for facts in own for row_id in (facts["row_id"], *former_ids_in(facts)) if row_id}
 
 
 def _place(facts: Facts) -> tuple[str, int]:

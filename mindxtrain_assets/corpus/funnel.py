@@ -1,7 +1,9 @@
-"""Every row is accounted for: read = trained + held out + duplicate + set aside."""
+"""Every row is accounted for: read = trained + held out + duplicate + already learned + set aside."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
+
+from pydantic import Field, model_validator
 
 from mindxtrain_assets.core.models import Frozen
 
@@ -16,10 +18,21 @@ class Funnel(Frozen):
     duplicate: int
     set_aside: dict[str, int]
     """Cause to number of rows."""
+    inherited: int = Field(0, exclude_if=lambda count: not count)
+    """Those that the parent has learned, and that are not replayed."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_inherited_apart(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """It is a fate like the causes, and stored records of earlier releases list it among them."""
+        causes = dict(given["set_aside"])
+        return {"inherited": causes.pop("inherited", 0)} | given | {"set_aside": causes}
 
     @property
     def is_balanced(self) -> bool:
-        return self.read == self.trained + self.held_out + self.duplicate + sum(self.set_aside.values())
+        return self.read == self.trained + self.held_out + self.duplicate + self.inherited + sum(
+            self.set_aside.values()
+        )
 
     def without(self, causes: Mapping[str, int]) -> Self:
         """The funnel after more training rows were set aside."""
@@ -30,7 +43,9 @@ class Funnel(Frozen):
         causes = ", ".join(f"{count} {cause}" for cause, count in self.set_aside.items())
         return (
             f"{self.read} read = {self.trained} trained + {self.held_out} held out + {self.duplicate} duplicate"
-            f" + {sum(self.set_aside.values())} set aside" + (f" ({causes})" if causes else "")
+            + (f" + {self.inherited} already learned" if self.inherited else "")
+            + f" + {sum(self.set_aside.values())} set aside"
+            + (f" ({causes})" if causes else "")
         )
 
 

@@ -19,6 +19,7 @@ from mindxtrain_assets.corpus.conversation import Conversation, all_messages, co
 from mindxtrain_assets.corpus.reading import reader
 from mindxtrain_assets.corpus.reading.read import Read
 from mindxtrain_assets.corpus.sources import written_at
+from mindxtrain_assets.recipe.data import Fields
 
 PARSED = "parsed"
 ROWS = "rows.jsonl"
@@ -39,16 +40,28 @@ def _all_text(conversation: Conversation) -> str:
 
 def facts_of(read: Read) -> dict[str, Any]:
     """What curation and dbt need to know of a row. It holds none of the row's text."""
+    others = {"former_ids": list(read.former_ids), "text_id": read.text_id}
     if (conversation := read.conversation) is None:
-        return {"line": read.line, "row_id": None, "prompt_id": None, "reason": read.reason}
-    kind, secret = kind_of(conversation), secret_in(_all_text(conversation))
-    marks = {"kind": None if kind == "chat" else kind, "secret": secret, "former_id": read.former_id}
-    ids = {"line": read.line, "row_id": read.row_id, "prompt_id": prompt_id(conversation), "reason": None}
+        ids, marks = {"line": read.line, "row_id": None, "prompt_id": None, "reason": read.reason}, others
+    else:
+        kind, secret = kind_of(conversation), secret_in(_all_text(conversation))
+        marks = {"kind": None if kind == "chat" else kind, "secret": secret, "unused": list(read.unused)} | others
+        ids = {"line": read.line, "row_id": read.row_id, "prompt_id": prompt_id(conversation), "reason": None}
     return ids | {key: value for key, value in marks.items() if value}
 
 
+def former_ids_in(facts: dict[str, Any]) -> list[str]:
+    """Snapshots of versions 2 and 3 list one."""
+    return [facts["former_id"]] if "former_id" in facts else list(facts.get("former_ids", ()))
+
+
+def ids_in(facts: dict[str, Any]) -> set[str]:
+    """A tombstone on any of them holds for the line."""
+    return {each for each in (facts["row_id"], facts.get("text_id"), *former_ids_in(facts)) if each}
+
+
 def is_among(facts: dict[str, Any], ids: Collection[str]) -> bool:
-    return facts["row_id"] in ids or facts.get("former_id") in ids
+    return bool(ids) and any(each in ids for each in ids_in(facts))
 
 
 def in_parts(files: list[File]) -> list[list[File]]:
@@ -66,13 +79,13 @@ def part_path(snapshot: Path, number: int) -> Path:
     return snapshot / PARSED / f"{number:06}.jsonl"
 
 
-def _write_part(files: list[File], blobs: Path, purged: frozenset[str], path: Path) -> str:
+def _write_part(files: list[File], blobs: Path, fields: Fields, purged: frozenset[str], path: Path) -> str:
     stored = set()
     with path.open("w", encoding="utf-8", newline="\n") as part:
         for number, file in enumerate(files):
-            for read in reader.read_rows(blobs / file["blake3"], file["file"]):
-                if read.ends_file:
-                    raise InputError(f"{file['file']}:{read.line}: {read.reason}. Mend the file, or move it away.")
+            for read in reader.read_rows(blobs / file["blake3"], file["file"], fields):
+                if read.stops_run:
+                    raise InputError(read.stop_message(file["file"]))
                 line = {"source": number} | facts_of(read)
                 if read.conversation and read.row_id not in stored and not is_among(line, purged):
                     stored.add(read.row_id)
@@ -93,7 +106,9 @@ def _take(kept: Path | None, path: Path) -> bool:
     return False
 
 
-def place_parts(parts: list[list[File]], blobs: Path, purged: frozenset[str], snapshot: Path, cache: Path) -> int:
+def place_parts(
+    parts: list[list[File]], blobs: Path, fields: Fields, purged: frozenset[str], snapshot: Path, cache: Path
+) -> int:
     """Links the parts that an earlier generation made, and writes the others. Returns how many files it parsed."""
     from joblib import Parallel, delayed
 
@@ -102,7 +117,7 @@ def place_parts(parts: list[list[File]], blobs: Path, purged: frozenset[str], sn
     kept, waiting, common = (
         {path.stem: path for path in (cache / PARSED).iterdir()},
         [],
-        [reader.VERSION, sorted(purged)],
+        [reader.VERSION, fields.model_dump(mode="json"), sorted(purged)],
     )
     for number, files in enumerate(parts):
         key = digest_json([common, [(file["blake3"], reader.ending_of(file["file"])) for file in files]])
@@ -110,7 +125,7 @@ def place_parts(parts: list[list[File]], blobs: Path, purged: frozenset[str], sn
             waiting.append((key, files, path))
     is_large = len(waiting) > 1 and sum(file["bytes"] for _, files, _ in waiting for file in files) > PARALLEL_BYTES
     pool = Parallel(min(usable_cores(), 8) if is_large else 1)
-    digests = pool(delayed(_write_part)(files, blobs, purged, path) for _, files, path in waiting)
+    digests = pool(delayed(_write_part)(files, blobs, fields, purged, path) for _, files, path in waiting)
     for (key, _, path), digest in zip(waiting, digests, strict=True):
         link_or_copy(path, partial := beside(cache / PARSED / key))
         partial.replace(cache / PARSED / f"{key}.{digest}")

@@ -1,5 +1,6 @@
 """Moves rows into and out of the DuckDB file that dbt builds in. It holds ids and places, never row text."""
 
+import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.corpus.parsed import ROWS
+from mindxtrain_assets.corpus.parsed import ROWS, former_ids_in
 from mindxtrain_assets.lineage.ancestry import read_parent, read_tombstones
 from mindxtrain_assets.recipe.schema import Recipe
 
@@ -44,11 +45,19 @@ def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
     }
 
 
+def _prompts_learned_otherwise(snapshot: Path, learned: set[str]) -> set[str]:
+    """A row that is now read otherwise is new to training. The weights have seen it, so it must not be held out."""
+    with (snapshot / ROWS).open("rb") as lines:
+        rows = (json.loads(line) for line in lines if learned and b'"former_id' in line)
+        return {row["prompt_id"] for row in rows if row["prompt_id"] and not learned.isdisjoint(former_ids_in(row))}
+
+
 def load_sources(path_of: Callable[[str], Path], database: Path) -> None:
     """Fills dbt's source tables from the assets that `path_of` locates."""
     options = pyarrow.json.ParseOptions(explicit_schema=_ROW_SCHEMA, unexpected_field_behavior="ignore")
     parent = read_parent(path_of("parent"))
-    learned = sorted({*parent.learned.row_ids, *parent.learned.prompt_ids} - {*parent.new_to_method})
+    read_otherwise = _prompts_learned_otherwise(path_of("dream_snapshot"), parent.learned.row_ids)
+    learned = sorted({*parent.learned.row_ids, *parent.learned.prompt_ids, *read_otherwise} - {*parent.new_to_method})
     tables = {
         "snapshot_rows": pyarrow.json.read_json(path_of("dream_snapshot") / ROWS, parse_options=options),
         "excluded_rows": pa.Table.from_pylist(read_json(path_of("curation"))["excluded"], _EXCLUDED_SCHEMA),

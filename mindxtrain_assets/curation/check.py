@@ -11,6 +11,7 @@ from mindxtrain_assets.corpus.funnel import BAD_ROWS, refusal
 from mindxtrain_assets.corpus.parsed import facts_of
 from mindxtrain_assets.corpus.reading.reader import read_rows
 from mindxtrain_assets.corpus.rows import Row
+from mindxtrain_assets.corpus.snapshot import SHOWN_KEYS
 from mindxtrain_assets.corpus.sources import SourceFile, check_readable
 from mindxtrain_assets.curation.rules import Objection, objection_to
 from mindxtrain_assets.recipe.schema import Recipe
@@ -29,19 +30,26 @@ class Check:
     rejected: list[dict[str, Any]] = field(default_factory=list)
     stops: list[str] = field(default_factory=list)
     tokens: dict[str, Any] | None = None
+    unused: Counter[str] = field(default_factory=Counter)
+    suggested: dict[str, str] = field(default_factory=dict)
+    example: dict[str, Any] | None = None
 
     def kept_rows(self, files: Iterable[SourceFile]) -> Iterator[Row]:
         method = self.recipe.train.method.kind if self.knows_method else None
+        stopped = set()
         for file in files:
             check_readable(file.path)
-            for read in read_rows(file.path):
+            for read in read_rows(file.path, file.name, self.recipe.data.fields):
                 self.read += 1
+                self.unused.update(read.unused)
+                self.suggested = self.suggested or dict(read.suggested)
                 if read.row_id in self.seen:
                     continue
                 facts, place = facts_of(read), {"file": file.name, "line": read.line}
                 self.seen.update(filter(None, [read.row_id]))
-                if read.ends_file:
-                    self.stops.append(f"{file.name}:{read.line}: {read.reason}.")
+                if read.stops_run and file.name not in stopped:
+                    stopped.add(file.name)
+                    self.stops.append(read.stop_message(file.name))
                 if (
                     objection := Objection("unreadable", read.reason)
                     if read.reason
@@ -50,13 +58,17 @@ class Check:
                     self.rejected.append(place | {"reason": objection.reason, "fate": objection.cause})
                 else:
                     self.kinds[facts.get("kind", "chat")] += 1
+                    self.example = self.example or place | dict(read.conversation or {})
                     yield cast(Row, {"row_id": read.row_id, "sources": [place], **(read.conversation or {})})
 
     def measure(self, rows: Iterable[Row], encoder: "ChatEncoder", context_tokens: int | None) -> None:
         from mindxtrain_assets.packing.fitting import Sieve, encode
+        from mindxtrain_assets.packing.for_method import takes
 
         sieve = Sieve(self.recipe.data.token_limit(context_tokens))
-        passing = sieve.passing((row, encode(row, encoder, sieve.limit)) for row in rows)
+        passing = sieve.passing(
+            (row, encode(row, encoder, sieve.limit, takes(self.recipe.train.method.kind))) for row in rows
+        )
         answers = [sum(sequence.answer_length for sequence in sequences) for _, sequences in passing]
         self.stops += filter(None, [sieve.refusal(self.kinds.total(), self.recipe.data)])
         self.tokens = {
@@ -79,4 +91,7 @@ class Check:
             "kinds": dict(sorted(self.kinds.items())),
             "would_stop_a_run": [*filter(None, [too_many]), *self.stops],
             "tokens": self.tokens,
+            "unused_keys": dict(self.unused.most_common(SHOWN_KEYS)),
+            "suggested_fields": self.suggested or None,
+            "example": self.example,
         }

@@ -30,4 +30,4 @@ def answer_text(message: Message) -> str:
 def exchanges(row: Conversation) -> list[tuple[list[Message], str]]:
     """Each answer of a row, with the messages before it."""
     row = with_an_answer(row)
-    return [(row["messages"][:turn], answer_text(row["messages"][turn])) for turn in answer_turns(row)]
+    return [(before_turn(row, turn)["messages"], answer_text(row["messages"][turn])) for turn in answer_turns(row)]

@@ -18,14 +18,15 @@ from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.lineage.stages import LEARNED
 from mindxtrain_assets.packing.chat import ChatEncoder, Unencodable
 from mindxtrain_assets.packing.tree import Sequence
+from mindxtrain_assets.recipe.data import Fields
 from mindxtrain_assets.recipe.schema import Recipe
 
 MAX_TOKENS = 1024
 
 
-def _encode(path: Path, encoder: ChatEncoder, most: int, log: Log) -> list[list[Sequence]]:
+def _encode(path: Path, encoder: ChatEncoder, most: int, log: Log, fields: Fields) -> list[list[Sequence]]:
     rows = []
-    for read in islice(read_rows(path), most):
+    for read in islice(read_rows(path, fields=fields), most):
         try:
             if read.conversation is None:
                 raise Unencodable(read.reason)
@@ -62,7 +63,7 @@ def _unseen(adapter: Path, rows: list[list[Sequence]], path: Path, log: Log) -> 
 
 def spot_check(recipe: Recipe, base: Path, adapter: Path, path: Path, most: int, log: Log) -> dict[str, Any]:
     trusted = recipe.model.trust_remote_code
-    rows = _unseen(adapter, _encode(path, ChatEncoder(base, trusted), most, log), path, log)
+    rows = _unseen(adapter, _encode(path, ChatEncoder(base, trusted), most, log, recipe.data.fields), path, log)
     execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
     before = _mean_row_loss(make_runner(load_model(base, execution, trusted), execution), rows)
     after = _mean_row_loss(make_runner(load_trained(base, adapter, execution, trusted), execution), rows)

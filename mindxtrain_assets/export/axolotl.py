@@ -25,6 +25,8 @@ _FORMS: dict[str, tuple[Config, str]] = {
 
 def _source(recipe: Recipe) -> Config:
     data = recipe.data
+    if data.fields.paths():
+        raise InputError("data.fields: Axolotl maps columns in its own way. Export without it, then map them there.")
     if data.source == "hf":
         split = data.split + (f"[:{data.max_samples}]" if data.max_samples else "")
         return {"path": data.hf_id, "name": data.hf_config, "revision": data.revision, "split": split}

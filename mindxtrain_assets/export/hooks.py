@@ -6,13 +6,14 @@ from typing import Any
 from mindxtrain_assets.corpus.reading.forms import to_conversation
 from mindxtrain_assets.evaluation import rewards
 from mindxtrain_assets.evaluation.metrics import without_reasoning
+from mindxtrain_assets.recipe.data import NO_FIELDS
 
 Row = dict[str, Any]
 
 
 def prompts(*_: Any, **__: Any) -> Callable[..., Row]:
     def read(row: Row, tokenizer: Any = None) -> Row:
-        *asked, answer = to_conversation(dict(row))["messages"]
+        *asked, answer = to_conversation(dict(row), NO_FIELDS)[0]["messages"]
         return {"prompt": asked, "reference": answer["content"]}
 
     return read
@@ -20,7 +21,7 @@ def prompts(*_: Any, **__: Any) -> Callable[..., Row]:
 
 def judged(*_: Any, **__: Any) -> Callable[..., Row]:
     def read(row: Row, tokenizer: Any) -> Row:
-        *asked, answer = (conversation := to_conversation(dict(row)))["messages"]
+        *asked, answer = (conversation := to_conversation(dict(row), NO_FIELDS)[0])["messages"]
         prompt = tokenizer.apply_chat_template(asked, add_generation_prompt=True, tokenize=False)
         return {"prompt": prompt, "completion": answer["content"], "label": "label" not in conversation}
 

@@ -38,7 +38,7 @@ CHECKS = (
     Check(
         "packed_shards",
         "rows_add_up",
-        "Read = trained + held out + duplicate + set aside.",
+        "Read = trained + held out + duplicate + already learned + set aside.",
         True,
         _rows_add_up,
     ),

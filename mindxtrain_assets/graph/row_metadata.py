@@ -26,6 +26,7 @@ def _funnel(summary: Metadata) -> Metadata:
         "trained": funnel.trained,
         "held out": funnel.held_out,
         "duplicate": funnel.duplicate,
+        "already learned": funnel.inherited,
     }
     counts |= {f"set aside: {cause}": count for cause, count in funnel.set_aside.items()}
     return {

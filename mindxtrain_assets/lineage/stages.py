@@ -55,7 +55,7 @@ STAGES = {stage.name: stage for stage in (
     Stage(
         "dream_snapshot", ("snapshot",), "corpus.snapshot:run",
         inputs=("tombstones", "parent"),
-        reads=("data.source", "data.include_evolutions"),
+        reads=("data.source", "data.include_evolutions", "data.fields"),
         version=4,
     ),
     # The eval tasks reach it from outside, so that `eval` with other tasks does not make a checkpoint stale.
@@ -84,7 +84,7 @@ STAGES = {stage.name: stage for stage in (
         "packed_shards", ("shards", "dataset_manifest.json"), "packing.stage:run",
         inputs=("dream_corpus", "base_model"),
         reads=("data.seq_len", "data.shard", "data.max_set_aside", "model.trust_remote_code", "train.method.kind"),
-        version=2,
+        version=3,
     ),
     Stage(
         "autotune_plan", ("autotune_plan.json",), "autotune.stage:run",

@@ -8,16 +8,24 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
 
 from mindxtrain_assets.core.errors import InputError, first_line
-from mindxtrain_assets.core.prefixes import common_length
-from mindxtrain_assets.corpus.conversation import Conversation, Message, answer_turns, before_turn, images_in, is_text
+from mindxtrain_assets.corpus.conversation import Conversation, answer_turns, before_turn, images_in, is_text
 from mindxtrain_assets.packing.images import BadImage, Eyes, with_parts
+from mindxtrain_assets.packing.rendering import (
+    answer_in,
+    for_template,
+    hint,
+    missing_from_answer,
+    missing_from_prompt,
+    squeezed,
+)
 from mindxtrain_assets.packing.tree import Sequence
 
 CHATML = (
@@ -28,6 +36,18 @@ CHATML = (
 )
 # Each answer costs as much as all before it, so a row with more is first tried by its last.
 MANY_ANSWERS = 16
+
+
+_A_TOOL_CALL: Conversation = {
+    "messages": [
+        {"role": "user", "content": "Hello"},
+        {
+            "role": "assistant",
+            "content": "",
+            "tool_calls": [{"id": "call00001", "type": "function", "function": {"name": "greet", "arguments": {}}}],
+        },
+    ]
+}
 
 
 class Unencodable(ValueError):
@@ -57,7 +77,11 @@ class ChatEncoder:
 
     @property
     def stop_tokens(self) -> list[int]:
-        return sorted({self.end_token, self.tokenizer.eos_token_id} - {None})
+        """Some templates end a tool call with a token of its own."""
+        ends = {self.end_token, self.tokenizer.eos_token_id}
+        with suppress(Unencodable):
+            ends.add(self.encode("", _A_TOOL_CALL)[0].tokens[-1])
+        return sorted(ends - {None})
 
     def save(self, folder: Path) -> None:
         """The tokenizer with its template, ending generation where training ended an answer."""
@@ -68,6 +92,10 @@ class ChatEncoder:
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+
+    def spelled(self, tokens: Iterable[int]) -> str:
+        """With the control tokens."""
+        return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
     def encode(self, row_id: str, conversation: Conversation, limit: int = sys.maxsize) -> list[Sequence]:
         """One sequence for each answer. Plain text is one sequence, or as many as keep within `limit` tokens."""
@@ -99,14 +127,15 @@ class ChatEncoder:
             # Only evaluation gives text a prompt. It looks at one window, around the middle.
             asked = asked[-max(limit // 2, limit - len(answer)) :]
             return [Sequence(row_id, tuple(asked + answer)[:limit], len(asked))]
-        tokens = (*start, *self._tokens(texts[0]), end)
+        tokens = (*start, *self._whole_tokens(texts[0]), end)
         return [Sequence(row_id, tokens[at : at + limit], 1) for at in range(0, len(tokens) - 1, limit - 1)]
 
     def _render(self, conversation: Conversation, for_answer: bool) -> str:
+        messages = map(for_template, conversation["messages"])
         try:
             return str(
                 self.tokenizer.apply_chat_template(
-                    list(map(with_parts, conversation["messages"])) if self.eyes.can_see else conversation["messages"],
+                    list(map(with_parts, messages) if self.eyes.can_see else messages),
                     tools=conversation.get("tools"),
                     add_generation_prompt=for_answer,
                     tokenize=False,
@@ -118,20 +147,23 @@ class ChatEncoder:
     def _tokens(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
+    def _whole_tokens(self, text: str) -> list[int]:
+        """A tokenizer without a token for each byte drops or masks the characters that it does not know."""
+        tokens = self._tokens(text)
+        if not text.isascii() and (lost := set(squeezed(text)) - set(squeezed(self.spelled(tokens)))):
+            raise Unencodable(f"the tokenizer cannot spell the character U+{ord(min(lost)):04X}")
+        return tokens
+
     def _encode_turn(self, row_id: str, conversation: Conversation, turn: int) -> Sequence:
         prompt = self._render(before_turn(conversation, turn), for_answer=True)
         whole = self._render(before_turn(conversation, turn + 1), for_answer=False)
         message = conversation["messages"][turn]
-        if whole.startswith(prompt):
-            answer = whole[len(prompt) :]
-        else:
-            start = whole.rfind(message["content"].strip()) if message["content"].strip() else -1
-            answer = whole[start if start >= 0 else common_length(prompt, whole) :]
-        if any(name not in answer for name in _called(message)) or any(
-            name not in prompt for name in _offered(conversation)
-        ):
-            raise Unencodable("the chat template cannot render tools or tool calls")
-        prompt_tokens, answer_tokens = self._tokens(prompt), self._tokens(answer.rstrip())
+        answer = answer_in(whole, prompt, message)
+        if part := missing_from_prompt(before_turn(conversation, turn), prompt):
+            raise Unencodable(f"the chat template leaves out {part}{hint(part, message)}")
+        if part := missing_from_answer(message, answer):
+            raise Unencodable(f"the chat template leaves out {part} of message {turn + 1}{hint(part, message)}")
+        prompt_tokens, answer_tokens = self._whole_tokens(prompt), self._whole_tokens(answer.rstrip())
         if not answer_tokens or answer_tokens[-1] not in self._control:
             if self.tokenizer.eos_token_id is None:
                 raise Unencodable("neither the chat template nor the tokenizer has an end token")
@@ -142,12 +174,3 @@ class ChatEncoder:
         except BadImage as error:
             raise Unencodable(str(error)) from None
         return Sequence(row_id, tuple(prompt_tokens + answer_tokens), len(prompt_tokens), images=images)
-
-
-def _called(message: Message) -> Iterator[str]:
-    return (call["function"]["name"] for call in message.get("tool_calls", ()))
-
-
-def _offered(conversation: Conversation) -> Iterator[str]:
-    functions = (tool.get("function", tool) for tool in conversation.get("tools", ()) if isinstance(tool, dict))
-    return (str(function.get("name", "")) for function in functions if isinstance(function, dict))

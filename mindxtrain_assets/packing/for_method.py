@@ -30,6 +30,8 @@ def sequences_for(taken: str, row_id: str, row: Conversation, encoder: ChatEncod
 
     own = answered(row["messages"][turn])
     if taken == "everything":
+        if any("weight" in message for message in row["messages"]):
+            raise Unencodable("cpt trains every token, and one of its answers is context only")
         return [replace(encoder.encode_last(row_id, row), answer_start=1)]
     if taken == "prompt" or "rejected" not in row:
         return [replace(own, is_rejected="label" in row)]

@@ -52,10 +52,10 @@ def _ids_by_file(run: RunFolder, as_read: bool) -> Iterator[set[str]]:
             unknown.append(path)
     for path in unknown:
         ids: set[str] = set()
-        for read in read_rows(path):
-            if read.ends_file:
-                raise InputError(f"{path}:{read.line}: {read.reason}. Mend the file, or move it away.")
-            ids.update(filter(None, [read.row_id, read.former_id]))
+        for read in read_rows(path, fields=data.fields):
+            if read.stops_run:
+                raise InputError(read.stop_message(path))
+            ids |= read.ids
         yield ids
 
 

@@ -45,6 +45,39 @@ class Holdout(Section):
     """Of the prompts, kept from training and from the gate, for [a search](research.md)."""
 
 
+class Fields(Section):
+    prompt: Text | tuple[Text, ...] | None = None
+    """The column or dotted path of the question. Several are joined by blank lines."""
+    answer: Text | None = None
+    """That of the answer or label. Numbers, lists and objects train as JSON."""
+    system: Text | None = None
+    """That of the system prompt."""
+    messages: Text | None = None
+    """That of a list of turns."""
+    tools: Text | None = None
+    """That of a list of tools."""
+    text: Text | None = None
+    """That of plain text."""
+    ignore: tuple[Text, ...] = ()
+    """Keys to read as if they were not there."""
+
+    @model_validator(mode="after")
+    def _name_one_form(self) -> Self:
+        if self.prompt and self.messages:
+            raise ValueError("set prompt or messages, not both.")
+        if self.text and len(self.paths()) > 1:
+            raise ValueError("plain text has no other part. For a question and its answer, set prompt, not text.")
+        return self
+
+    def paths(self) -> dict[str, tuple[str, ...]]:
+        """Those that are set."""
+        named = ((part, path) for part, path in self if path and part != "ignore")
+        return {part: (path,) if isinstance(path, str) else path for part, path in named}
+
+
+NO_FIELDS = Fields()
+
+
 class Data(Section):
     source: Literal["hf", "local", "lighthouse", "mindx_dreams", "synthetic"] = "hf"
     """See [Data](data.md#sources)."""
@@ -72,6 +105,7 @@ class Data(Section):
     """The most new rows to train on; hold-out and replay are not counted. With `hf`, the most rows to download."""
     seq_len: int = Field(4096, ge=64, le=1_048_576)
     """Longer conversations are set aside, never cut."""
+    fields: Fields = NO_FIELDS
     dedupe: Dedupe = Dedupe()
     shard: Shard = Shard()
     include_evolutions: bool = False

@@ -4,6 +4,7 @@ YAML's own typing reads `1e-4` as text, `2026-05-16` as a date and `20260516_113
 scalar but null stays text, and the schema gives it its type.
 """
 
+import re
 from typing import Any
 
 import yaml
@@ -13,6 +14,9 @@ from mindxtrain_assets.core.errors import InputError
 Location = tuple[str | int, ...]
 MAX_VALUES = 10_000
 MAX_DEPTH = 20
+# Where YAML needs a plain one: in the indentation, around a key's colon, or ending a bare value.
+_SPACE = "[\u00a0\u2000-\u200b\u202f\u3000]"
+_ODD_SPACE = re.compile(rf"^[ -]*(?:[\w.]+(?::(?: +[\w./-]*)?)?)? *{_SPACE}(?:(?<![\w./-].)|(?=[ :]|$))", re.MULTILINE)
 
 
 class YamlTree:
@@ -20,6 +24,12 @@ class YamlTree:
         self.name = name
         self.lines: dict[Location, int] = {}
         self._values = 0
+        if odd := _ODD_SPACE.search(text):
+            line, code = text.count("\n", 0, odd.end()) + 1, ord(odd.group()[-1])
+            raise InputError(
+                f"{name}:{line}: has a no-break or other special space (U+{code:04X}), as text copied from a web page "
+                "does. Replace it with a plain space."
+            )
         try:
             node = yaml.compose(text, Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:

@@ -133,7 +133,7 @@ class Rules:
         return self._as_code(short, path, _is_our_own(name))
 
     def _forgotten(self, row: Read) -> str | None:
-        is_forgotten = row.row_id in self.tombstones or row.former_id in self.tombstones
+        is_forgotten = not row.ids.isdisjoint(self.tombstones)
         return f"holds a forgotten row on line {row.line}" if is_forgotten else None
 
     def _as_rows(self, name: str, path: Path) -> str | None:
@@ -154,12 +154,12 @@ class Rules:
             return "is not plain text, and cannot be checked"
         if _REPORT.match(head.decode(errors="replace")) and not is_our_own:
             return "is an audit report"
-        if name.endswith((".yaml", ".yml")) and any(row.row_id for row in _yaml_rows(path)):
+        if name.endswith((".yaml", ".yml")) and any(row.row_id or row.former_ids for row in _yaml_rows(path)):
             return "holds training rows"
         # Read as JSON, it is a table only if its first line is a header. A manual may show a row or two.
         lines = rows = 0
         for row in read_rows(path, "code.json"):
             if why := self._forgotten(row):
                 return why
-            lines, rows = lines + 1, rows + bool(row.row_id)
+            lines, rows = lines + 1, rows + bool(row.row_id or row.former_ids)
         return "holds training rows" if rows > min(_EXAMPLE_ROWS, lines / 2) else _secret(path)

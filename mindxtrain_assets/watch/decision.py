@@ -57,7 +57,7 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
     champion, line = standing.champion_for(recipe), standing.line_of(standing.project_followed(recipe))
     if (counted_for := digest_json([len(standing.entries), recipe.snapshot()])) != cursor.counted_for:
         try:
-            rows = row_ids(home, found, standing.tombstones)
+            rows = row_ids(home, found, standing.tombstones, recipe.data.fields)
         except StillReading as progress:
             return cursor, str(progress)
         new = rows - _read_by(champion) if champion else rows

@@ -8,8 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.corpus.reading.reader import VERSION, read_rows
 from mindxtrain_assets.corpus.sources import check_readable
+from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 from mindxtrain_assets.watch.scan import Scan
 
 # Dagster gives up on a tick after a minute.
@@ -21,16 +23,18 @@ class StillReading(Exception):
     """The next tick goes on from here."""
 
 
-def _read(path: str) -> str:
-    """One word for each row: its id, then any that it had in an earlier release, after a slash."""
+def _read(path: str, fields: Fields) -> str:
+    """One word for each row: its id, then any other that a tombstone may name, after slashes."""
     check_readable(Path(path))
-    rows = list(read_rows(Path(path)))
-    if rows and rows[-1].ends_file:
-        raise InputError(f"{path}:{rows[-1].line}: {rows[-1].reason}. Mend the file, or move it away.")
-    return " ".join(f"{row.row_id}/{row.former_id}" if row.former_id else row.row_id for row in rows if row.row_id)
+    words = []
+    for row in read_rows(Path(path), fields=fields):
+        if row.stops_run:
+            raise InputError(row.stop_message(path))
+        words += ["/".join([row.row_id, *sorted(row.ids - {row.row_id})])] if row.row_id else []
+    return " ".join(words)
 
 
-def _row_ids(database: sqlite3.Connection, found: Scan) -> set[str]:
+def _row_ids(database: sqlite3.Connection, found: Scan, fields: Fields) -> set[str]:
     database.execute("create table if not exists files (path blob primary key, stamp text, row_ids text)")
     known = {os.fsdecode(path): rest for path, *rest in database.execute("select * from files")}
     database.executemany("delete from files where path = ?", [[os.fsencode(p)] for p in known.keys() - found.stamps])
@@ -40,7 +44,7 @@ def _row_ids(database: sqlite3.Connection, found: Scan) -> set[str]:
             if known.get(path, [None])[0] != stamp:
                 if time.monotonic() > deadline:
                     raise StillReading(f"Still counting rows: {number} of {len(found.stamps)} files are read.")
-                known[path] = [stamp, _read(path)]
+                known[path] = [stamp, _read(path, fields)]
                 database.execute("replace into files values (?, ?, ?)", [os.fsencode(path), *known[path]])
             ids.update(known[path][1].split())
     finally:
@@ -48,12 +52,12 @@ def _row_ids(database: sqlite3.Connection, found: Scan) -> set[str]:
     return ids
 
 
-def row_ids(home: Path, found: Scan, tombstones: Set[str] = frozenset()) -> set[str]:
-    path = home / "cache" / f"watched-rows-{VERSION}-{LAYOUT}.sqlite"
+def row_ids(home: Path, found: Scan, tombstones: Set[str] = frozenset(), fields: Fields = NO_FIELDS) -> set[str]:
+    path = home / "cache" / f"watched-rows-{digest_json([VERSION, LAYOUT, fields.model_dump(mode='json')])[:16]}.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path)) as database:
-            rows = (word.split("/") for word in _row_ids(database, found))
+            rows = (word.split("/") for word in _row_ids(database, found, fields))
             return {ids[0] for ids in rows if tombstones.isdisjoint(ids)}
     except sqlite3.Error as error:
         path.unlink(missing_ok=True)

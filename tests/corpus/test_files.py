@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import tarfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mindxtrain_assets.corpus.reading.forms import to_conversation
+from mindxtrain_assets.corpus.reading.read import read_value
 from mindxtrain_assets.corpus.reading.reader import read_rows
 from tests.support import chat
 
@@ -30,6 +31,13 @@ def table(rows, **dialect):
 def parquet(rows):
     pq.write_table(pa.Table.from_struct_array(pa.array(rows)), data := io.BytesIO(), row_group_size=2)
     return data.getvalue()
+
+
+def tar(data):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        (member := tarfile.TarInfo("rows.jsonl")).size = len(data)
+        archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
 
 
 HEADED = [("Prompt", "COMPLETION"), *PAIRS]
@@ -65,7 +73,9 @@ def test_parquet_does_not_mix_the_arguments_of_tool_calls(tmp_path):
         return {"messages": [{"role": "user", "content": "q"}, call]}
 
     rows = [calling(a=1), calling(b="x")]
-    assert [row.conversation for row in read(tmp_path, "x", parquet(rows))] == [*map(to_conversation, rows)]
+    assert [row.conversation for row in read(tmp_path, "x", parquet(rows))] == [
+        read_value(1, row).conversation for row in rows
+    ]
 
 
 cells = st.text('ab ,;\t"\n\\é', min_size=1).map("x{}".format)
@@ -85,18 +95,24 @@ def test_any_table_comes_back_with_its_lines(tmp_path, pairs, delimiter):
         (b"q", "has 1 cells"),
         (b"q,", "null or empty"),
         (b'"q" said,a', "quote"),
-        (b"q,caf\xe9", "UTF-8"),
+        (b"q,NULL", 'a bare NULL is an empty cell, and "NULL" is the word'),
         (b"prompt,completion", "repeats the header"),
     ],
 )
 def test_a_bad_table_row_costs_only_itself(tmp_path, line, cause):
     before, bad, after = read(tmp_path, "rows.csv", b"prompt,completion\nq,1\n" + line + b"\nq,2")
     assert (before.conversation, bad.line, after.conversation) == (chat("q", "1"), 3, chat("q", "2"))
-    assert cause in bad.reason and not bad.ends_file
+    assert cause in bad.reason and not bad.stops_run
 
 
-def test_a_title_is_reported(tmp_path):
-    title, row = read(tmp_path, "rows.csv", "Exported on Monday\n\nprompt,completion\nq,a")
+def test_a_quoted_null_is_a_word_and_a_header_alone_says_so(tmp_path):
+    assert read(tmp_path, "rows.csv", 'prompt,response\nq,"NULL"')[0].conversation == chat("q", "NULL")
+    assert "no row follows" in read(tmp_path, "rows.csv", "prompt,response\n")[0].reason
+
+
+@pytest.mark.parametrize("line", ["Exported on Monday", "Text", "Messages,"])
+def test_a_title_is_reported(tmp_path, line):
+    title, row = read(tmp_path, "rows.csv", f"{line}\n\nprompt,completion\nq,a")
     assert ("above the header" in title.reason, row.line, row.conversation) == (True, 4, chat("q", "a"))
 
 
@@ -110,9 +126,16 @@ def test_a_title_is_reported(tmp_path):
         ("rows.parquet", parquet(ROWS)[:-20], "damaged or cut short"),
         ("rows.csv", b"PK\x03\x04", "workbook"),
         ("rows.parquet", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("rows.csv", "prompt;response\nq;café".encode("cp1252"), "Windows-1252"),
+        ("rows.jsonl", json.dumps(ROWS[0], ensure_ascii=False).encode("cp1252"), "Windows-1252"),
+        ("rows.tsv", 'prompt\tresponse\nA?\t"Up\nB?\t5"', "a quote opens here and closes on line 3"),
+        ("rows.jsonl.gz", tar(json.dumps(ROWS[0]).encode()), "tar archive"),
+        ("rows.json", '{"prompt": ["a", "b"], "response": ["c", "d"]}', "columns of a table"),
+        ("rows.json", json.dumps({"messages": {"0": ROWS[0]["messages"]}}), "orient='records'"),
+        ("rows.json", '{"columns": ["prompt"], "index": [0], "data": [["a"]]}', "columns of a table"),
     ],
-    ids=range(7),
+    ids=range(14),
 )
 def test_a_file_that_cannot_be_read_to_its_end_names_the_cause(tmp_path, name, data, cause):
     (row,) = read(tmp_path, name, data)
-    assert row.ends_file and cause in row.reason
+    assert row.stops_run and cause in row.reason

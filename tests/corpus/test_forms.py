@@ -31,7 +31,7 @@ def conversation(row):
         {"prompt": [ASKED], "completion": [ANSWERED]},
         {"prompt": "Sum?", "completion": "42", "label": True},
         {"messages": [ASKED], "completion": ANSWERED, "label": "True"},
-        PLAIN | {"label": 0},
+        PLAIN | {"label": "yes", "id": 7, "Created At": "today", "metadata": {"score": 1}, "rating": None},
     ],
 )
 def test_one_conversation_in_every_form(row):
@@ -52,15 +52,15 @@ def test_one_preference_pair_in_every_form(row):
     assert conversation(row) == PLAIN | {"rejected": [WORSE]}
 
 
-@pytest.mark.parametrize("label", [False, "FALSE", 0, "0"])
+@pytest.mark.parametrize("label", [False, "FALSE", 0, "0", -1, "no", "Bad"])
 def test_an_undesirable_example_is_another_row_with_the_same_prompt(label):
     read = read_value(1, {"prompt": "Sum?", "completion": "42", "label": label})
     assert (kind_of(read.conversation), prompt_id(read.conversation)) == ("undesirable", prompt_id(PLAIN))
-    assert read.former_id == row_id(PLAIN) != read.row_id
+    assert row_id(PLAIN) in read.former_ids and row_id(PLAIN) != read.row_id
 
 
 def test_each_text_is_a_prompt_group_of_its_own():
-    one, other = conversation({"Text": "One day.", "label": False}), conversation({"text": "Another."})
+    one, other = conversation({"Text": "One day.", "url": "a.example"}), conversation({"text": "Another."})
     assert (kind_of(one), prompt_id(one) == prompt_id(other)) == ("text", False)
 
 
@@ -79,7 +79,7 @@ def test_one_tool_call_in_every_dialect():
     for call, result in zip(calls, ("tool", "function", "observation"), strict=True):
         row = {"messages": [ASKED, call, {"role": result, "content": "1"}], "tools": '[{"name": "add"}]'}
         expected = [ASKED, called, {"role": "tool", "content": "1"}]
-        assert conversation(row) == {"messages": expected, "tools": [{"name": "add"}]}
+        assert conversation(row) == {"messages": expected, "tools": [{"type": "function", "function": {"name": "add"}}]}
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,6 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, data):
         (b'{"text": "one", "x": ' + b"[" * 101 + b"]" * 101 + b"}", "nested too deeply"),
         (b"[" * 100_000, "nested too deeply"),
         (json.dumps(chat("q", None)).encode(), "null or empty"),
-        (json.dumps(chat("q", {"a": 1})).encode(), "not text"),
         (json.dumps(chat("q", "\ud83d")).encode(), "surrogate"),
         (json.dumps(chat("q", "a")).replace("assistant", "asistant").encode(), "Did you mean assistant?"),
         (json.dumps(chat([{"type": "image_url", "image_url": {}}], "a")).encode(), "more images than it has"),
@@ -93,7 +92,7 @@ def test_an_array_is_read_through_a_window_past_an_overlong_row(tmp_path, monkey
     monkeypatch.setattr(limits, "MAX_CHARACTERS", most)
     rows = read(tmp_path, "[\n" + ",\n".join([*LINES * 3, json.dumps(big), *LINES]) + "]")
     assert [(row.line, row.conversation) for row in rows] == list(enumerate([*ROWS * 3, None, *ROWS], 2))
-    assert "longer than" in rows[6].reason and not rows[6].ends_file
+    assert "longer than" in rows[6].reason and not rows[6].stops_run
 
 
 def test_a_fifty_megabyte_line_is_set_aside_in_little_memory(tmp_path):
@@ -137,7 +136,7 @@ def test_a_damaged_file_gives_rows_and_reasons_in_order(tmp_path, data, edits):
     rows = read(tmp_path, data)
     assert rows and all((row.row_id is None) != (row.reason is None) for row in rows)
     assert [row.line for row in rows] == sorted(row.line for row in rows)
-    assert not any(row.ends_file for row in rows[:-1])
+    assert all(row.raw is not None for row in rows[:-1] if row.stops_run)
     json.dumps([row.reason for row in rows], ensure_ascii=False).encode()
 
 

@@ -65,7 +65,8 @@ def github(tmp_path, monkeypatch):
 def test_push_stages_no_secret_run_or_dream(project, github):
     folder = project.home.parent
     plan = project("github", "push", "--dry-run").json
-    assert (set(plan["staged"]), set(plan["withheld"])) == (set(PUBLIC), set(PRIVATE))
+    not_ignored = {name for name in PRIVATE if not name.startswith("store/")}
+    assert (set(plan["staged"]), set(plan["withheld"])) == (set(PUBLIC), not_ignored)
     assert not (folder / ".git").exists() and not github.requests
     pushed = project("github", "push", "-m", "--first $(x)", "--json").json
     assert set(github.bare.names("ls-tree", "-r", "--name-only", "main")) == set(PUBLIC)

@@ -1,7 +1,7 @@
 import pytest
 
 from mindxtrain_assets.corpus.conversation import with_an_answer
-from mindxtrain_assets.corpus.reading.forms import to_conversation
+from mindxtrain_assets.corpus.reading.read import read_value
 from mindxtrain_assets.packing.chat import CHATML, ChatEncoder, Unencodable
 from tests.support import chat, save_tokenizer
 
@@ -15,7 +15,8 @@ WITH_TOOLS = "{% if tools %}{{ tools | tojson }}{% endif %}" + CHATML.replace(
     "+ message['content']",
     "+ message['content'] + (message['tool_calls'][0]['function'] | tojson if message['tool_calls'] else '')",
 )
-TOOL_ROW = to_conversation(
+TOOL_ROW = read_value(
+    1,
     {
         "tools": [{"type": "function", "function": {"name": "uptime"}}],
         "messages": [
@@ -28,8 +29,8 @@ TOOL_ROW = to_conversation(
             {"role": "tool", "content": "86400"},
             {"role": "assistant", "content": "A day."},
         ],
-    }
-)
+    },
+).conversation
 
 
 def encoder_with(tmp_path, template):
@@ -77,7 +78,7 @@ def test_a_row_that_would_be_rendered_wrongly_is_refused(model_dir, row, cause):
 
 def test_long_text_is_split_and_each_token_is_a_label_once(model_dir):
     encoder, text = ChatEncoder(model_dir), "The index was rebuilt at noon. " * 20
-    row = to_conversation({"text": text})
+    row = read_value(1, {"text": text}).conversation
     windows = encoder.encode("r", row, limit=50)
     assert len(windows) > 2 and max(len(window.tokens) for window in windows) == 50
     labels = [token for window in windows for token in window.tokens[window.answer_start :]]

@@ -132,3 +132,13 @@ def test_any_text_gives_a_recipe_or_a_clear_error(text):
         assert parse(text).meta.project == "p"
     except InputError as error:
         assert "r.yaml" in str(error)
+
+
+@pytest.mark.parametrize(
+    "line", ["\u00a0\u00a0seq_len: 512", "  seq_len:\u00a0512", "  seq_len: \u00a0512", "  seq_len: 512\u00a0"]
+)
+def test_a_no_break_space_is_named_where_yaml_needs_a_plain_one(line):
+    text = "meta: {project: p, run_name: r}\nmodel: {name: m}  # a\u00a0remark\ndata:\n  hf_id: a\u00a0b\n"
+    assert parse_recipe(text, "r.yaml").data.hf_id == "a\u00a0b"
+    with pytest.raises(InputError, match=r"r\.yaml:5: has a no-break"):
+        parse_recipe(f"{text}{line}\n", "r.yaml")

@@ -1,4 +1,4 @@
-"""Bytes as text, a bounded line at a time. Bad bytes spoil their own row and no other."""
+"""Bytes as text, a bounded line at a time. Bad bytes are marked, so that their line can be named."""
 
 import codecs
 import io
@@ -9,7 +9,10 @@ from mindxtrain_assets.core.text import detect_encoding
 from mindxtrain_assets.corpus.reading import limits
 
 BAD_BYTES = "\udcff"
-NOT_TEXT = "not valid UTF-8; the line is cut short, or the file needs saving as UTF-8"
+CUT_IN_A_CHARACTER = "not valid UTF-8; the line is cut short, or the file needs saving as UTF-8"
+OTHER_ENCODING = (
+    "not valid UTF-8, so the file has another encoding, such as Windows-1252. Save it as UTF-8; in Excel, as CSV UTF-8"
+)
 
 
 def _mark_bad_bytes(error: UnicodeError) -> tuple[str, int]:

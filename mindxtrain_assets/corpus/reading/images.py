@@ -37,11 +37,11 @@ def image_of(value: Any) -> str | None:
     raise BadRow(f"an image is not in the row, and nothing is fetched. {_FIX}")
 
 
-def attach_images(messages: list[Message], given: Any) -> None:
-    """Deals a row's images out to the places that its messages mark. Without a mark, the key is just a column."""
+def attach_images(messages: list[Message], given: Any) -> bool:
+    """Deals a row's images out to the places that its messages mark. Says whether there was any."""
     has_parts = any("images" in message for message in messages)
     if not has_parts and not (given and any(IMAGE in message["content"] for message in messages)):
-        return
+        return False
     waiting = [image_of(image) for image in (given if isinstance(given, list) else [given] * bool(given))]
     for message in messages:
         marks = message["content"].count(IMAGE)
@@ -55,6 +55,7 @@ def attach_images(messages: list[Message], given: Any) -> None:
             message["images"] = images
     if waiting:
         raise BadRow(f"has more images than {IMAGE} marks; add a mark for each")
+    return True
 
 
 def with_files_inline(value: Any, folder: Path, is_image: bool = False) -> Any:

@@ -7,9 +7,16 @@ from typing import Any, TextIO
 
 from mindxtrain_assets.corpus.conversation import BadRow
 from mindxtrain_assets.corpus.reading import limits
-from mindxtrain_assets.corpus.reading.decoding import BAD_BYTES, NOT_TEXT, Overlong, bounded_lines
-from mindxtrain_assets.corpus.reading.messages import key_names
+from mindxtrain_assets.corpus.reading.decoding import (
+    BAD_BYTES,
+    CUT_IN_A_CHARACTER,
+    OTHER_ENCODING,
+    Overlong,
+    bounded_lines,
+)
+from mindxtrain_assets.corpus.reading.keys import key_names
 from mindxtrain_assets.corpus.reading.read import Read, read_value
+from mindxtrain_assets.recipe.data import Fields
 
 _NOT_A_GAP = re.compile(r"[^\s,\ufeff]")
 _STRUCTURE = re.compile(r'"|[\[{]+|[\]}]')
@@ -30,28 +37,27 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _ROW_DECODER, _PLAIN_DECODER = json.JSONDecoder(object_pairs_hook=_object), json.JSONDecoder()
 
 
-def _parse(line: int, text: str) -> Read:
-    if BAD_BYTES in text:
-        return Read(line, reason=NOT_TEXT)
+def _parse(line: int, text: str, fields: Fields) -> Read:
     try:
         value = _ROW_DECODER.decode(text)
     except BadRow as error:
         return Read(line, reason=str(error))
     except json.JSONDecodeError as error:
-        return Read(line, reason=f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+        invalid = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+        return Read(line, reason=CUT_IN_A_CHARACTER if BAD_BYTES in text else invalid)
     except RecursionError:
         return Read(line, reason=limits.TOO_DEEP)
     except ValueError:
         return Read(line, reason="holds a number of thousands of digits; put it in quotes")
-    return read_value(line, value)
+    return Read(line, reason=OTHER_ENCODING, stops_run=True) if BAD_BYTES in text else read_value(line, value, fields)
 
 
-def _lines(file: TextIO) -> Iterator[Read]:
+def _lines(file: TextIO, fields: Fields) -> Iterator[Read]:
     for number, text in enumerate(bounded_lines(file), 1):
         if isinstance(text, Overlong):
             yield Read(number, reason=limits.too_long())
         elif text := text.strip():
-            yield _parse(number, text).of(text)
+            yield _parse(number, text, fields).of(text)
 
 
 class _Window:
@@ -96,7 +102,7 @@ class _Window:
         return False
 
 
-def _next_row(window: _Window) -> Read:
+def _next_row(window: _Window, fields: Fields) -> Read:
     line, text, start = window.line, window.text, window.at
     try:
         end = _PLAIN_DECODER.raw_decode(text, start)[1]
@@ -104,25 +110,25 @@ def _next_row(window: _Window) -> Read:
         ran_out = error.msg.startswith("Unterminated") or error.pos >= len(text) - _LONGEST_TOKEN
         if not ran_out or len(text) - start <= limits.MAX_CHARACTERS:
             reason = f"not valid JSON: {error.msg.removesuffix(' at')}; {_NO_END}"
-            return Read(line + text.count("\n", start, error.pos), reason=reason, ends_file=True)
+            return Read(line + text.count("\n", start, error.pos), reason=reason, stops_run=True)
         reason = limits.too_long()
     except RecursionError:
         reason = limits.TOO_DEEP
     except ValueError:
-        return Read(line, reason=f"holds a number of thousands of digits; {_NO_END}", ends_file=True)
+        return Read(line, reason=f"holds a number of thousands of digits; {_NO_END}", stops_run=True)
     else:
         window.move(end)
         return (
-            _parse(line, text[start:end]).of(text[start:end])
+            _parse(line, text[start:end], fields).of(text[start:end])
             if end - start <= limits.MAX_CHARACTERS
             else Read(line, reason=limits.too_long())
         )
     return (
-        Read(line, reason=reason) if window.skip_value() else Read(line, reason=f"{reason}; {_NO_END}", ends_file=True)
+        Read(line, reason=reason) if window.skip_value() else Read(line, reason=f"{reason}; {_NO_END}", stops_run=True)
     )
 
 
-def _document(file: TextIO) -> Iterator[Read]:
+def _document(file: TextIO, fields: Fields) -> Iterator[Read]:
     """A syntax error ends it, since no later row can be found."""
     window, depth = _Window(file), 0
     while first := window.find(_NOT_A_GAP):
@@ -130,15 +136,15 @@ def _document(file: TextIO) -> Iterator[Read]:
             depth = 1 - depth
             window.move(window.at + 1)
             continue
-        yield (row := _next_row(window))
-        if row.ends_file:
+        yield (row := _next_row(window, fields))
+        if row.stops_run and row.raw is None:
             return
     if depth:
-        yield Read(window.line, reason="the JSON array is not closed; the file is cut short", ends_file=True)
+        yield Read(window.line, reason="the JSON array is not closed; the file is cut short", stops_run=True)
 
 
-def read_json_rows(file: TextIO, head: str) -> Iterator[Read]:
+def read_json_rows(file: TextIO, head: str, fields: Fields) -> Iterator[Read]:
     first, _, rest = head.lstrip().partition("\n")
     # A whole array on the first of several lines is one bad JSONL row, not the start of a document.
     is_one_line = first.rstrip().endswith("]") and rest.strip()
-    return _document(file) if _OPENS_DOCUMENT.match(head.lstrip()) and not is_one_line else _lines(file)
+    return _document(file, fields) if _OPENS_DOCUMENT.match(head.lstrip()) and not is_one_line else _lines(file, fields)

@@ -5,8 +5,9 @@ from typing import IO, Any
 
 from mindxtrain_assets.core.errors import first_line
 from mindxtrain_assets.corpus.reading import limits
-from mindxtrain_assets.corpus.reading.messages import key_names
+from mindxtrain_assets.corpus.reading.keys import key_names
 from mindxtrain_assets.corpus.reading.read import Read, read_value
+from mindxtrain_assets.recipe.data import Fields
 
 BATCH_ROWS = 128
 
@@ -28,7 +29,7 @@ def _characters(value: Any) -> int:
     return len(value) if isinstance(value, str) else 0
 
 
-def read_parquet_rows(file: IO[bytes]) -> Iterator[Read]:
+def read_parquet_rows(file: IO[bytes], fields: Fields) -> Iterator[Read]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -37,15 +38,17 @@ def read_parquet_rows(file: IO[bytes]) -> Iterator[Read]:
         table = pq.ParquetFile(file)
         names = table.schema_arrow.names
         if twice := key_names({name: 1 for name in names if names.count(name) > 1}):
-            yield Read(1, reason=f"has the column {twice} twice; keep one", ends_file=True)
+            yield Read(1, reason=f"has the column {twice} twice; keep one", stops_run=True)
             return
         for batch in table.iter_batches(BATCH_ROWS, use_threads=False):
             for row in batch.to_pylist(maps_as_pydicts="strict"):
                 line += 1
                 is_long = _characters(row) > limits.MAX_CHARACTERS
-                read = Read(line, reason=limits.too_long()) if is_long else read_value(line, without_padding(row))
+                read = (
+                    Read(line, reason=limits.too_long()) if is_long else read_value(line, without_padding(row), fields)
+                )
                 yield read.of(row)
     except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         yield Read(
-            line + 1, reason=f"the Parquet file is damaged or cut short: {first_line(error)[:80]}", ends_file=True
+            line + 1, reason=f"the Parquet file is damaged or cut short: {first_line(error)[:80]}", stops_run=True
         )

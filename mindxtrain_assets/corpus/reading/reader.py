@@ -11,8 +11,9 @@ from mindxtrain_assets.corpus.reading.decoding import as_text
 from mindxtrain_assets.corpus.reading.json_rows import read_json_rows
 from mindxtrain_assets.corpus.reading.parquet_rows import read_parquet_rows
 from mindxtrain_assets.corpus.reading.read import Read
+from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 
-VERSION = 3
+VERSION = 4
 """Raise it when the same bytes would give other rows."""
 _JSON, _TABLES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 ENDINGS = tuple(ending + packed for ending in (*_JSON, *_TABLES, ".parquet") for packed in ("", ".gz"))
@@ -31,34 +32,36 @@ def ending_of(name: str) -> str:
     return next((ending for ending in (*_JSON, *_TABLES) if name.endswith(ending)), "")
 
 
-def _rows(file: IO[bytes], ending: str) -> Iterator[Read]:
-    start = file.read(32)
+def _rows(file: IO[bytes], ending: str, fields: Fields) -> Iterator[Read]:
+    start = file.read(512)
     file.seek(0)
     if start.startswith(b"PAR1"):
-        return read_parquet_rows(file)
+        return read_parquet_rows(file, fields)
+    if start[257:263] in (b"ustar\0", b"ustar "):
+        return iter([Read(1, reason="is a tar archive; unpack it", stops_run=True)])
     for marks, what in _OTHER_FORMATS.items():
         if start.startswith(marks):
-            return iter([Read(1, reason=f"is {what}", ends_file=True)])
+            return iter([Read(1, reason=f"is {what}", stops_run=True)])
     text = as_text(file, start[:4])
     head = text.read(1 << 16).lstrip("\ufeff")
     text.seek(0)
     if head.lstrip()[:1] not in ("", "{", "["):
-        header = find_header(head, "\t" if ending == ".tsv" else ",")
+        header = find_header(head, "\t" if ending == ".tsv" else ",", fields)
         if ending in _TABLES or (header and (header.line == 1 or not ending)):
-            return read_csv_rows(text, head, header)
-    return read_json_rows(text, head)
+            return read_csv_rows(text, head, header, fields)
+    return read_json_rows(text, head, fields)
 
 
-def read_rows(path: Path, name: str = "") -> Iterator[Read]:
+def read_rows(path: Path, name: str = "", fields: Fields = NO_FIELDS) -> Iterator[Read]:
     """`name` is that of the original, where `path` is a stored copy."""
     line = 0
     with path.open("rb") as raw:
         is_packed = raw.peek(2)[:2] == _GZIP
         try:
             for row in _rows(
-                cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if is_packed else raw, ending_of(name or path.name)
+                cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if is_packed else raw, ending_of(name or path.name), fields
             ):
                 line = row.line
                 yield row
         except (EOFError, gzip.BadGzipFile, zlib.error):
-            yield Read(line + 1, reason="the gzip file is damaged or cut short", ends_file=True)
+            yield Read(line + 1, reason="the gzip file is damaged or cut short", stops_run=True)
