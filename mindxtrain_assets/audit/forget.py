@@ -24,7 +24,7 @@ from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 from mindxtrain_assets.signing.envelope import BadSignature, open_signed
 from mindxtrain_assets.signing.keys import trusted_keys
 from mindxtrain_assets.signing.ledger import Ledger
-from mindxtrain_assets.signing.tombstones import Kept, TaintedModel, keep, weight_digests
+from mindxtrain_assets.signing.tombstones import Kept, TaintedModel, keep, kept_for, weight_digests
 
 # Putting a file back changes the ctime of one of these, whatever times the copying program preserves.
 _WATCHED = ("snapshot", "snapshot/*", "corpus/*", "shards", "eval/*", "lineage/*")
@@ -157,4 +157,14 @@ def apply_tombstones(home: Path, log: Log, wait: bool = False) -> Erased:
     with suppress(Timeout), maintenance(home).acquire(timeout=-1 if wait else 0):
         standing = _record(home, (), (), "")
         return _erase(standing, generations_in(home) if wait else runs, _Checked(standing), log, wait)
+    return Erased()
+
+
+def erase_without_the_ledger(home: Path, log: Log) -> Erased:
+    """A damaged ledger stops every decision, but what is kept beside the key still says which text must go."""
+    kept = kept_for(home)
+    standing = Standing(home, tombstones=set(kept.row_ids), purged=set(kept.purged), kept=kept)
+    with suppress(Timeout), maintenance(home).acquire(timeout=0):
+        runs = list(filter((checked := _Checked(standing)).lacks, generations_in(home)))
+        return _erase(standing, runs, checked, log, wait=False) if kept.purged and runs else Erased()
     return Erased()

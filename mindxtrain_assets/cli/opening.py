@@ -6,14 +6,14 @@ from pathlib import Path
 
 from mindxtrain_assets.cli.output import say
 from mindxtrain_assets.core.errors import GateError, MindxtrainError
-from mindxtrain_assets.core.home import config_folder, make_private
+from mindxtrain_assets.core.home import config_folder, make_private, may_hold_rows
 
 _LEAVE_IT_ALONE = (None, "init", "recipe", "export", "key", "receipt", "restore")
 
 
 def _close(home: Path) -> None:
     with suppress(OSError):  # The command itself says what is wrong with the folder.
-        if home.is_dir():
+        if may_hold_rows(home):
             make_private(home)
 
 

@@ -87,6 +87,11 @@ def _close_to_others(folder: Path) -> None:
         (folder / ".gitignore").write_text(_IGNORE_ALL)
 
 
+def may_hold_rows(folder: Path) -> bool:
+    """False of another program's `out`, which a command that stores nothing must leave alone."""
+    return any((folder / name).is_dir() for name in _WITH_ROWS if name != "cache")
+
+
 def make_private(home: Path) -> None:
     """Creates the home, for its owner alone and ignored by git.
 

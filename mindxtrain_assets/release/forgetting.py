@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from mindxtrain_assets.audit.forget import Erased, apply_tombstones, tombstone
+from mindxtrain_assets.audit.forget import Erased, apply_tombstones, erase_without_the_ledger, tombstone
 from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.core.home import is_writable
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.lineage.job import Log
 from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.signing.ledger import DamagedLedger
 
 
 def forget(home: Path, row_ids: Collection[str], purge: bool, reason: str, log: Log) -> Erased:
@@ -25,17 +26,25 @@ def forget(home: Path, row_ids: Collection[str], purge: bool, reason: str, log: 
 
 def uphold_tombstones(home: Path, log: Log) -> None:
     """For whatever opens a home: older files may have been put back since. It is quick when none were."""
-    if not is_writable(home) or not Standing(home).read().tombstones:
+    if not is_writable(home):
         return
-    erased = apply_tombstones(home, log)
-    if erased.files:
-        log(f"note: purged rows had come back with {some(list(erased.files))}, and are erased again.")
-    for link in erased.other_links:
-        log(f"note: a hard link outside the home still holds purged text: {link}")
-    if Standing(home).read().served_tainted():
+    try:
+        erased = apply_tombstones(home, log)
+    except DamagedLedger:
+        _tell(erase_without_the_ledger(home, log), log)
+        raise
+    _tell(erased, log)
+    if (standing := Standing(home).read()).tombstones and standing.served_tainted():
         from mindxtrain_assets.release.follow import replace_tainted
 
         try:
             replace_tainted(home, log)
         except MindxtrainError as error:
             log(f"note: {error}")
+
+
+def _tell(erased: Erased, log: Log) -> None:
+    if erased.files:
+        log(f"note: purged rows had come back with {some(list(erased.files))}, and are erased again.")
+    for link in erased.other_links:
+        log(f"note: a hard link outside the home still holds purged text: {link}")

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
+from pydantic import ValidationError
 
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.hashing import digest_bytes, digest_file
 from mindxtrain_assets.core.home import config_folder
@@ -75,12 +77,22 @@ def marks_of(home: Path) -> frozenset[str]:
     return frozenset(marks)
 
 
+def _read(path: Path) -> Kept:
+    try:
+        return Kept.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError(
+            f"{path} is damaged, or a later release wrote it. Restore it, or delete it and run `mindxtrain status` "
+            "in the newest copy of each home, which writes it again from the ledger."
+        ) from None
+
+
 def kept_for(home: Path) -> Kept:
     """All that was forgotten in this home, or in a copy of it."""
     found = Kept()
     if paths := sorted(_folder().glob("[!.]*.json")):
         marks = marks_of(home)
-        for kept in (read_model(Kept, path, "list of tombstones") for path in paths):
+        for kept in map(_read, paths):
             if not marks.isdisjoint(kept.marks):
                 found |= kept
     return found
@@ -91,6 +103,6 @@ def keep(home: Path, more: Kept) -> None:
     path = _folder() / f"{identify(home)}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(".lock")):
-        before = read_model(Kept, path, "list of tombstones") if path.exists() else Kept()
+        before = _read(path) if path.exists() else Kept()
         if (after := before | more | Kept(marks=marks_of(home))) != before:
             write_atomic(path, after.model_dump_json())

@@ -156,3 +156,12 @@ def test_one_command_forgets_the_rows_that_left_the_source(fleet, quirky):
     (fleet.dreams / "ltm" / "ann" / "20260101_015959_training.jsonl").unlink()
     assert fleet("audit", "forget", "--departed", "three", "--json").json["row_ids"] == [quirky]
     assert fleet.states()["two"] == "tainted"
+
+
+def test_an_older_home_in_the_same_place_loses_the_text_even_before_its_ledger_is_repaired(fleet, quirky):
+    old = fleet.copy_to(fleet.home.parent.with_name("old"))
+    assert fleet("audit", "forget", quirky, "--purge").code == 0
+    shutil.rmtree(fleet.home)
+    old.home.rename(fleet.home)
+    assert ("audit repair" in fleet("status").err, holding(fleet.home, QUIRK)) == (True, [])
+    assert fleet("audit", "repair").code == 0 and fleet.states()["two"] == "tainted"

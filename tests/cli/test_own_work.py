@@ -96,3 +96,10 @@ def test_a_read_only_home_answers_every_question(fleet, tmp_path, monkeypatch):
         assert Path("two.html").exists()
     finally:
         subprocess.run(["chmod", "-R", "u+w", fleet.home] if os.geteuid() else ["umount", fleet.home], check=True)
+
+
+def test_another_programs_folder_is_left_alone_by_a_question(tmp_path):
+    (tmp_path / "index.html").write_text("a site")
+    tmp_path.chmod(0o755)
+    assert Fleet(tmp_path)("status").code == 0
+    assert (tmp_path.stat().st_mode & 0o777, [path.name for path in tmp_path.iterdir()]) == (0o755, ["index.html"])
