@@ -27,6 +27,9 @@ ASKED, ANSWERED = PLAIN["messages"]
         ({"prompt": "Sum?", "completion": "42", "label": "maybe"}, "label looks like a label"),
         ({"question": "Which?", "options": ["a", "b"], "answer": "a"}, "options looks like a part of the prompt"),
         ({"question": "What is shown?", "image": "cat.png", "answer": "A cat"}, "image looks like a part"),
+        (PLAIN | {"documents": [{"text": "Six sevens"}]}, "documents looks like a part of the prompt"),
+        ({"messages": [ASKED, ANSWERED | {"analysis": "6 × 7"}]}, "messages.analysis looks like an answer"),
+        ({"text": "Lost card", "cls": 2}, "cls looks like a label"),
         ({"messages": [ASKED, ANSWERED | {"thumbs": "down"}]}, "messages.thumbs looks like a label"),
     ],
     ids=lambda value: value.split()[0] if isinstance(value, str) else "",
@@ -109,8 +112,19 @@ def test_check_suggests_a_mapping_that_works_and_shows_the_row(cli, tmp_path, na
     assert "  user: Sum?\n  assistant: 42" in cli("dataset", "check", path, *options).out
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"context": "c", "question": "q", "answers": {"text": ["a"]}},
+        {"prompt": "q", "response_a": "a", "response_b": "b"},
+    ],
+)
+def test_no_mapping_is_suggested_where_it_could_train_the_wrong_answer(row):
+    assert read_value(1, row).suggested == {}
+
+
 def test_a_run_stops_at_an_unused_label_and_names_other_unused_keys(cli, recipe_file, tmp_path):
-    rows = [{"text": f"Question {number}", "category": "cards", "votes_seen_at": 1, "n": number} for number in range(4)]
+    rows = [{"text": f"Question {number}", "category": "cards", "votes_seen_at": 1} for number in range(4)]
     run = ["run", recipe_file, "--data", write_rows(tmp_path / "t.jsonl", rows), "--name", "labelled"]
     stopped = cli(*run, "--until", "dream_snapshot")
     assert (stopped.code, "t.jsonl:1: category looks like a label" in stopped.err) == (1, True)

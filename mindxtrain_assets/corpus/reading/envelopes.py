@@ -4,7 +4,7 @@ from typing import Any
 
 from mindxtrain_assets.corpus.conversation import BadRow
 from mindxtrain_assets.corpus.reading.fields import Row, parsed
-from mindxtrain_assets.corpus.reading.keys import Account, key_names
+from mindxtrain_assets.corpus.reading.keys import Account
 from mindxtrain_assets.corpus.reading.messages import is_turn, is_turns
 
 _REQUESTS = ("input", "request", "prompt", "inputs", "body")
@@ -14,6 +14,8 @@ _OTHER_NAMES = {
     "system": ("system_prompt", "system_message"),
     "tools": ("functions",),
 }
+_ENDINGS = ("finish_reason", "finishReason", "stop_reason", "done_reason")
+_OF_A_CHOICE = {"message", "delta", "content", *_ENDINGS}
 PAIR_NAMES = tuple((side, *_OTHER_NAMES[side]) for side in ("chosen", "rejected"))
 
 
@@ -34,27 +36,30 @@ def unwrap_request(row: Row, account: Account) -> None:
                 row[ours] = row.pop(name)
 
 
-def unwrap_reply(value: Any, key: str, is_of_turns: bool) -> Any:
-    """The turn within an API's reply. A JSON string is opened only where the prompt was turns too."""
-    reply = parsed(value) if is_of_turns else value
-    if isinstance(reply, dict) and isinstance(choices := reply.get("choices"), list) and choices:
-        if not (isinstance(choices[0], dict) and is_turn(choices[0].get("message"))):
-            return value
+def _is_said(value: Any) -> bool:
+    turns = value if isinstance(value, list) else [value]
+    return any(
+        is_turn(turn) and turn.get("role", turn.get("type")) in ("assistant", "model", "function_call")
+        for turn in turns
+    )
+
+
+def unwrap_reply(value: Any, key: str) -> Any:
+    """What was said, where the value is an API's reply or JSON text of one. Any other value stays as it is."""
+    if not isinstance(reply := parsed(value), dict):
+        return reply if _is_said(reply) else value
+    choices = reply.get("choices") or reply.get("candidates")
+    if is_listed := isinstance(choices, list) and isinstance(choices[0], dict) and bool(_OF_A_CHOICE & {*choices[0]}):
         if len(choices) > 1:
             raise BadRow(f"{key} has {len(choices)} choices, and any could be the answer; keep one")
         reply = choices[0]
-    if not isinstance(reply, dict):
-        return reply if is_turns(reply) else value
-    ending = next((reply[name] for name in ("finish_reason", "stop_reason", "done_reason") if name in reply), None)
-    turns = next((reply[name] for name in ("message", "messages", "output") if _are_turns(reply.get(name))), reply)
-    if not _are_turns(turns):
-        if is_of_turns and (signs := key_names(reply.keys() & {"error", "candidates", "generations", "choices"})):
-            raise BadRow(f"{key} is a reply with {signs}, and holds no answer that can be read")
+    inner = (reply.get(name) for name in ("message", "messages", "output", "content"))
+    said = next(filter(_is_said, (*inner, reply)), reply.get("text") if is_listed else None)
+    if said is None:
+        is_failed = reply.keys() == {"error"} and isinstance(reply["error"], dict)
+        if is_listed or is_failed or {"model", "usage"} <= reply.keys():
+            raise BadRow(f"{key} is the reply of an API, and holds no answer that can be read")
         return value
-    if ending in ("length", "max_tokens", "content_filter"):
+    if any(str(reply.get(name)).lower() in ("length", "max_tokens", "content_filter") for name in _ENDINGS):
         raise BadRow(f"{key} was cut off by the service, so it would teach answers that do not end")
-    return turns
-
-
-def _are_turns(value: Any) -> bool:
-    return is_turn(value) or is_turns(value)
+    return said

@@ -22,6 +22,7 @@ from mindxtrain_assets.corpus.reading.messages import is_turns
 from mindxtrain_assets.recipe.data import Fields
 
 Row = dict[str, Any]
+_QUESTIONS = ("text", "question", "prompt", "instruction", "query")
 _GOES_WITH_MESSAGES = ("tools", "functions", "system")
 
 
@@ -81,10 +82,12 @@ def suggest_fields(row: Mapping[str, Any]) -> dict[str, str]:
     kinds = {key: looks_like(key, None, in_text=True) for key in plain}
     if len(keys := [key for key in plain if kinds[key] or not is_harmless(key, in_text=True)]) < 2:
         return {}
-    prompt = max(keys, key=lambda key: (key == "text" or kinds[key] == PROMPT, not kinds[key], -keys.index(key)))
-    rest = [key for key in keys if key != prompt]
-    answer = max(rest, key=lambda key: (kinds[key] == ANSWER, kinds[key] == LABEL, isinstance(row[key], str)))
-    return {"prompt": prompt, "answer": answer}
+    prompt = max(keys, key=lambda key: (key in _QUESTIONS, kinds[key] == PROMPT, not kinds[key], -keys.index(key)))
+    answers = [key for key in row if looks_like(key, None) == ANSWER and row[key] is not None]
+    rest = answers or [key for key in keys if key != prompt and kinds[key] != PROMPT]
+    if len(answers) > 1 or not rest or rest[0] not in keys:  # A wrong hint would train wrong answers.
+        return {}
+    return {"prompt": prompt, "answer": max(rest, key=lambda key: (kinds[key] == LABEL, isinstance(row[key], str)))}
 
 
 def as_options(suggested: Mapping[str, str]) -> str:

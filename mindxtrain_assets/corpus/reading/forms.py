@@ -23,6 +23,7 @@ from mindxtrain_assets.corpus.reading.keys import (
     Account,
     Unaccounted,
     is_picture,
+    is_reasoning,
     key_names,
     key_of,
     looks_like,
@@ -102,7 +103,10 @@ class _Reading:
     def _turns(self, value: Any, role: str, key: str) -> list[Message]:
         if is_turn(value) or is_turns(value):
             return to_messages(value if isinstance(value, list) else [value], self.account)
-        if not (content := value if is_parts(value) else to_text(value, key)) or not str(content).strip():
+        is_content = is_parts(value) and (
+            len(value) == 1 or any("type" in part for part in value if isinstance(part, dict))
+        )
+        if not (content := value if is_content else to_text(value, key)) or not str(content).strip():
             raise BadRow(f"{key} is null or empty")
         return to_messages([{"role": role, "content": content}], self.account)
 
@@ -144,7 +148,7 @@ class _Reading:
     def _answer(self, key: str, value: Any) -> list[Message]:
         if "answer" in self.mapped and isinstance(value, list) and not (is_turns(value) or is_parts(value)):
             value = as_json(value, key)
-        answer = self._turns(unwrap_reply(value, key, self.is_of_turns), "assistant", key)
+        answer = self._turns(unwrap_reply(value, key), "assistant", key)
         thought = next((name for name in REASONING if self.row.get(name) and isinstance(self.row[name], str)), None)
         if thought and len(answer) == 1 and "reasoning_content" not in answer[0]:
             answer[0]["reasoning_content"] = self.row.pop(thought)
@@ -171,6 +175,9 @@ class _Reading:
         system = opening[:1] if opening and opening[0]["role"] == "system" else []
         before = {"assistant": opening, "user": system}
         chosen, rejected = (before.get(turns[0]["role"], []) + turns for turns in endings)
+        asked = [turn["content"].strip() for turn in opening if turn["role"] == "user"]
+        if not all(any(text in turn["content"] for turn in chosen) for text in asked):
+            raise BadRow("chosen is a whole conversation, and the row's prompt is not in it")
         fork = len(chosen) - 1 if chosen == rejected else common_length(chosen, rejected)
         if not all(messages[fork:] and messages[fork]["role"] == "assistant" for messages in (chosen, rejected)):
             raise BadRow("chosen and rejected do not answer the same prompt")
@@ -254,11 +261,15 @@ class _Reading:
         is_a_grade = (is_of_a_side and words & {"chosen", "rejected"}) or "language_score" in self.whole  # FineWeb's
         if is_a_grade and words & {"score", "rating", "reward"}:
             return None
+        if is_reasoning(key):
+            return None if any("reasoning_content" in turn for turn in conversation["messages"]) else ANSWER
         if kind in (ANSWER, PROMPT) and not is_picture(key):
             said = [message["content"].strip() for message in all_messages(conversation)]
             texts = [turn.get("content") for turn in value if isinstance(turn, dict)] if is_turns(value) else [value]
             is_repeated = all(isinstance(text, str) and text.strip() in said for text in texts)
-            is_in_the_prompt = kind == PROMPT and (self.is_of_turns or any(str(value) in each for each in said))
+            is_in_the_prompt = kind == PROMPT and (
+                (self.is_of_turns and key in QUESTIONS) or any(str(value) in each for each in said)
+            )
             is_settled = ("answer" if kind == ANSWER else "prompt") in self.mapped or TEXT in self.mapped
             return None if is_repeated or is_in_the_prompt or is_settled else kind
         return kind

@@ -35,6 +35,7 @@ _PROMPTS = _words(
     "instruction prompt question query input context passage paragraph document documents article choices options "
     "schema table evidence"
 )
+_REASONING = _words("reasoning thinking think thought thoughts analysis cot channel")
 _PICTURES = _words("image images")
 # As the last word of a key: `response_id` is no answer.
 _ABOUT = _words(
@@ -48,7 +49,7 @@ _HARMLESS_IN_A_CHAT = _words(
     "type name status object role temperature top_p top_k seed stream stop n store tool_choice parallel_tool_calls "
     "annotations citations cache_control signature logprobs finish_reason stop_reason system_fingerprint"
 )
-_LONGEST_CLASS = 60
+_LONGEST_CLASS, _MOST_CLASSES = 60, 100
 
 
 class Unaccounted(BadRow):
@@ -101,8 +102,15 @@ def looks_like(key: str, value: Any, in_text: bool = False) -> str | None:
     for kind, known in ((MASK, _MASKS), (ANSWER, _ANSWERS), (PROMPT, _PROMPTS | _PICTURES)):
         if not known.isdisjoint(words):
             return kind
-    is_short = isinstance(value, bool) or (isinstance(value, str) and len(value) <= _LONGEST_CLASS)
+    is_short = (isinstance(value, int) and abs(value) < _MOST_CLASSES) or (
+        isinstance(value, str) and len(value) <= _LONGEST_CLASS
+    )
     return LABEL if in_text and is_short and not is_harmless(key, in_text) else None
+
+
+def is_reasoning(key: str) -> bool:
+    """On a turn. On a row, such a key may be a setting of the request."""
+    return key.startswith("messages.") and not _REASONING.isdisjoint(re.split(r"[._ ]+", key))
 
 
 def is_picture(key: str) -> bool:

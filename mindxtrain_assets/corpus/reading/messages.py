@@ -19,7 +19,7 @@ _ROLES = {
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "ai", *_CALLS), "assistant"),
     **dict.fromkeys(("tool", "function", "observation", "tool_response", "ipython", *_RESULTS), "tool"),
 }
-_CONTENT = ("content", "value", "text")
+_CONTENT = ("content", "value", "text", "parts")
 REASONING = ("reasoning_content", "reasoning", "thinking", "thought", "thoughts")
 _TEXT_PARTS, _REASONING_PARTS = (None, "text", "input_text", "output_text"), ("thinking", "reasoning")
 _OTHER_PARTS = ("image", "image_url", "input_image", "audio", "input_audio", "video", "file", "document", "refusal")
@@ -98,6 +98,11 @@ def _is_switched_off(raw: dict[str, Any], where: str) -> bool:
     return any(is_on != _SWITCHES[key] for key, is_on in found.items())
 
 
+def _joined(before: str, text: str) -> str:
+    """Two parts never run together into one word."""
+    return f"{before}\n{text}" if before[-1:].isalnum() and text[:1].isalnum() else before + text
+
+
 def _read_parts(parts: list[Any], message: Message, where: str, account: Account) -> list[Message]:
     """Fills the message. Returns the tool results among the parts, which are turns of their own."""
     results = []
@@ -113,7 +118,7 @@ def _read_parts(parts: list[Any], message: Message, where: str, account: Account
             results += _messages(part, where, account)
         elif kind in (*_TEXT_PARTS, *_REASONING_PARTS) and isinstance(text := take(part, *_CONTENT, *REASONING), str):
             key = "content" if kind in _TEXT_PARTS else "reasoning_content"
-            message[key] = message.get(key, "") + text
+            message[key] = _joined(message.get(key, ""), text)
             account.close(part, "messages.content.")
         else:
             raise BadRow(f"{where}: a content part is not text or an image, and cannot be trained on")
@@ -123,6 +128,11 @@ def _read_parts(parts: list[Any], message: Message, where: str, account: Account
 def _messages(written: Any, where: str, account: Account) -> list[Message]:
     if not isinstance(written, dict):
         raise BadRow(f'{where} is not an object; write {{"role": …, "content": …}}')
+    role, content = written.get("role"), written.get("content")
+    if len(written) == 2 and role in ("system", "user", "assistant") and isinstance(content, str) and content.strip():
+        return [
+            {"role": role, "content": to_text(content, where)}
+        ]  # Nearly every turn, which this makes twice as quick.
     raw = account.open(written)
     dialect, role = _role(raw, where)
     message: Message = {"role": role, "content": ""}
@@ -130,7 +140,7 @@ def _messages(written: Any, where: str, account: Account) -> list[Message]:
     calls, results = take(raw, "tool_calls", "function_call") or None, []
     if dialect in _CALLS and not calls:
         calls, content, raw = (raw, None, {}) if content is None else (content, None, raw)
-    if is_parts(content):
+    if isinstance(content, list) and is_parts(content):
         results = _read_parts(content, message, where, account)
     elif content != []:
         message["content"] = as_json(content, where) if role == "tool" and isinstance(content, list) else content

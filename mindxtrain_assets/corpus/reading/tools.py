@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from mindxtrain_assets.corpus.conversation import BadRow
-from mindxtrain_assets.corpus.reading.keys import Account, key_names
+from mindxtrain_assets.corpus.reading.keys import Account, is_harmless, key_names
 from mindxtrain_assets.corpus.reading.limits import check_depth
 
 _ARGUMENTS = ("arguments", "parameters", "args", "input")
@@ -32,7 +32,7 @@ def to_call(written: Any, where: str, account: Account) -> dict[str, Any]:
     if len(given) > 1 or not isinstance(arguments, dict):
         raise BadRow(f"{where}: a tool call's arguments are not one JSON object")
     named = {"id": own} if (own := call.pop("call_id", None) or call.pop("id", None)) else {}
-    if not given and (others := key_names(key for key, value in function.items() if isinstance(value, dict) and value)):
+    if not given and (others := key_names(key for key, value in function.items() if value and not is_harmless(key))):
         raise BadRow(f"{where}: a tool call has {others}; name that key arguments")
     account.close(call | function, "messages.tool_calls.")
     return {**named, "type": "function", "function": {"name": name, "arguments": arguments}}
