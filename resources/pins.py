@@ -14,6 +14,7 @@ from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.recipe.schema import Model
 from mindxtrain_assets.resources.places import recall, remember
 
+_PIN = STAGES["base_model"].paths[0]
 # What Transformers reads. Repositories also hold ONNX exports, training logs and pickles.
 MODEL_FILES = (
     "config.json", "generation_config.json", "*.safetensors", "*.safetensors.index.json", "tokenizer*",
@@ -64,14 +65,25 @@ def locate_local(model: Model, pin: BaseModelPin) -> Path:
     )
 
 
-def pin_of(checkpoint: Path) -> BaseModelPin | None:
-    """The base that it was trained on, if it lies in a run folder or is a copy of one of this home's checkpoints."""
-    name, checkpoint = STAGES["base_model"].paths[0], checkpoint.resolve()
-    if checkpoint.name == "checkpoint" and checkpoint.with_name(name).is_file():
-        return read_pin(checkpoint.with_name(name))
+def _copied_from(checkpoint: Path) -> Path | None:
     digest = digest_directory(checkpoint)
-    for path in sorted(home().glob(f"runs/*/{name}")):
+    for path in sorted(home().glob(f"runs/*/{_PIN}")):
         record = read_record(path.parent, "checkpoint")
         if record and record.digest == digest and not record.summary["imported"]:
-            return read_pin(path)
+            return path.parent
     return None
+
+
+def trained_by(checkpoint: Path) -> Path | None:
+    """The run folder that it lies in and that trained it, or the one of this home whose checkpoint it is a copy of."""
+    checkpoint = checkpoint.resolve()
+    record = read_record(checkpoint.parent, "checkpoint") if checkpoint.name == "checkpoint" else None
+    return checkpoint.parent if record and not record.summary["imported"] else _copied_from(checkpoint)
+
+
+def pin_of(checkpoint: Path) -> BaseModelPin | None:
+    """The base that it was trained on, if it lies in a run folder or is a copy of one of this home's checkpoints."""
+    checkpoint = checkpoint.resolve()
+    is_in_a_run = checkpoint.name == "checkpoint" and checkpoint.with_name(_PIN).is_file()
+    run = checkpoint.parent if is_in_a_run else _copied_from(checkpoint)
+    return read_pin(run / _PIN) if run else None

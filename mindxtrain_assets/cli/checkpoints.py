@@ -115,12 +115,13 @@ def eval_checkpoint(
     checkpoint = _find(recipe, checkpoint)
     if not (checkpoint / "adapter_config.json").is_file():
         raise InputError(f"{checkpoint} holds no adapter_config.json. Give a LoRA checkpoint with --checkpoint.")
-    jsonl = jsonl or newest_dream(recipe.data)
+    jsonl, is_default = jsonl or newest_dream(recipe.data), jsonl is None
     if jsonl is None or not jsonl.is_file():
         raise MindxtrainError(f"{jsonl or 'A dream file under data.path'} was not found. Pass --jsonl FILE.", 2)
 
     from mindxtrain_assets.evaluation.spot_check import spot_check
     from mindxtrain_assets.resources.hub import HubResource
+    from mindxtrain_assets.resources.pins import trained_by
 
     base = HubResource().folder_for_adapter(recipe.model, checkpoint)
-    print_json(spot_check(recipe, base, checkpoint, jsonl, max_samples, say))
+    print_json(spot_check(recipe, base, checkpoint, trained_by(checkpoint), jsonl, max_samples, is_default, say))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import GenerationConfig
 
+from mindxtrain_assets.engine.balancing import balancing_weight
 from mindxtrain_assets.engine.runner import Reading, answer_tokens, prompt_of
 from mindxtrain_assets.packing.images import Eyes
 from mindxtrain_assets.packing.tree import Sequence
@@ -26,17 +27,19 @@ class IsolatedRunner:
             inputs |= self.eyes.look(images) | {"mm_token_type_ids": is_image.int()}
         return {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
 
-    def _loss(self, sequence: Sequence) -> Tensor:
+    def _loss(self, sequence: Sequence, balancing: float = 0) -> Tensor:
         length, inputs = sequence.answer_length, self._inputs(sequence.tokens[:-1], sequence.images)
-        logits = self.model(**inputs, logits_to_keep=length, use_cache=False).logits
+        routers = {"output_router_logits": True} if balancing else {}
+        output = self.model(**inputs, **routers, logits_to_keep=length, use_cache=False)
         targets = torch.tensor(sequence.tokens[-length:], device=self.model.device)
-        return cross_entropy(logits[0, -length:].float(), targets, reduction="sum")
+        loss = cross_entropy(output.logits[0, -length:].float(), targets, reduction="sum")
+        return loss + balancing * length * output.aux_loss if balancing else loss
 
     def backward(self, sequences: list[Sequence], count: float | None = None) -> Tensor:
         count = count or answer_tokens(sequences)
         total = torch.zeros((), device=self.model.device)
         for sequence in sequences:
-            loss = self._loss(sequence) / count
+            loss = self._loss(sequence, balancing_weight(self.model)) / count
             loss.backward()
             total += loss.detach()
         return total

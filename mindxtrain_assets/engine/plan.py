@@ -35,6 +35,11 @@ class Execution(Frozen):
     sharding: Literal["none", "by_layer", "whole"] = "none"
 
     @property
+    def attn_implementation(self) -> str | None:
+        """For Transformers, whose default is SDPA where a model has it. Gemma 2 and gpt-oss do not."""
+        return None if self.stock_attention == "sdpa" else self.stock_attention
+
+    @property
     def allows_native_matmul(self) -> bool:
         return (self.attention_path, self.dtype) == ("tree_native", "float32")
 

@@ -25,6 +25,8 @@ class Reading:
 
 
 class Runner(Protocol):
+    model: Any
+
     def backward(self, sequences: list[Sequence], count: float | None = None) -> Tensor:
         """Adds the gradient of the summed loss over `count`, by default the answer tokens, and returns that loss."""
 

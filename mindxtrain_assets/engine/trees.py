@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.engine.attention import IMPLEMENTATION, Dense, Layout, Observer, Segments
+from mindxtrain_assets.engine.balancing import balancing_loss, balancing_weight
 from mindxtrain_assets.engine.batch import Batch, to_batch
 from mindxtrain_assets.engine.decoding import KeyCache
 from mindxtrain_assets.engine.loss import head_of, label_losses, loss_and_gradient
@@ -30,18 +31,22 @@ class TreeRunner:
     def _batches(self, sequences: list[Sequence]) -> Iterator[Batch]:
         return (to_batch(tree, self.model.device) for tree in pack(sequences, self.execution.pack_tokens))
 
-    def _trunk(self, tokens_BT: Tensor, positions_BT: Tensor, layout: Layout) -> Tensor:
+    def _trunk(self, tokens_BT: Tensor, positions_BT: Tensor, layout: Layout, **more: bool) -> Any:
         # With a cache, Transformers would let a row see the rows packed before it.
-        output = self.model.model(input_ids=tokens_BT, position_ids=positions_BT, use_cache=False, layout=layout)
-        hidden_BTD: Tensor = output.last_hidden_state
-        return hidden_BTD
+        return self.model.model(input_ids=tokens_BT, position_ids=positions_BT, use_cache=False, layout=layout, **more)
+
+    def _over_tree(self, batch: Batch, observer: Observer | None = None, **more: bool) -> tuple[Tensor, Any]:
+        """The hidden states at the labelled positions, and all that the trunk returned."""
+        layout = _LAYOUTS.get(self.execution.attention_path, Segments)(batch, observer)
+        output = self._trunk(batch.tokens_T[None], batch.depth_T[None], layout, **more)
+        return output.last_hidden_state[0, batch.labels.positions_U], output
 
     def _hidden(self, batch: Batch, observer: Observer | None = None) -> Tensor:
-        layout = _LAYOUTS.get(self.execution.attention_path, Segments)(batch, observer)
-        return self._trunk(batch.tokens_T[None], batch.depth_T[None], layout)[0, batch.labels.positions_U]
+        return self._over_tree(batch, observer)[0]
 
     def _learn(self, batch: Batch, labels_in_step: float) -> Tensor:
-        hidden_UD, head_VD = self._hidden(batch), head_of(self.model)
+        routers = {"output_router_logits": True} if balancing_weight(self.model) else {}
+        (hidden_UD, output), head_VD = self._over_tree(batch, None, **routers), head_of(self.model)
         if not head_VD.requires_grad:
             loss, gradient_UD = loss_and_gradient(hidden_UD, head_VD, batch.labels)
         else:
@@ -49,7 +54,12 @@ class TreeRunner:
             inputs = hidden_UD.detach().to(dtype), head_VD.detach().to(dtype)
             loss, gradient_UD = loss_and_gradient(*inputs, batch.labels, of_head_VD=of_head_VD)
             head_VD.backward(of_head_VD.div_(labels_in_step))
-        hidden_UD.backward(gradient_UD.to(hidden_UD.dtype).div_(labels_in_step))
+        ends = [(hidden_UD, gradient_UD.to(hidden_UD.dtype).div_(labels_in_step))]
+        if routers:
+            balancing = balancing_loss(self.model, batch.tree, output.router_logits)
+            ends += [(balancing, torch.ones_like(balancing) / labels_in_step)] if balancing.requires_grad else []
+            loss += balancing.detach()
+        torch.autograd.backward([end for end, _ in ends], [gradient for _, gradient in ends])
         return loss
 
     def backward(self, sequences: list[Sequence], count: float | None = None) -> Tensor:
@@ -119,4 +129,4 @@ class TreeRunner:
             if 2 * len(going) <= len(live):
                 live, token_B = [live[row] for row in going], token_B[going]
                 cache.keep(token_B.new_tensor(going))
-            hidden_BD = self._trunk(token_B[:, None], cache.advance()[:, None], cache)[:, 0]
+            hidden_BD = self._trunk(token_B[:, None], cache.advance()[:, None], cache).last_hidden_state[:, 0]

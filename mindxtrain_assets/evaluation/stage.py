@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -28,14 +29,24 @@ from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.packing import shards
 from mindxtrain_assets.packing.chat import ChatEncoder
-from mindxtrain_assets.packing.fitting import fit, token_limit
+from mindxtrain_assets.packing.fitting import Fitted, fit, token_limit
 from mindxtrain_assets.packing.for_method import takes
+from mindxtrain_assets.packing.tokenizers import has_tokenizer
 from mindxtrain_assets.recipe.methods import Preference, Sampled, imitates
 from mindxtrain_assets.serving import vllm
 
 # An answer may run this much longer than the longest reference before it counts as not stopping.
 ANSWER_ROOM = 1.25
 TASK_TOKENS = 16384
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The hold-out in one model's tokens. An imported model may have a template and a tokenizer of its own."""
+
+    encoder: ChatEncoder
+    questions: list[Question]
+    judged: Fitted
 
 
 class Exam:
@@ -46,35 +57,41 @@ class Exam:
         scored = asked.model_copy(update={"tasks": tuple(name for name in asked.tasks if name not in self.withheld)})
         self.settings = job.recipe.eval.model_copy(update={"harness": scored})
         self.execution = read_execution(job.input("autotune_plan"))
-        self.encoder = ChatEncoder(job.model_dir, job.recipe.model.trust_remote_code)
         self.held_out = list(read_side(job.input("dream_corpus"), "holdout"))
         drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
-        self.fitted = fit(desirable(drawn), self.encoder, token_limit(job))
         self.method = method = job.recipe.train.method
-        self.judged = fit(drawn * isinstance(method, Preference), self.encoder, token_limit(job), takes(method.kind))
         self.uses_vllm = bool(self.settings.harness.tasks) and vllm.is_used(job.recipe, self.execution.device)
-        self.questions = to_questions(self.fitted)
-        longest = max((sequence.answer_length for sequence in self.fitted.sequences), default=0)
+        trusted, limit = job.recipe.model.trust_remote_code, token_limit(job)
+        checkpoints = {"base": None, "new": job.input("checkpoint")}
+        encoders = {who: ChatEncoder(job.model_dir, trusted, own, job.date) for who, own in checkpoints.items()}
+        fitted = {who: fit(desirable(drawn), encoder, limit) for who, encoder in encoders.items()}
+        lost = {row["row_id"]: row for each in fitted.values() for row in each.set_aside}
+        self.set_aside, self.encoded = list(lost.values()), {}
+        for who, encoder in encoders.items():
+            shared = Fitted([pair for pair in fitted[who].rows if pair[0]["row_id"] not in lost], [])
+            judged = fit(drawn if isinstance(method, Preference) else [], encoder, limit, takes(method.kind))
+            self.encoded[who] = Encoded(encoder, to_questions(shared), judged)
+        self.questions = self.encoded["new"].questions
+        longest = max((s.answer_length for question in self.questions for s in question.sequences), default=0)
         room = max(int(ANSWER_ROOM * longest) + 8, method.max_new_tokens if isinstance(method, Sampled) else 0)
         self.new_tokens = self.settings.holdout.max_new_tokens or room
         self.context = read_pin(job.input("base_model")).context_tokens
-        if self.context and self.questions:
-            self.new_tokens = min(self.new_tokens, self.context - max(len(q.prompt) for q in self.questions))
 
     def _tasks_on_vllm(self, is_new: bool) -> dict[str, Any]:
         job, length = self.job, min(self.context or TASK_TOKENS, TASK_TOKENS)
         folder = vllm.whole_model(job, self.execution) if is_new else job.model_dir
         free_gpu_memory()
         with vllm.running(job, folder, self.execution, length, ["--gpu-memory-utilization", "0.8"]) as served:
-            model = harness.behind(served.url, vllm.NAME, job.model_dir, length, job.recipe.model.trust_remote_code)
+            own = folder if has_tokenizer(folder) else job.model_dir
+            model = harness.behind(served.url, vllm.NAME, own, length, job.recipe.model.trust_remote_code)
             return harness.run_tasks(self.settings.harness, model, job.recipe.meta.seed)
 
-    def _objective(self, runner: Runner, replies: list[Reply]) -> dict[str, Any]:
+    def _objective(self, runner: Runner, own: Encoded, replies: list[Reply]) -> dict[str, Any]:
         if isinstance(self.method, Sampled) and replies:
             rewards = load_rewards(self.method)
-            each = [rewards_of(rewards, *pair, self.encoder) for pair in zip(self.questions, replies, strict=True)]
+            each = [rewards_of(rewards, *pair, own.encoder) for pair in zip(own.questions, replies, strict=True)]
             return as_results("holdout_reward", {name: fmean(one[name] for one in each) for name in rewards})
-        return as_results("holdout_preference", Judged(runner, self.judged).figures()) if self.judged.rows else {}
+        return as_results("holdout_preference", Judged(runner, own.judged).figures()) if own.judged.rows else {}
 
     def sit(self, name: str, load: Callable[[], Any]) -> dict[str, Any]:
         """One model's replies to the hold-out, and its results on the recipe's tasks and the method's objective."""
@@ -82,13 +99,14 @@ class Exam:
             return {"replies": [], "harness": {}}
         self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
         results = self._tasks_on_vllm(name == "new") if self.uses_vllm else {}
-        model = load()
+        model, own = load(), self.encoded[name]
         if self.settings.harness.tasks and not self.uses_vllm:
-            language_model = harness.in_process(model, self.encoder.tokenizer)
+            language_model = harness.in_process(model, own.encoder.tokenizer)
             results = harness.run_tasks(self.settings.harness, language_model, self.job.recipe.meta.seed)
         runner = make_runner(model, self.execution)
-        replies = ask(runner, self.encoder, self.questions, self.new_tokens) if self.questions else []
-        return {"replies": replies, "harness": harness.merge(harness.plain(results), self._objective(runner, replies))}
+        replies = ask(runner, own.encoder, own.questions, self.new_tokens) if self.questions else []
+        objective = self._objective(runner, own, replies)
+        return {"replies": replies, "harness": harness.merge(harness.plain(results), objective)}
 
     def sit_base(self) -> dict[str, Any]:
         """The base model's replies are kept for later generations. Tasks may read data that changes."""
@@ -101,7 +119,7 @@ class Exam:
 
         if self.settings.harness.tasks or not imitates(self.method):
             return sit()
-        asked = [[(s.tokens, s.answer_start, s.images) for s in question.sequences] for question in self.questions]
+        asked = [[(s.tokens, s.answer_start, s.images) for s in q.sequences] for q in self.encoded["base"].questions]
         cause = [
             job.cause.stage_version,
             job.cause.inputs["base_model"],
@@ -158,7 +176,7 @@ def run(job: Job) -> Outcome:
     }
     details = {
         "fields": {who: _by_field(questions, sat["replies"]) for who, sat in sittings.items()},
-        "set_aside": exam.fitted.set_aside,
+        "set_aside": exam.set_aside,
     }
     write_json(job.output / LM_EVAL, {"schema_version": "1", "results": {}} | results["new"])
     write_json(job.output / REPORT, {"schema_version": "1"} | summary | details)
@@ -174,6 +192,6 @@ def run(job: Job) -> Outcome:
     notes = [] if questions else ["Hold-out tasks were not measured: no held-out prompt fits the model."]
     notes += vllm.notes_on_engine(job.recipe, exam.execution.device) * bool(exam.settings.harness.tasks)
     notes += [f"{task} is not scored: {reason}." for task, reason in exam.withheld.items()]
-    if lost := exam.fitted.set_aside:
+    if lost := exam.set_aside:
         notes.append(f"{len(lost)} held-out rows were not evaluated:{examples(lost)}")
     return Outcome(summary, notes)

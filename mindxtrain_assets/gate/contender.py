@@ -40,6 +40,8 @@ class Contender:
     execution: Execution
     trust_remote_code: bool
     token_limit: int
+    date: str | None = None
+    """For a chat template that prints one."""
 
     def _costs(self, method: Method, rows: list[Row], runner: Runner, encoder: ChatEncoder, new_tokens: int) -> Costs:
         if isinstance(method, Preference):
@@ -63,7 +65,7 @@ class Contender:
     ) -> Marks:
         """Loads the model and lets it go again, so that only one is in memory at a time."""
         gc.collect()
-        encoder = ChatEncoder(self.base, self.trust_remote_code)
+        encoder = ChatEncoder(self.base, self.trust_remote_code, self.checkpoint, self.date)
         groups = {row["row_id"]: sequences for row, sequences in fit(rows, encoder, self.token_limit).rows}
         for number, paragraph in enumerate(paragraphs):
             tokens = encoder.tokenizer(paragraph, verbose=False)["input_ids"][: self.token_limit]

@@ -27,7 +27,7 @@ from mindxtrain_assets.gate.papers import choose, general_text, unseen_permanent
 from mindxtrain_assets.gate.tasks import ByPrompt, harness_findings, mark_replies
 from mindxtrain_assets.gate.verdict import Check, Finding, Result, Verdict
 from mindxtrain_assets.lineage.ancestry import Learned
-from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.lineage.job import Job, Outcome, template_date
 from mindxtrain_assets.lineage.record import read_record as read_lineage
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import LEARNED, STAGES
@@ -58,7 +58,7 @@ class Entrant:
         if planned and planned.machine.traits != this_machine().traits:
             execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
         limit = recipe.data.token_limit(self.pin.context_tokens)
-        self.model = Contender(base, of["checkpoint"], execution, trusted, limit)
+        self.model = Contender(base, of["checkpoint"], execution, trusted, limit, template_date(run))
 
     def replies(self, who: str) -> dict[str, Reply]:
         return {sample["id"]: sample[who] for sample in self.samples}

@@ -9,6 +9,7 @@ from mindxtrain_assets.graph import outside
 from mindxtrain_assets.graph.checks import check_specs
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
+from mindxtrain_assets.graph.template_date import date_input
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.lineage.stages import STAGES
@@ -56,7 +57,8 @@ def _model_asset(
 
         with step(context, store, name) as current:
             recipe = current.run.recipe()
-            made = current.materialize(recipe, build, outside=beyond(recipe, executor))
+            inputs = beyond(recipe, executor) | date_input(current.run, name, recipe, hub)
+            made = current.materialize(recipe, build, outside=inputs)
             afterwards(current.run)
             return current.result(made)
 

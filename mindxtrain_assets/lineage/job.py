@@ -5,11 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.lineage.record import Cause
+from mindxtrain_assets.lineage.record import Cause, read_record
 from mindxtrain_assets.lineage.stages import STAGES
 from mindxtrain_assets.recipe.schema import Recipe
 
 Log = Callable[[str], None]
+DATE = "the date that the chat template prints"
+
+
+def template_date(run: Path) -> str | None:
+    """The day for a generation's chat template to print: the recorded one, or else that of its shards."""
+    shards = read_record(run, "packed_shards")
+    return shards.cause.outside.get(DATE, shards.created_at[:10]) if shards else None
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,11 @@ class Job:
     def resume(self) -> Path:
         """Outlives a crash, for the next attempt with the same cause. The store clears it afterwards."""
         return self.cache / "resume" / self.run.name / self.cause.asset / self.cause.key
+
+    @property
+    def date(self) -> str | None:
+        """None where the chat template prints none."""
+        return self.cause.outside.get(DATE)
 
     @property
     def model_dir(self) -> Path:

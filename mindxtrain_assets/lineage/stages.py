@@ -104,11 +104,13 @@ STAGES = {stage.name: stage for stage in (
             "meta.seed", "train.method", "train.optimizer", "train.schedule", "train.batch", "train.env",
             "train.logging_steps", "train.import_checkpoint", "incremental.lr_scale",
         ),
+        version=2,
     ),
     Stage(
         "quantized_model", ("quantized",), "quantization.stage:run",
         inputs=("checkpoint", "base_model", "dream_corpus", "autotune_plan"),
         reads=("quantize", "data.seq_len"),
+        version=2,
     ),
     Stage(
         "eval_report", ("eval",), "evaluation.stage:run",

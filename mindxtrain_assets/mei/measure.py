@@ -31,7 +31,7 @@ class InProcess(Bench):
     def __init__(self, task: dict[str, Any]) -> None:
         super().__init__(task)
         execution, base = Execution(**task["execution"]), Path(task["base"])
-        self.encoder = ChatEncoder(base, task["trust_remote_code"])
+        self.encoder = ChatEncoder(base, task["trust_remote_code"], Path(task["checkpoint"]))
         self.model = load_trained(base, Path(task["checkpoint"]), execution, task["trust_remote_code"])
         # No stop token, so every request writes the same number of tokens.
         self.model.generation_config = GenerationConfig(max_new_tokens=task["new_tokens"], do_sample=False)

@@ -10,13 +10,14 @@ import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from jinja2 import TemplateError
 
 from mindxtrain_assets.core.errors import InputError, first_line
-from mindxtrain_assets.corpus.conversation import Conversation, answer_turns, before_turn, images_in, is_text
+from mindxtrain_assets.core.prefixes import common_length
+from mindxtrain_assets.corpus.conversation import Conversation, Message, answer_turns, before_turn, images_in, is_text
 from mindxtrain_assets.packing.images import BadImage, Eyes, with_parts
 from mindxtrain_assets.packing.rendering import (
     answer_in,
@@ -26,6 +27,7 @@ from mindxtrain_assets.packing.rendering import (
     missing_from_prompt,
     squeezed,
 )
+from mindxtrain_assets.packing.tokenizers import declared_ends, has_tokenizer, load_tokenizer, on_day, template_in
 from mindxtrain_assets.packing.tree import Sequence
 
 CHATML = (
@@ -33,6 +35,13 @@ CHATML = (
     "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}"
     "{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+)
+# For a model without a template: prompts are plain ChatML, but the answer ends as the model's documents did. It has
+# never written <|im_end|>, whose output row no adapter can tell from those of its other unused tokens.
+FALLBACK = CHATML.replace(
+    "'<|im_end|>\\n'",
+    "(eos_token if eos_token and loop.last and message['role'] == 'assistant' and not add_generation_prompt"
+    " else '<|im_end|>\\n')",
 )
 # Each answer costs as much as all before it, so a row with more is first tried by its last.
 MANY_ANSWERS = 16
@@ -55,20 +64,34 @@ class Unencodable(ValueError):
 
 
 class ChatEncoder:
-    def __init__(self, folder: Path, trust_remote_code: bool = False) -> None:
-        from transformers import AutoTokenizer
+    """The tokenizer and template of the model in `folder`, or those that its `checkpoint` brings along.
 
-        try:
-            self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(f"model.name: cannot load the tokenizer in {folder}: {first_line(error)}") from None
-        self.eyes = Eyes(folder)
-        self.uses_chatml = not self.tokenizer.chat_template
-        if self.uses_chatml:
-            self.tokenizer.chat_template = CHATML
+    A template that prints the date prints `date`, or else today's.
+    """
+
+    def __init__(
+        self, folder: Path, trust_remote_code: bool = False, checkpoint: Path | None = None, date: str | None = None
+    ) -> None:
+        self.tokenizer = base = load_tokenizer(folder, trust_remote_code)
+        self.eyes, self.date = Eyes(folder), date or datetime.now().date().isoformat()
+        if checkpoint and checkpoint != folder and has_tokenizer(checkpoint):
+            self.tokenizer = load_tokenizer(checkpoint, trust_remote_code)
+        elif checkpoint:
+            base.chat_template = template_in(checkpoint) or base.chat_template
+        self._declared_ends = declared_ends(checkpoint) if checkpoint else set()
+        self._text_end = self.tokenizer.eos_token_id
+        if self.tokenizer is base or base.get_vocab().items() <= self.tokenizer.get_vocab().items():
+            self.tokenizer.chat_template = self.tokenizer.chat_template or base.chat_template
+            self._declared_ends |= declared_ends(folder) | {base.eos_token_id}
+            self._text_end = base.eos_token_id
+        self.tokenizer.chat_template = self.tokenizer.chat_template or FALLBACK
+        self.uses_chatml = self.tokenizer.chat_template == FALLBACK
         added = self.tokenizer.added_tokens_decoder
         self._control = {index: token.content for index, token in added.items() if token.special}
         self._control_text = re.compile("|".join(map(re.escape, self._control.values())) or "(?!)")
+        self._declared_ends &= set(range(len(self.tokenizer)))
+        if self.uses_chatml:  # It may copy that token from its prompt, or have learned it as a parent.
+            self._declared_ends |= {index for index, text in self._control.items() if text == "<|im_end|>"}
         probe = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hello"}]
         try:
             self.end_token = self.encode("", {"messages": probe})[0].tokens[-1]
@@ -78,7 +101,7 @@ class ChatEncoder:
     @property
     def stop_tokens(self) -> list[int]:
         """Some templates end a tool call with a token of its own."""
-        ends = {self.end_token, self.tokenizer.eos_token_id}
+        ends = {self.end_token, self.tokenizer.eos_token_id, *self._declared_ends}
         with suppress(Unencodable):
             ends.add(self.encode("", _A_TOOL_CALL)[0].tokens[-1])
         return sorted(ends - {None})
@@ -89,6 +112,10 @@ class ChatEncoder:
         self.tokenizer.save_pretrained(folder)
         for path in self.eyes.folder.glob("*preprocessor_config.json") if self.eyes.can_see else ():
             shutil.copyfile(path, folder / path.name)
+
+    def prompt_tokens(self, messages: list[Message]) -> list[int]:
+        """What the model is given to answer a conversation."""
+        return self._tokens(self._render({"messages": messages}, for_answer=True))
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
@@ -120,10 +147,12 @@ class ChatEncoder:
             raise Unencodable(f"its text holds the model's control token {control.group()}")
 
     def _encode_text(self, row_id: str, texts: list[str], limit: int) -> list[Sequence]:
-        end = self.end_token if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id
+        end = self.end_token if self._text_end is None else self._text_end
         start = self.tokenizer("")["input_ids"][:1] or [end]
         if len(texts) > 1:
-            asked, answer = start + self._tokens(texts[0]), [*self._tokens(texts[1]), end]
+            whole = self._tokens(texts[0] + texts[1])
+            middle = common_length(self._tokens(texts[0]), whole)
+            asked, answer = start + whole[:middle], [*whole[middle:], end]
             # Only evaluation gives text a prompt. It looks at one window, around the middle.
             asked = asked[-max(limit // 2, limit - len(answer)) :]
             return [Sequence(row_id, tuple(asked + answer)[:limit], len(asked))]
@@ -139,6 +168,7 @@ class ChatEncoder:
                     tools=conversation.get("tools"),
                     add_generation_prompt=for_answer,
                     tokenize=False,
+                    **on_day(self.tokenizer.get_chat_template(tools=conversation.get("tools")), self.date),
                 )
             )
         except (TemplateError, TypeError, ValueError) as error:
@@ -147,12 +177,20 @@ class ChatEncoder:
     def _tokens(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
-    def _whole_tokens(self, text: str) -> list[int]:
+    def _whole_tokens(self, text: str, after: str = "") -> list[int]:
         """A tokenizer without a token for each byte drops or masks the characters that it does not know."""
-        tokens = self._tokens(text)
+        tokens = self._tokens_after(after, text) if after else self._tokens(text)
         if not text.isascii() and (lost := set(squeezed(text)) - set(squeezed(self.spelled(tokens)))):
             raise Unencodable(f"the tokenizer cannot spell the character U+{ord(min(lost)):04X}")
         return tokens
+
+    def _tokens_after(self, prompt: str, answer: str) -> list[int]:
+        """Many tokenizers put a space before a text that stands alone, which an answer does not."""
+        for before in (prompt[-64:], "\n", "a"):  # The answer's first letters may merge with the prompt's last.
+            head, whole = self._tokens(before), self._tokens(before + answer)
+            if head and whole[: len(head)] == head:
+                return whole[len(head) :]
+        return self._tokens(answer)
 
     def _encode_turn(self, row_id: str, conversation: Conversation, turn: int) -> Sequence:
         prompt = self._render(before_turn(conversation, turn), for_answer=True)
@@ -163,7 +201,7 @@ class ChatEncoder:
             raise Unencodable(f"the chat template leaves out {part}{hint(part, message)}")
         if part := missing_from_answer(message, answer):
             raise Unencodable(f"the chat template leaves out {part} of message {turn + 1}{hint(part, message)}")
-        prompt_tokens, answer_tokens = self._whole_tokens(prompt), self._whole_tokens(answer.rstrip())
+        prompt_tokens, answer_tokens = self._whole_tokens(prompt), self._whole_tokens(answer.rstrip(), prompt)
         if not answer_tokens or answer_tokens[-1] not in self._control:
             if self.tokenizer.eos_token_id is None:
                 raise Unencodable("neither the chat template nor the tokenizer has an end token")

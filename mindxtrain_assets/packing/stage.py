@@ -25,10 +25,10 @@ TREE_TOKENS = 8192
 
 def run(job: Job) -> Outcome:
     trusted, sieve = job.recipe.model.trust_remote_code, Sieve(token_limit(job))
-    encoder = ChatEncoder(job.model_dir, trusted)
+    encoder = ChatEncoder(job.model_dir, trusted, date=job.date)
     taken = takes(job.recipe.train.method.kind)
     cause = [job.cause.stage_version, job.cause.inputs["base_model"], trusted, sieve.limit, taken, library_versions()]
-    memo, prompt_of = Memo(job.cache, "tokens", cause), {}
+    memo, prompt_of = Memo(job.cache, "tokens", [*cause, job.date]), {}
 
     def sequences() -> Iterator[Sequence]:
         rows = read_side(job.input("dream_corpus"), "train")

@@ -10,6 +10,7 @@ from mindxtrain_assets.corpus.rows import Side, desirable, draw_prompts, read_si
 from mindxtrain_assets.engine.loading import cast_weights, load_model, load_trained
 from mindxtrain_assets.engine.plan import read_execution
 from mindxtrain_assets.engine.runner import make_runner, mean_loss
+from mindxtrain_assets.engine.stock import check_saved_chat
 from mindxtrain_assets.evaluation.report import QUANTIZATION
 from mindxtrain_assets.lineage.job import Job, Outcome
 from mindxtrain_assets.packing.chat import ChatEncoder
@@ -31,13 +32,14 @@ def run(job: Job) -> Outcome:
     if not settings.active:
         return Outcome({"scheme": None}, ["Quantization is off in the recipe."])
     execution = read_execution(job.input("autotune_plan"))
-    encoder = ChatEncoder(job.model_dir, trusted)
+    encoder = ChatEncoder(job.model_dir, trusted, job.input("checkpoint"), job.date)
     training_rows, held_out = _sample(job, encoder, "train"), _sample(job, encoder, "holdout")
     compared = held_out or training_rows
 
     model = load_trained(job.model_dir, job.input("checkpoint"), execution, trusted)
+    attention = model.config._attn_implementation
     before = mean_loss(make_runner(model, execution), compared)
-    model.set_attn_implementation(execution.stock_attention)
+    model.set_attn_implementation(attention)
     model.config.use_cache = True
     model.generation_config.eos_token_id = encoder.stop_tokens
     scheme = scheme_name(settings)
@@ -45,6 +47,7 @@ def run(job: Job) -> Outcome:
     export_quantized(cast_weights(model, torch.bfloat16), scheme, training_rows, job.output)
     encoder.save(job.output)
     del model
+    check_saved_chat(job.output, encoder, trusted)
 
     after = mean_loss(make_runner(load_model(job.output, execution, trusted), execution), compared)
     if not math.isfinite(after):

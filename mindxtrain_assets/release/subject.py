@@ -19,7 +19,7 @@ from mindxtrain_assets.receipt.authorship import is_a_generation, is_as_made
 from mindxtrain_assets.receipt.manifest import Manifest
 from mindxtrain_assets.receipt.verify import verify
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides, revise
-from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.recipe.schema import Model, Recipe
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.run_folder import RunFolder, damage, find_generation
 from mindxtrain_assets.serving.merged import is_adapter
@@ -39,6 +39,8 @@ class Subject:
     manifest: Manifest | None
     vouched_by: Voucher
     is_base: bool = False
+    named: Model | None = None
+    """The model that the caller named, which may be where a local base has moved to."""
 
     @property
     def generation(self) -> str | None:
@@ -73,10 +75,9 @@ class Subject:
     @cached_property
     def base(self) -> Path:
         hub, model = HubResource(), self.recipe.model
-        if self.manifest and self.manifest.lineage:
-            return hub.locate(model, self.manifest.lineage.base_model)
-        if (self.folder / _PIN).is_file():
-            return hub.locate(model, read_pin(self.folder / _PIN))
+        pin = self.manifest.lineage.base_model if self.manifest and self.manifest.lineage else None
+        if pin := pin or (read_pin(self.folder / _PIN) if (self.folder / _PIN).is_file() else None):
+            return hub.locate(self.named if self.named and pin.revision is None else model, pin)
         return hub.folder_for_adapter(model, self.checkpoint) if is_adapter(self.checkpoint) else self.checkpoint
 
     @cached_property
@@ -144,12 +145,13 @@ def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | N
         raise MismatchError(f"{folder.name} does not verify: {some(problems)}. Restore its files.")
     if not any(path.suffix in (".safetensors", ".bin") for path in weights.iterdir()):
         raise InputError(f"{weights} holds no weights. If gc has freed them, make a new generation.")
+    named = recipe.model if recipe else None
     if is_of_the_run and (folder / _SNAPSHOT).is_file():
         own = load_recipe(folder / _SNAPSHOT)
         recipe = own.model_copy(update={"serve": recipe.serve, "publish": recipe.publish}) if recipe else own
     if recipe is None:
         raise InputError(f"{folder} has no {_SNAPSHOT}. Give its recipe as CONFIG.")
-    refuse_tainted(subject := Subject(home, folder, weights, recipe, manifest, vouched_by))
+    refuse_tainted(subject := Subject(home, folder, weights, recipe, manifest, vouched_by, named=named))
     return subject
 
 

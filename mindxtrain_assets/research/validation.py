@@ -11,6 +11,7 @@ from mindxtrain_assets.corpus.rows import Row, desirable, draw_prompts
 from mindxtrain_assets.corpus.stage import LEDGER
 from mindxtrain_assets.engine.plan import read_execution
 from mindxtrain_assets.gate.contender import Contender
+from mindxtrain_assets.lineage.job import template_date
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.resources.hub import HubResource
 from mindxtrain_assets.resources.run_folder import RunFolder
@@ -32,11 +33,8 @@ def validate(run: RunFolder) -> dict[str, Any]:
     recipe, pin, rows = run.recipe(), read_pin(run.of("base_model")), validation_rows(run)
     base, execution = HubResource().locate(recipe.model, pin), read_execution(run.of("autotune_plan"))
     limit = recipe.data.token_limit(pin.context_tokens)
-    losses = (
-        Contender(base, run.of("checkpoint"), execution, recipe.model.trust_remote_code, limit)
-        .sit(rows, [], [], 0)
-        .losses
-    )
+    trusted, date = recipe.model.trust_remote_code, template_date(run.path)
+    losses = Contender(base, run.of("checkpoint"), execution, trusted, limit, date).sit(rows, [], [], 0).losses
     if not losses:
         raise InputError("No validation row fits data.seq_len. Raise it.")
     loss, tokens = map(sum, zip(*losses.values(), strict=True))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.engine.plan import Execution
 
@@ -28,14 +29,22 @@ def write_merged(base: Path, checkpoint: Path, folder: Path, execution: Executio
     """With its chat template and stop tokens, and without the base model's habits of sampling."""
     from transformers import GenerationConfig
 
-    from mindxtrain_assets.engine.loading import load_trained
+    from mindxtrain_assets.engine.loading import load_model, load_trained
+    from mindxtrain_assets.engine.stock import check_saved_chat, logits_differ, probe_logits
     from mindxtrain_assets.packing.chat import ChatEncoder
 
-    model = load_trained(base, checkpoint, execution.model_copy(update={"device": "cpu"}), trusted)
-    encoder = ChatEncoder(checkpoint if (checkpoint / "tokenizer_config.json").exists() else base, trusted)
+    on_cpu, encoder = execution.model_copy(update={"device": "cpu"}), ChatEncoder(base, trusted, checkpoint)
+    model = load_trained(base, checkpoint, on_cpu, trusted)
+    expected = probe_logits(model)
     model.config.use_cache, model.config.eos_token_id = True, encoder.end_token
     model.generation_config = GenerationConfig(eos_token_id=encoder.stop_tokens, pad_token_id=encoder.end_token)
     model.save_pretrained(folder)
     encoder.save(folder)
     _spell_for_older_readers(folder, encoder.tokenizer.chat_template)
+    del model
+    check_saved_chat(folder, encoder, trusted)
+    if logits_differ(load_model(folder, on_cpu, trusted), expected):
+        raise StageError(
+            f"Transformers reads the export of {checkpoint} as another model. Serve the checkpoint itself."
+        )
     return folder

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.engine.plan import Execution
-from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.packing.chat import ChatEncoder, Unencodable
 from mindxtrain_assets.serving.merged import is_adapter
 
 Turns = Sequence[dict[str, str]]
@@ -17,50 +17,44 @@ class Speaker:
     """An adapter is switched off for the base model's answers, so that one copy of the weights serves both."""
 
     def __init__(self, base: Path, checkpoint: Path | None, execution: Execution, trusted: bool = False) -> None:
-        from mindxtrain_assets.engine.loading import load_model
-
-        self._load = lambda folder: load_model(folder, execution, trusted)
-        self._folders = {False: base, True: checkpoint or base}
+        self._base, self._trained, self._options = base, checkpoint or base, (execution, trusted)
         self._models: dict[Path, Any] = {}
-        self.encoder = ChatEncoder(base, trusted)
+        self._encoders = {False: ChatEncoder(base, trusted), True: ChatEncoder(base, trusted, checkpoint)}
 
     def _model(self, is_trained: bool) -> Any:
-        base, trained = self._folders[False], self._folders[True]
-        folder = trained if is_adapter(trained) else self._folders[is_trained]
-        if folder not in self._models and is_adapter(folder):
-            from peft import PeftModel
+        from mindxtrain_assets.engine.loading import load_adapted, load_model
 
-            try:
-                self._models[folder] = PeftModel.from_pretrained(self._load(base), folder).eval()
-            except (OSError, ValueError, RuntimeError, TypeError) as error:
-                raise InputError(f"{folder} does not load on the recipe's model: {first_line(error)}") from None
-        elif folder not in self._models:
-            self._models[folder] = self._load(folder)
+        is_adapted = self._trained != self._base and is_adapter(self._trained)
+        folder = self._trained if is_trained or is_adapted else self._base
+        if folder not in self._models:
+            self._models[folder] = (
+                load_adapted(self._base, folder, *self._options) if is_adapted else load_model(folder, *self._options)
+            )
         return self._models[folder]
 
     def answer(self, conversations: Sequence[Turns], is_trained: bool, new_tokens: int, **decoding: Any) -> list[str]:
         """Greedy, unless `decoding` says otherwise. One at a time, since padding would count toward penalties."""
         import torch
-        from jinja2 import TemplateError
 
-        model, tokenizer, answers = self._model(is_trained), self.encoder.tokenizer, []
-        settings = {"do_sample": False, "repetition_penalty": 1.0, "use_cache": True} | decoding
+        model, encoder, answers = self._model(is_trained), self._encoders[is_trained], []
+        settings = {"do_sample": False, "use_cache": True} | decoding
         context = getattr(model.config, "max_position_embeddings", None) or 1 << 30
         for turns in conversations:
             try:
-                asked = tokenizer.apply_chat_template(list(turns), add_generation_prompt=True, return_tensors="pt")
-            except TemplateError as error:
-                raise InputError(f"The chat template refuses the conversation: {first_line(error)}") from None
-            if (length := asked["input_ids"].shape[1]) >= context:
+                asked = torch.tensor([encoder.prompt_tokens(list(turns))], device=model.device)
+            except Unencodable as error:
+                raise InputError(f"The conversation cannot be asked: {error}") from None
+            if (length := asked.shape[1]) >= context:
                 raise InputError(f"The conversation has {length} tokens, and the model takes {context}. Shorten it.")
             is_off = not is_trained and hasattr(model, "disable_adapter")
             with torch.no_grad(), model.disable_adapter() if is_off else nullcontext():
                 made = model.generate(
-                    **asked.to(model.device),
+                    input_ids=asked,
+                    attention_mask=torch.ones_like(asked),
                     max_new_tokens=min(new_tokens, context - length),
-                    eos_token_id=self.encoder.stop_tokens,
-                    pad_token_id=self.encoder.end_token,
+                    eos_token_id=encoder.stop_tokens,
+                    pad_token_id=encoder.end_token,
                     **settings,
                 )
-            answers.append(self.encoder.decode(made[0, length:].tolist()).strip())
+            answers.append(encoder.decode(made[0, length:].tolist()).strip())
         return answers

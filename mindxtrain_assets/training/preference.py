@@ -7,6 +7,7 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 from trl.experimental.orpo import ORPOConfig, ORPOTrainer
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.engine.balancing import balancing_weight
 from mindxtrain_assets.packing.tree import Sequence
 from mindxtrain_assets.recipe.methods import Preference
 from mindxtrain_assets.training.arguments import Setup
@@ -80,7 +81,7 @@ def make_trainer(setup: Setup, model: Any, reference: Any, tokenizer: Any, steps
         options |= {"desirable_weight": max(1, bad / (1 - bad or 1)), "undesirable_weight": max(1, (1 - bad) / bad)}
     kind, config = {"dpo": (Dpo, DPOConfig), "kto": (Kto, KTOConfig), "orpo": (Orpo, ORPOConfig)}[method.kind]
     rows = _judged(own, batch.per_device) if method.kind == "kto" else list(map(_pair, own))
-    return kind(
+    trainer: Any = kind(
         setup,
         model=model,
         args=setup.arguments(config, len(steps), **options),
@@ -88,3 +89,7 @@ def make_trainer(setup: Setup, model: Any, reference: Any, tokenizer: Any, steps
         processing_class=tokenizer,
         **({"ref_model": reference} if reference else {}),
     )
+    if method.kind == "orpo":  # TRL's other trainers balance the experts unasked.
+        trainer.aux_loss_coef = balancing_weight(model)
+        trainer.aux_loss_enabled = bool(trainer.aux_loss_coef)
+    return trainer

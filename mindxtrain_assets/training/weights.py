@@ -11,6 +11,7 @@ from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.engine.adapter import compute_in, make_trainable
 from mindxtrain_assets.engine.loading import load_model, load_trained
 from mindxtrain_assets.engine.plan import Execution
+from mindxtrain_assets.engine.stock import check_saved_chat
 from mindxtrain_assets.lineage.job import Job
 from mindxtrain_assets.lineage.roots import read_pin
 from mindxtrain_assets.packing.chat import ChatEncoder
@@ -128,3 +129,5 @@ def save(model: Any, encoder: ChatEncoder, job: Job, execution: Execution, team:
     else:
         _save_adapter(model, job, weights, job.output)
     encoder.save(job.output)
+    if not is_adapter(job.output):
+        check_saved_chat(job.output, encoder, job.recipe.model.trust_remote_code)

@@ -90,7 +90,9 @@ def test_every_architecture_called_safe_is_tested_here():
 
 
 def test_a_mixture_of_experts_keeps_packed_rows_apart():
-    model = tiny_model("qwen3_moe", num_experts=4, num_experts_per_tok=2, moe_intermediate_size=16)
+    model = tiny_model(
+        "qwen3_moe", num_experts=4, num_experts_per_tok=2, moe_intermediate_size=16, router_aux_loss_coef=0.0
+    )
     assert not traits_of(model.config).can_fuse
     model = add_adapter(model, Lora(kind="lora", r=4, target_modules=("q_proj", "v_proj")), Execution())
     assert_same_as_unpacked(model, ROWS, Execution(attention_path="tree_segments"))

@@ -238,6 +238,7 @@ def test_a_local_base_is_found_from_anywhere_and_known_by_its_digest(tmp_path, m
 
     base = base.rename(tmp_path / "moved")
     assert "no longer in" in fleet("status").out and fleet(*score, checkpoint).code == 2
+    assert fleet("serve", "--to", "local", "--dry-run", *sets(model__name=base)).code == 0
     assert fleet("doctor", fleet.recipe, *sets(model__name=base)).code == 0
     assert fleet(*score, checkpoint).json == before
     made = fleet.make("two", *sets(model__name=base, **BRIEFLY), data=write_day(fleet.dreams, 2)).json
