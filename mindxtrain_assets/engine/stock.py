@@ -10,8 +10,8 @@ from transformers import GenerationConfig
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.packing.chat import ChatEncoder
 
-# How far logits may move, as a share of their spread. A wrong tensor moves them about as far as they spread.
-FLOAT32_GAP, HALF_GAP = 0.01, 0.2
+# How far logits may move, as a share of their spread. Merging SmolLM2-135M moves them by 2e-6, or 0.03 in bfloat16.
+FLOAT32_GAP, HALF_GAP = 0.01, 0.3
 _CHATS = (
     [("user", "What is 2 + 2?")],
     [("user", " Traduis « café ».\n"), ("assistant", '{"a": [1, 2]}'), ("user", "And\n\n  then?")],

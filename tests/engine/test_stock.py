@@ -20,7 +20,7 @@ from mindxtrain_assets.packing.chat import CHATML, ChatEncoder
 from mindxtrain_assets.packing.tree import Sequence
 from mindxtrain_assets.serving.merged import write_merged
 from mindxtrain_assets.serving.speaker import Speaker
-from tests.support import chat, sets, tiny_model
+from tests.support import chat, sets, tiny_config, tiny_model
 from tests.tasks import save_seeing_model
 
 ASKED = chat("Which index was rebuilt?", "")["messages"][:1]
@@ -32,17 +32,18 @@ HYBRID = {
     "linear_num_key_heads": 2,
     "linear_num_value_heads": 2,
 }
-# Those of the built-in recipes, but for Instella, whose code comes with its weights; and Gemma and GPT-2.
+# Those of the built-in recipes, but for Instella, whose code comes with its weights; and Gemma, GPT-2, gpt-oss.
 FAMILIES = {
     "llama": {},
     "qwen3": {"tie_word_embeddings": False},
     "qwen3_moe": EXPERTS,
-    "qwen3_5_text": HYBRID,
-    "qwen3_5_moe_text": HYBRID | EXPERTS | {"shared_expert_intermediate_size": 16},
+    "qwen3_5": HYBRID,
+    "qwen3_5_moe": HYBRID | EXPERTS | {"shared_expert_intermediate_size": 16},
     "qwen3_vl": {},
     "gemma2": {},
     "gemma3_text": {},
     "gpt2": {},
+    "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2},
 }
 ADAPTERS = {
     "ia3": lambda: peft.IA3Config(target_modules=["v_proj", "down_proj"], feedforward_modules=["down_proj"]),
@@ -108,6 +109,11 @@ def assert_exports_as_peft_answers(base, adapter):
 def test_each_family_is_exported_with_its_tokens_logits_and_both_end_tokens(base, family):
     if family == "qwen3_vl":
         save_seeing_model(base)
+    elif family.startswith("qwen3_5"):  # Published with a vision tower, which is left out.
+        tower = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 4, "out_hidden_size": 64}
+        text = tiny_config(f"{family}_text", **FAMILIES[family]).to_dict()
+        config = AutoConfig.for_model(family, text_config=text, vision_config=tower, tie_word_embeddings=True)
+        AutoModelForImageTextToText.from_config(config, dtype=torch.float32).save_pretrained(base)
     else:
         tiny_model(family, **FAMILIES[family]).save_pretrained(base)
     change(base / "generation_config.json", eos_token_id=[2, 0])

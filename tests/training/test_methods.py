@@ -4,8 +4,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from mindxtrain_assets.core.files import read_json, read_jsonl
-from tests.support import chat, write_rows
+from mindxtrain_assets.core.files import read_json, read_jsonl, write_json
+from mindxtrain_assets.recipe.data import Fields
+from tests.support import chat, save_model, write_rows
 from tests.tasks import FORMS, as_uri, picture, save_seeing_model
 
 LOSS, MARGIN, REWARD = "holdout_loss/answer_loss", "holdout_preference/margin", "holdout_reward/digits"
@@ -43,6 +44,18 @@ def test_each_method_improves_its_objective_and_ends_in_a_receipt(school, kind):
     has_adapter = "lora" in kind or "adapter" in keys
     assert (school.run_folder(kind) / "checkpoint" / "adapter_config.json").exists() == has_adapter
     assert len(read_json(school.run_folder(kind) / "learned.json")["trained"]) == made["rows"]["trained"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "form"), [("full", "chat"), ("orpo", "pairs")])
+def test_experts_are_balanced_and_odd_generation_settings_do_not_fail_the_save(school, tmp_path, kind, form):
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    base = save_model(tmp_path, "qwen3_moe", **experts, router_aux_loss_coef=100.0)
+    write_json(base / "generation_config.json", {"temperature": 0.6, "do_sample": False, "eos_token_id": [2, 0]})
+    keys = {"model__name": base, "train__schedule__epochs": 1, "data__max_samples": 16}
+    assert school.run(name := f"experts-{kind}", form, f"{{kind: {kind}}}", **keys).json
+    assert school.summary(name)["curve"][0]["loss"] > 200  # Two experts a token cost at least 2.
+    assert read_json(school.run_folder(name) / "checkpoint" / "generation_config.json")["eos_token_id"] == [0, 2]
 
 
 @pytest.mark.slow
@@ -107,7 +120,7 @@ def test_a_pair_that_parts_early_is_compared_where_it_parts(model_dir):
 
     longer = chat("ask", "good")["messages"] + chat("more", "later")["messages"]
     row, encoder = (
-        to_conversation({"chosen": longer, "rejected": chat("ask", "bad")["messages"]}),
+        to_conversation({"chosen": longer, "rejected": chat("ask", "bad")["messages"]}, Fields())[0],
         ChatEncoder(model_dir),
     )
     found = sequences_for("pair", "id", row, encoder, 99)
@@ -146,7 +159,7 @@ def test_a_vision_language_model_learns_from_the_pixels(school, tmp_path):
     assert (blind.code, "it has an image" in blind.err) == (1, True)
 
 
-def test_an_image_column_without_a_mark_is_just_a_column():
+def test_an_image_column_without_a_mark_can_be_ignored():
     from mindxtrain_assets.corpus.reading.forms import to_conversation
 
-    assert to_conversation(FORMS["chat"][0] | {"image": "avatar.png"}) == FORMS["chat"][0]
+    assert to_conversation(FORMS["chat"][0] | {"image": "avatar.png"}, Fields(ignore=("image",)))[0] == FORMS["chat"][0]
