@@ -1,8 +1,10 @@
 """A seeded walk over runs, promotions, purges, gc, backups and restores, beside a real server.
 
 The walk keeps its own account of what should be there, and the home is held against it after every step.
+One takes two minutes; WALKS=10 tries ten seeds.
 """
 
+import os
 import random
 import re
 import shutil
@@ -118,7 +120,7 @@ class Walk:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", range(1, 1 + int(os.environ.get("WALKS", "1"))))
 def test_no_order_of_steps_undoes_a_purge_or_loses_anything_else(fleet, tmp_path, seed):
     walk = Walk(fleet, tmp_path, seed)
     steps = [walk.run, walk.promote, walk.serve, walk.purge, walk.gc, walk.backup, walk.restore] * 2
