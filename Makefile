@@ -37,10 +37,10 @@ docs: $(INSTALLED)
 contracts: $(INSTALLED)
 	$(BIN)/python -m mindxtrain_assets.chain.compiled
 
-# requirements.txt is for --constraint. It leaves the GPU's libraries to whichever build of PyTorch is installed.
+# requirements.txt is for --constraint. It leaves setuptools and the GPU's libraries to whichever build of PyTorch is installed.
 lock:
 	$(BIN)/uv lock $(ARGS)
 	echo '# The versions in uv.lock, for pip. `make lock` writes this file.' > requirements.new
 	$(BIN)/uv export --frozen --all-extras --no-emit-project --no-hashes --no-annotate --no-header \
-		| sed -E '/^(triton|cuda-.*|nvidia-.*)==/d; s/ ;.*//' >> requirements.new
+		| sed -E '/^(setuptools|triton|cuda-.*|nvidia-.*)==/d; s/ ;.*//' >> requirements.new
 	mv requirements.new requirements.txt

@@ -16,7 +16,7 @@ def test_the_lock_names_only_pypi_and_pip_gets_the_same_versions():
     assert all(each["source"] == {"registry": "https://pypi.org/simple"} for each in packages)
     locked = {f"{each['name']}=={each['version']}" for each in packages}
     pinned = set((REPOSITORY / "requirements.txt").read_text().splitlines()[1:])
-    assert pinned == {pin for pin in locked if not pin.startswith(("triton=", "cuda-", "nvidia-"))}
+    assert pinned == {pin for pin in locked if not pin.startswith(("setuptools=", "triton=", "cuda-", "nvidia-"))}
 
 
 def test_the_lock_follows_pyproject():

@@ -91,18 +91,17 @@ def ended_answers(tag, run):
     return ends.count("stop")
 
 
-def test_two_generations_in_a_row_reach_ollama(bridge, ollama, dreams, tmp_path, monkeypatch):
-    """With the real model each recipe makes two; the stand-in makes two of the first and one of the second."""
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_two_generations_in_a_row_reach_ollama(recipe, bridge, ollama, dreams, tmp_path, monkeypatch):
     if not (model := MODEL):
         tiny_model().save_pretrained(model := tmp_path / "base")
         save_tokenizer(model, template=None)
     source, memory = Path(DREAMS).expanduser() if DREAMS else dreams, tmp_path / "mindX" / "data" / "memory"
     files = sorted(source.rglob("*.jsonl"), key=lambda path: path.name)
     half, adapters = len(files) // 2, []
-    plan = [(recipe, some) for recipe in RECIPES for some in (files[:half], files)]
     with service(mindx) as server:
         monkeypatch.setenv("MINDXTRAIN_API_BASE_URL", server.url)
-        for number, (recipe, some) in enumerate(plan if MODEL else plan[:3], 1):
+        for number, some in enumerate((files[:half], files), 1):
             shutil.rmtree(memory, ignore_errors=True)
             for path in some:
                 (copy := memory / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
