@@ -37,7 +37,7 @@ docs: $(INSTALLED)
 contracts: $(INSTALLED)
 	$(BIN)/python -m mindxtrain_assets.chain.compiled
 
-# requirements.txt is for --constraint. It leaves setuptools and the GPU's libraries to whichever build of PyTorch is installed.
+# requirements.txt is for --constraint. It leaves setuptools and the GPU's libraries to PyTorch's build.
 lock:
 	$(BIN)/uv lock $(ARGS)
 	echo '# The versions in uv.lock, for pip. `make lock` writes this file.' > requirements.new

@@ -25,7 +25,7 @@ train:
     target_modules: [q_proj, k_proj, v_proj, o_proj]
   optimizer:
     name: adamw_torch
-    lr: 1.0e-4
+    lr: 1.0e-3
   schedule:
     epochs: 2
   batch:

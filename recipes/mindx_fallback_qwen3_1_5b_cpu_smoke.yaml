@@ -1,4 +1,4 @@
-# A few steps on a CPU, to check an installation. It learns little.
+# A few steps on a CPU, to check an installation. It learns little more than to end its answers.
 meta:
   project: mindx
   run_name: mindx_fallback_qwen3_1_5b_cpu_smoke
@@ -26,12 +26,12 @@ train:
     target_modules: [q_proj, k_proj, v_proj, o_proj]
   optimizer:
     name: adamw_torch
-    lr: 1.0e-4
+    lr: 2.0e-3
   schedule:
     epochs: 1
   batch:
     per_device: 1
-    grad_accum: 4
+    grad_accum: 1
   precision: float32
   gradient_checkpointing: false
   cpu_throttle:

@@ -51,7 +51,7 @@ class Specimen:
                 model = model_class(self.config).from_config(
                     copy.deepcopy(self.config),
                     dtype=getattr(torch, execution.dtype),
-                    attn_implementation=execution.stock_attention,
+                    attn_implementation=execution.attn_implementation,
                     trust_remote_code=self.trust_remote_code,
                 )
             except ValueError as error:

@@ -117,6 +117,7 @@ def chat(
     system: Annotated[str, typer.Option(help="A system prompt.")] = "",
     max_tokens: Annotated[int, typer.Option(min=1)] = 256,
     temperature: Annotated[float, typer.Option(min=0, help="0 is greedy.")] = 0.0,
+    overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Talk to the champion, with no server. With --json, one object a turn."""
@@ -125,7 +126,8 @@ def chat(
     from mindxtrain_assets.release.subject import at, locate, refuse_tainted
     from mindxtrain_assets.serving.speaker import Speaker
 
-    subject = at(home(), locate(home(), None, generation)[0] / "checkpoint")
+    folder, recipe = locate(home(), None, generation, overrides)
+    subject = at(home(), folder / "checkpoint", recipe)
     speaker = Speaker(
         subject.base, subject.checkpoint, on_the_cpu(subject.base), subject.recipe.model.trust_remote_code
     )

@@ -109,9 +109,7 @@ def _name(tag: str) -> str:
 
 def _template(subject: Subject) -> str:
     """The model's chat template, in a spelling that bankml knows."""
-    has_own = (subject.checkpoint / "tokenizer_config.json").is_file()
-    folder = subject.checkpoint if has_own else subject.base
-    tokenizer = ChatEncoder(folder, subject.recipe.model.trust_remote_code).tokenizer
+    tokenizer = ChatEncoder(subject.base, subject.recipe.model.trust_remote_code, subject.checkpoint).tokenizer
     if hashlib.sha256(str(tokenizer.chat_template).encode()).hexdigest().startswith(_KNOWN_TEMPLATES):
         return str(tokenizer.chat_template)
     turns = [{"role": role, "content": f" {role}\n"} for role in ("system", "user", "assistant", "user")]

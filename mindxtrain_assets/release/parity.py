@@ -38,6 +38,12 @@ def _is_start_of(answer: str, stored: str) -> bool:
     return bool(shorter) and longer.startswith(shorter) and len(shorter) >= min(len(longer), NEW_TOKENS)
 
 
+def is_what_remains_of(answer: str, own: str) -> bool:
+    """Where a model writes bytes that make no character, ollama also drops the tokens that it held back with them."""
+    left = iter(readable := own.replace("\ufffd", ""))
+    return readable != own and len(answer) > len(readable) / 2 and all(letter in left for letter in answer)
+
+
 def _worst_gap(subject: Subject, messages: list[dict[str, Any]], answer: str) -> float:
     import torch
 
@@ -45,9 +51,8 @@ def _worst_gap(subject: Subject, messages: list[dict[str, Any]], answer: str) ->
     from mindxtrain_assets.packing.chat import ChatEncoder
 
     trusted, checkpoint = subject.recipe.model.trust_remote_code, subject.checkpoint
-    encoder = ChatEncoder(checkpoint if (checkpoint / "tokenizer_config.json").exists() else subject.base, trusted)
-    prompt = encoder.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
-    asked = encoder.tokenizer(prompt, add_special_tokens=False)["input_ids"]
+    encoder = ChatEncoder(subject.base, trusted, checkpoint)
+    asked = encoder.prompt_tokens(messages)
     model = load_trained(subject.base, checkpoint, on_the_cpu(subject.base), trusted)
 
     def gap(text: str) -> float:
@@ -64,7 +69,8 @@ def _worst_gap(subject: Subject, messages: list[dict[str, Any]], answer: str) ->
             repetition_penalty=1.0,
             eos_token_id=encoder.stop_tokens,
         )
-    if _is_start_of(answer, encoder.decode(own[0, len(asked) :].tolist())):
+    expected = encoder.decode(own[0, len(asked) :].tolist())
+    if _is_start_of(answer, expected) or is_what_remains_of(answer, expected):
         return 0.0
     return min(gap(answer), gap(f" {answer}"))  # Some servers strip the answer.
 

@@ -11,6 +11,7 @@ import pytest
 from mindxtrain_assets.graph.code_location import build_definitions
 from mindxtrain_assets.packing.chat import ChatEncoder
 from mindxtrain_assets.release import launched
+from mindxtrain_assets.release.parity import is_what_remains_of
 from mindxtrain_assets.resources.http import send
 from mindxtrain_assets.serving.process import free_port
 from mindxtrain_assets.signing.ledger import Ledger
@@ -148,6 +149,13 @@ def test_bankml_and_ollama_refuse_what_they_would_render_otherwise_before_mergin
     write_rows(tmp_path / "own" / "corpus" / "train.jsonl", [chat("q", "a") | {"tools": [{"type": "function"}]}])
     assert (refused := fleet(*arguments, "ollama")).code == 2 and "learned tool calls" in refused.err
     assert not list(fleet.home.rglob("ollama_push"))
+
+
+def test_an_answer_may_lack_only_what_went_with_broken_bytes():
+    own = "\ufffdone two\ufffdth four five"
+    assert is_what_remains_of("one two four five", own)
+    assert not any(is_what_remains_of(answer, own) for answer in ("", "one", "one two six five"))
+    assert not is_what_remains_of("one two four five", own.replace("\ufffd", ""))
 
 
 def test_chat_shows_base_and_champion(history):
