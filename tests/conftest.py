@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -92,6 +93,14 @@ def tombstones_end_with_their_test(own_settings):
     kept = config_folder() / "tombstones"
     yield
     shutil.rmtree(kept, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def usual_recursion_limit():
+    """Importing eth_account raises it so far that deeply nested JSON would overflow the C stack in a later test."""
+    before = sys.getrecursionlimit()
+    yield
+    sys.setrecursionlimit(before)
 
 
 @pytest.fixture(autouse=True)

@@ -26,9 +26,11 @@ from mindxtrain_assets.release.forgetting import uphold_tombstones
 from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
 from mindxtrain_assets.signing.envelope import BadSignature, open_signed
 from mindxtrain_assets.signing.keys import read_public_key, signer, trust, trusted_keys
-from mindxtrain_assets.signing.ledger import Ledger, lines_of
+from mindxtrain_assets.signing.ledger import DamagedLedger, Entry, Ledger, lines_of
 from mindxtrain_assets.signing.repair import repair, set_aside
 from mindxtrain_assets.signing.tombstones import IDENTITY, Kept, keep, kept_for, marks_of
+
+_BEYOND_THE_HOME = ("serve", "stop", "register", "publish", "anchor", "payment")
 
 
 def _unpack(backup: Path, folder: Path) -> Contents:
@@ -117,6 +119,14 @@ def _add_the_rest(staged: Path, home: Path) -> None:
             path.rename(home / name)
 
 
+def _still_true(ledger: Ledger, backed_up: list[bytes]) -> list[Entry]:
+    """What was served or published after the backup is out there, and a later purge must know of it."""
+    with suppress(DamagedLedger):
+        if (copy := lines_of(ledger.copy_path))[: len(backed_up)] == backed_up:
+            return [each for each in list(ledger.checked(copy))[len(backed_up) :] if each.kind in _BEYOND_THE_HOME]
+    return []
+
+
 def _join_ledgers(ledger: Ledger, backed_up: list[bytes], was_empty: bool, log: Log) -> None:
     """The one that goes further stays."""
     own, known = lines_of(ledger.path), ledger.known_length()
@@ -129,8 +139,8 @@ def _join_ledgers(ledger: Ledger, backed_up: list[bytes], was_empty: bool, log: 
             return log("note: the home's ledger and the backup's went different ways. The home's stays.")
         set_aside(ledger)
     if known > len(backed_up):
-        log(f"note: {known - len(backed_up)} later decisions are not in the backup. Of those, the tombstones hold.")
-    ledger.write(backed_up)
+        log("note: the ledger went on after the backup. Later promotions and rollbacks are lost; tombstones hold.")
+    ledger.write(ledger.extended(backed_up, _still_true(ledger, backed_up)))
 
 
 def restore(home: Path, backup: Path, keys: Sequence[Path], log: Log) -> dict[str, Any]:

@@ -6,7 +6,8 @@ first record of each generation. A home with none of them is someone else's work
 
 import os
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -18,9 +19,11 @@ from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.hashing import digest_bytes, digest_file
 from mindxtrain_assets.core.home import config_folder
 from mindxtrain_assets.core.models import Frozen, read_model
-from mindxtrain_assets.lineage.stages import RECORDS
+from mindxtrain_assets.lineage.stages import RECORDS, STAGES
+from mindxtrain_assets.recipe.load import load_recipe
 
 IDENTITY = "home.json"
+_BRIDGE_RUNS = "mindx_fallback_*"
 
 
 class Identity(Frozen):
@@ -68,8 +71,16 @@ def identify(home: Path) -> str:
     return read_model(Identity, home / IDENTITY, "home id").id.hex
 
 
+def _dreams_of_the_bridge(home: Path) -> Iterator[str]:
+    """mindX makes each generation in a new folder. What those homes share is the folder of dreams that it names."""
+    for path in home.glob(f"runs/{_BRIDGE_RUNS}/{STAGES['recipe'].paths[0]}"):
+        with suppress(InputError):
+            if (dreams := Path(load_recipe(path).data.path or "")).is_absolute():
+                yield digest_bytes(b"dreams " + os.fsencode(dreams.resolve()))
+
+
 def marks_of(home: Path) -> frozenset[str]:
-    marks = {digest_bytes(os.fsencode(home.resolve()))}
+    marks = {digest_bytes(os.fsencode(home.resolve())), *_dreams_of_the_bridge(home)}
     marks.update(map(digest_file, [*home.glob(IDENTITY), *home.glob(f"runs/*/{RECORDS}/recipe.json")]))
     for path in home.glob("ledger.jsonl"):
         with path.open("rb") as ledger:

@@ -165,3 +165,23 @@ def test_an_older_home_in_the_same_place_loses_the_text_even_before_its_ledger_i
     old.home.rename(fleet.home)
     assert ("audit repair" in fleet("status").err, holding(fleet.home, QUIRK)) == (True, [])
     assert fleet("audit", "repair").code == 0 and fleet.states()["two"] == "tainted"
+
+
+def test_the_folders_that_mindx_makes_share_their_tombstones(history, quirky, tmp_path):
+    def generation(folder, recipe):
+        home = Fleet(tmp_path / folder / "out")
+        return home, home(
+            "run",
+            history.recipe,
+            "--data",
+            history.dreams,
+            "--name",
+            f"mindx_fallback_{recipe}",
+            "--until",
+            "dream_snapshot",
+        )
+
+    first, _ = generation("one", "smoke")
+    assert first("audit", "forget", quirky, "--purge").code == 0
+    second, made = generation("two", "real")
+    assert (made.code, holding(second.home, QUIRK)) == (0, [])

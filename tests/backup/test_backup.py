@@ -46,6 +46,14 @@ def test_a_row_that_was_purged_since_stays_purged(fleet, backup, where):
     assert fleet("receipt", fleet.run_folder("two"), "--json").json["purged"] == [row["row_id"]]
 
 
+def test_what_was_published_or_paid_since_is_still_known_after_the_home_is_lost(fleet, backup):
+    Ledger(fleet.home).append("publish", generation="two")
+    assert fleet("rollback").code == 0
+    shutil.rmtree(fleet.home)
+    assert "rollbacks are lost" in fleet("restore", backup).err
+    assert [entry.kind for entry in Ledger(fleet.home).entries()][2:] == ["publish", "restore"]
+
+
 def test_it_mends_what_is_lost_freed_or_damaged_and_keeps_later_decisions(fleet, backup):
     assert fleet("rollback").code == fleet("gc", "--keep", 0).code == 0
     shutil.rmtree(fleet.run_folder("shuffled"))
