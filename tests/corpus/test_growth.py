@@ -5,7 +5,7 @@ from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.corpus import parsed
 from mindxtrain_assets.corpus.sources import find_files
-from mindxtrain_assets.recipe.data import Data
+from mindxtrain_assets.recipe.data import NO_FIELDS, Data
 from mindxtrain_assets.resources.store import StoreResource
 from tests.fleet import Fleet, write_day, write_recipe
 from tests.support import chat, sets, write_rows
@@ -37,7 +37,7 @@ def test_parts_are_the_same_from_workers_and_after_damage_to_a_kept_one(tmp_path
     parts = parsed.in_parts(store.ingest(find_files(Data(source="mindx_dreams", path=str(dreams)), dreams), tmp_path))
 
     def place(name, cache):
-        return parsed.place_parts(parts, store.blobs, frozenset(), tmp_path / name, tmp_path / cache)
+        return parsed.place_parts(parts, store.blobs, NO_FIELDS, frozenset(), tmp_path / name, tmp_path / cache)
 
     assert place("alone", "cache") == 56
     expected = digest_directory(tmp_path / "alone")
