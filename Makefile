@@ -35,7 +35,7 @@ docs: $(INSTALLED)
 	$(BIN)/mindxtrain recipe schema --reference > docs/recipe-reference.md
 
 contracts: $(INSTALLED)
-	$(BIN)/python -m mindxtrain_assets.chain.compiled
+	$(BIN)/python -m mindxtrain_assets.extras.chain.compiled
 
 # requirements.txt is for --constraint. It leaves setuptools and the GPU's libraries to PyTorch's build.
 lock:

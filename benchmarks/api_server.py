@@ -10,7 +10,7 @@ from pathlib import Path
 
 import requests
 
-from mindxtrain_assets.serving.process import direct, free_port
+from mindxtrain_assets.clients.process import direct, free_port
 
 
 @contextmanager

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.corpus.rows import Row, read_side
-from mindxtrain_assets.engine.plan import Execution, read_execution
-from mindxtrain_assets.lineage.roots import read_pin
-from mindxtrain_assets.packing.shards import INDEX, read_shards
-from mindxtrain_assets.packing.steps import plan_steps
-from mindxtrain_assets.packing.tree import Sequence
+from mindxtrain_assets.data.rows import Row, read_side
+from mindxtrain_assets.model.encoding.shards import INDEX, read_shards
+from mindxtrain_assets.model.encoding.steps import plan_steps
+from mindxtrain_assets.model.encoding.tree import Sequence
+from mindxtrain_assets.model.engine.plan import Execution, read_execution
+from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import Recipe
 

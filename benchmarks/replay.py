@@ -15,10 +15,10 @@ from benchmarks.report import table
 from mindxtrain_assets.core.files import read_jsonl, write_jsonl
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.text import figure
-from mindxtrain_assets.promotion.status import status
-from mindxtrain_assets.promotion.verdicts import verdicts_of
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.registry.status import status
 from mindxtrain_assets.resources.instance import open_instance
-from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.stages.gate.verdicts import verdicts_of
 
 SHUFFLED_ROWS = 160
 

@@ -19,8 +19,8 @@ from benchmarks.report import table
 from mindxtrain_assets.core.files import read_jsonl, write_jsonl
 from mindxtrain_assets.core.hashing import walk_files
 from mindxtrain_assets.core.machine import this_machine
-from mindxtrain_assets.corpus.sources import written_at
-from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.data.sources import written_at
+from mindxtrain_assets.pipeline.run_folder import RunFolder
 
 DAYS_A_COPY = 30
 # 100 copies of the public dreams then have about 200,000 rows.

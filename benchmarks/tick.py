@@ -10,8 +10,8 @@ from dagster import build_sensor_context
 from benchmarks.report import spread
 from mindxtrain_assets.core.files import write_jsonl
 from mindxtrain_assets.graph.sensor import dreams_sensor
+from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.resources.instance import open_instance
-from mindxtrain_assets.watch.target import Target
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 50_000

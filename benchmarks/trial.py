@@ -12,22 +12,22 @@ from benchmarks import stock_trl
 from benchmarks.generation import Generation
 from mindxtrain_assets.core.files import write_json
 from mindxtrain_assets.core.machine import peak_memory_bytes
-from mindxtrain_assets.corpus.rows import draw_prompts, read_side
-from mindxtrain_assets.engine.adapter import add_adapter
-from mindxtrain_assets.engine.batch import to_batch
-from mindxtrain_assets.engine.loading import load_config, load_model, load_trained
-from mindxtrain_assets.engine.matmul import library_matmul
-from mindxtrain_assets.engine.native.kernels import int16_matmul
-from mindxtrain_assets.engine.plan import Execution
-from mindxtrain_assets.engine.runner import Runner, make_runner, mean_loss
-from mindxtrain_assets.lineage.job import Job
-from mindxtrain_assets.lineage.record import Cause
-from mindxtrain_assets.lineage.stages import STAGES
-from mindxtrain_assets.packing.chat import ChatEncoder
-from mindxtrain_assets.packing.fitting import fit
-from mindxtrain_assets.packing.tree import build_tree
+from mindxtrain_assets.data.rows import draw_prompts, read_side
+from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.model.encoding.fitting import fit
+from mindxtrain_assets.model.encoding.tree import build_tree
+from mindxtrain_assets.model.engine.adapter import add_adapter
+from mindxtrain_assets.model.engine.batch import to_batch
+from mindxtrain_assets.model.engine.loading import load_config, load_model, load_trained
+from mindxtrain_assets.model.engine.matmul import library_matmul
+from mindxtrain_assets.model.engine.native.kernels import int16_matmul
+from mindxtrain_assets.model.engine.plan import Execution
+from mindxtrain_assets.model.engine.runner import Runner, make_runner, mean_loss
+from mindxtrain_assets.pipeline.job import Job
+from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.provenance.record import Cause
 from mindxtrain_assets.recipe.methods import Lora
-from mindxtrain_assets.training import stage
+from mindxtrain_assets.stages.checkpoint import build as stage
 
 
 def ours(generation: Generation, out: Path) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Dagster resources: the code that touches the store, the Hub, dbt and the executor."""
+"""Dagster resources, the Dagster instance and its processes."""

@@ -7,22 +7,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mindxtrain_assets.autotune.choices import device_for
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, describe_os_error, first_line
 from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.corpus.sources import data_root, find_files, refuse_future
-from mindxtrain_assets.evaluation.harness import load_tasks
+from mindxtrain_assets.data.gather import check_source
+from mindxtrain_assets.data.sources import data_root, find_files, refuse_future
+from mindxtrain_assets.metrics.harness import load_tasks
+from mindxtrain_assets.model.engine.choices import device_for
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.provenance.signing.keys import key_path, own_signer
+from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.recipe.schema import Recipe
-from mindxtrain_assets.resources import readiness
 from mindxtrain_assets.resources.cluster.checkup import Checkup
 from mindxtrain_assets.resources.cluster.settings import Cluster
-from mindxtrain_assets.resources.data_sources import check_source
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.signing.keys import key_path, own_signer
-from mindxtrain_assets.signing.ledger import Ledger
+from mindxtrain_assets.stages import readiness
 
 SPARE_BYTES = 1e9
 
@@ -95,7 +95,7 @@ class Doctor:
         data = self.recipe.data
         check_source(data)
         if data.source == "hf":
-            from mindxtrain_assets.resources.hub_datasets import resolve_commit
+            from mindxtrain_assets.data.hub_datasets import resolve_commit
 
             return f"{data.hf_id} at {resolve_commit(data) or 'a folder'}"
         if data.source not in ("local", "mindx_dreams"):

@@ -10,10 +10,10 @@ from typing import Any, Literal, Self
 from dagster import ConfigurableResource, build_op_context
 from pydantic import Field
 
-from mindxtrain_assets.engine.allocator import return_freed_memory
-from mindxtrain_assets.lineage import remote
-from mindxtrain_assets.lineage.job import Job, Outcome
-from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.model.engine.allocator import return_freed_memory
+from mindxtrain_assets.pipeline import remote
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.pipeline.stages import STAGES
 from mindxtrain_assets.resources.cluster.pods import check_shared, needs_a_pod
 from mindxtrain_assets.resources.cluster.settings import VARIABLE, Cluster, read_cluster
 

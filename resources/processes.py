@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import psutil
 
+from mindxtrain_assets.clients.process import ENDS_WITH
 from mindxtrain_assets.core.home import plain_path
-from mindxtrain_assets.serving.process import ENDS_WITH
 
 Process = subprocess.Popen[bytes]
 GRACE_SECONDS = 10

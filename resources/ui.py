@@ -4,11 +4,11 @@ import sys
 
 from dagster_webserver.cli import dagster_webserver
 
+from mindxtrain_assets.clients.guard import UI_KEY, require_key
+from mindxtrain_assets.clients.guard.mindxtrain_guard import guard_uvicorn
+from mindxtrain_assets.clients.http import secret_from
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.resources.http import secret_from
 from mindxtrain_assets.resources.processes import end_with_parent
-from mindxtrain_assets.serving.guard import UI_KEY, require_key
-from mindxtrain_assets.serving.guard.mindxtrain_guard import guard_uvicorn
 
 if __name__ == "__main__":
     with dagster_webserver.make_context("mindxtrain ui", sys.argv[1:]) as context:

@@ -12,14 +12,14 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
+from mindxtrain_assets.clients.webhook import notify
 from mindxtrain_assets.core.disk import FULL_BYTES, is_full
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import write_atomic
-from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.resources import processes
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import close_killed_runs, launched_runs, queue_again
-from mindxtrain_assets.resources.webhook import notify
 
 _ROOM_BYTES = 4 * FULL_BYTES
 _LOCK, _STANDBY_LOCK = "daemon.lock", "standby.lock"

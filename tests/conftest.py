@@ -16,9 +16,9 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
+from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.core.home import config_folder
-from mindxtrain_assets.corpus.synthetic import write_sample_corpus
-from mindxtrain_assets.serving.process import free_port
+from mindxtrain_assets.data.synthetic import write_sample_corpus
 from tests.disk import small_disk
 from tests.fleet import build_fleet
 from tests.services import completion, service
@@ -78,12 +78,12 @@ def mei_in_this_process():
     """A process of its own spends longer on imports than on a tiny model. Tests of real programs still start one."""
 
     def measure(task, _):
-        from mindxtrain_assets.mei.measure import InProcess
+        from mindxtrain_assets.stages.mei_score.measure import InProcess
 
         return json.loads(json.dumps(InProcess(task).measure()))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mindxtrain_assets.mei.stage.measure_apart", measure)
+        patch.setattr("mindxtrain_assets.stages.mei_score.build.measure_apart", measure)
         yield
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from mindxtrain_assets.resources.git import Git, author
+from mindxtrain_assets.clients.git import Git, author
 from tests.support import Program
 
 MEASURE = """\

@@ -1,6 +1,6 @@
 from hypothesis import strategies as st
 
-from mindxtrain_assets.packing.tree import Sequence
+from mindxtrain_assets.model.encoding.tree import Sequence
 
 
 @st.composite

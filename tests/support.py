@@ -16,8 +16,8 @@ import pytest
 from mindxtrain_assets.cli.app import main
 from mindxtrain_assets.core.files import write_jsonl
 from mindxtrain_assets.core.hashing import walk_files
-from mindxtrain_assets.corpus.synthetic import write_sample_corpus
-from mindxtrain_assets.packing.chat import CHATML
+from mindxtrain_assets.data.synthetic import write_sample_corpus
+from mindxtrain_assets.model.encoding.chat import CHATML
 
 REPOSITORY = Path(__file__).parent.parent
 PROGRAM = [sys.executable, "-m", "mindxtrain_assets"]

@@ -45,7 +45,7 @@ class School(Program):
         return self(*self.words(name, form, method, until, **changes))
 
     def summary(self, name, asset="checkpoint"):
-        from mindxtrain_assets.lineage.record import read_record
+        from mindxtrain_assets.provenance.record import read_record
 
         return read_record(self.run_folder(name), asset).summary
 

@@ -18,11 +18,11 @@ from mindxtrain_assets.api.errors import answer_errors
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import JobRequest, problems
 from mindxtrain_assets.api.x402 import PaymentRequired, ask_for_payment
+from mindxtrain_assets.clients.guard.mindxtrain_guard import PROBES, Guard
 from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.graph.submissions import Submissions
-from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.resources.webserver import stand_by
-from mindxtrain_assets.serving.guard.mindxtrain_guard import PROBES, Guard
 
 
 def _with_security(schema: dict[str, Any]) -> None:

@@ -11,12 +11,12 @@ import anyio
 import httpx2
 from fastapi.concurrency import run_in_threadpool
 
+from mindxtrain_assets.clients.guard import SERVE_KEY
+from mindxtrain_assets.clients.http import LOCAL_SERVERS, address_from, options_from, secret_from
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
-from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.pipeline.registry import Standing
 from mindxtrain_assets.release.serve import is_up
-from mindxtrain_assets.resources.http import LOCAL_SERVERS, address_from, options_from, secret_from
-from mindxtrain_assets.serving.guard import SERVE_KEY
-from mindxtrain_assets.serving.options import Options
+from mindxtrain_assets.release.serving.options import Options
 
 _FRESH_SECONDS = 2
 

@@ -13,9 +13,9 @@ from fastapi.responses import StreamingResponse
 from mindxtrain_assets import __version__
 from mindxtrain_assets.api.backends import Backend, Backends
 from mindxtrain_assets.api.shapes import ChatReply, ChatRequest, Health, Readiness, problems
+from mindxtrain_assets.clients.guard.mindxtrain_guard import error_body
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
-from mindxtrain_assets.serving.guard.mindxtrain_guard import error_body
 
 DEFAULT_TOKENS = 512
 

@@ -9,9 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
+from mindxtrain_assets.clients.guard.mindxtrain_guard import error_body
 from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.serving.guard.mindxtrain_guard import error_body
 
 
 def refuse(status: int, text: str, param: str | None = None, headers: Mapping[str, str] | None = None) -> Response:

@@ -19,13 +19,13 @@ from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import Cancelled, Job, JobRequest, problems
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import suggest
-from mindxtrain_assets.corpus.sources import data_root
+from mindxtrain_assets.data.sources import data_root
 from mindxtrain_assets.graph.submissions import Submissions, Submitted, new_job_id
-from mindxtrain_assets.lineage.stages import MANIFEST
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.stages import MANIFEST
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import built_in_names, built_in_path, load_recipe, parse_recipe, revise
 from mindxtrain_assets.recipe.schema import Recipe
-from mindxtrain_assets.resources.run_folder import RunFolder
 
 REPLAYED, POLL_SECONDS, QUIET_POLLS = 200, 0.5, 30
 

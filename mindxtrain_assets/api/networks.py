@@ -11,7 +11,7 @@ import msgpack
 from fastapi import HTTPException
 
 from mindxtrain_assets.api.x402 import VERSION, BadPayment
-from mindxtrain_assets.resources import http
+from mindxtrain_assets.clients import http
 
 CONFIRM_SECONDS, POLL_SECONDS = 30, 0.5
 

@@ -12,10 +12,10 @@ from typing import Any, Self
 
 from mindxtrain_assets.api import x402
 from mindxtrain_assets.api.networks import Algorand, Facilitated
+from mindxtrain_assets.clients import http
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import is_on
-from mindxtrain_assets.resources import http
-from mindxtrain_assets.signing.ledger import Ledger
+from mindxtrain_assets.provenance.signing.ledger import Ledger
 
 DECIMALS = 6
 # Each network's CAIP-2 id, its USDC, and what a client needs to sign for that.

@@ -13,15 +13,15 @@ from mindxtrain_assets.api.shapes import Judged, Promoted, Receipt, Scored, prob
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.graph.submissions import Submissions
-from mindxtrain_assets.lineage.stages import MANIFEST
-from mindxtrain_assets.mei.history import Entry, History
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.verdicts import standing_verdict
-from mindxtrain_assets.receipt.findings import Findings
-from mindxtrain_assets.receipt.manifest import HASHED_PATHS, Manifest
+from mindxtrain_assets.metrics.mei.history import Entry, History
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.receipt.findings import Findings
+from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Manifest
 from mindxtrain_assets.release.mei_gate import last_score, score_of, shortfalls
 from mindxtrain_assets.release.subject import at
-from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.stages.gate.verdicts import standing_verdict
 
 
 def _flat(entry: Entry) -> dict[str, Any]:

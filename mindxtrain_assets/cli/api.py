@@ -25,8 +25,8 @@ def api(
 ) -> None:
     """Serve the operator's HTTP API: training jobs, chat, receipts and MEI."""
     from mindxtrain_assets.api.settings import Settings
-    from mindxtrain_assets.resources.http import secret_from
-    from mindxtrain_assets.serving.guard import API_KEY, require_key
+    from mindxtrain_assets.clients.guard import API_KEY, require_key
+    from mindxtrain_assets.clients.http import secret_from
 
     key = require_key(host, secret_from(API_KEY), API_KEY)
     roots = tuple(each.expanduser().resolve() for each in root or ())

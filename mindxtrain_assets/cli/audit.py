@@ -56,8 +56,8 @@ def rows(
     as_json: AsJsonLines = False,
 ) -> None:
     """List the rows that a generation or its ancestors trained on, and those that it held out."""
-    from mindxtrain_assets.audit.rows import rows_of
-    from mindxtrain_assets.resources.run_folder import find_generation
+    from mindxtrain_assets.pipeline.run_folder import find_generation
+    from mindxtrain_assets.registry.audit.rows import rows_of
 
     for row in rows_of(find_generation(home(), generation), everything):
         if as_json:
@@ -70,8 +70,8 @@ def rows(
 @app.command()
 def trace(row_id: RowId, as_json: AsJson = False) -> None:
     """Name every generation whose weights saw a row."""
-    from mindxtrain_assets.audit.search import full_id
-    from mindxtrain_assets.audit.trace import trace
+    from mindxtrain_assets.registry.audit.search import full_id
+    from mindxtrain_assets.registry.audit.trace import trace
 
     (row,) = trace(home(), [full_id(home(), row_id)])
     if as_json:
@@ -84,7 +84,7 @@ def trace(row_id: RowId, as_json: AsJson = False) -> None:
 @app.command()
 def search(text: Annotated[str, typer.Argument(help="Plain text, in any case.")], as_json: AsJsonLines = False) -> None:
     """Find a text in all that the home stores, and the generations that learned them."""
-    from mindxtrain_assets.audit.search import search
+    from mindxtrain_assets.registry.audit.search import search
 
     found = search(home(), text)
     for row in found:
@@ -107,12 +107,12 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Tombstone rows: nothing trains on them again, and no model that saw one is promoted, served or published."""
-    from mindxtrain_assets.audit.search import full_id
-    from mindxtrain_assets.audit.trace import trace
-    from mindxtrain_assets.promotion.departed import departed_rows
-    from mindxtrain_assets.promotion.standing import Standing
+    from mindxtrain_assets.pipeline.registry import Standing
+    from mindxtrain_assets.pipeline.run_folder import find_generation
+    from mindxtrain_assets.registry.audit.search import full_id
+    from mindxtrain_assets.registry.audit.trace import trace
+    from mindxtrain_assets.registry.departed import departed_rows
     from mindxtrain_assets.release.forgetting import forget
-    from mindxtrain_assets.resources.run_folder import find_generation
 
     if not (row_ids or departed):
         raise InputError("Give a ROW_ID, from `audit search` or `audit rows`, or --departed GENERATION.")
@@ -150,8 +150,8 @@ def forget(
 @app.command()
 def diff(a: str, b: str, as_json: AsJson = False) -> None:
     """Compare the rows, sources, recipes, artifacts and scores of two generations."""
-    from mindxtrain_assets.audit.diff import diff
-    from mindxtrain_assets.resources.run_folder import find_generation
+    from mindxtrain_assets.pipeline.run_folder import find_generation
+    from mindxtrain_assets.registry.audit.diff import diff
 
     found = diff(find_generation(home(), a), find_generation(home(), b))
     for name in found["rows_unknown"]:
@@ -180,8 +180,8 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML page about a generation."""
-    from mindxtrain_assets.audit.report import render
-    from mindxtrain_assets.resources.run_folder import find_generation
+    from mindxtrain_assets.pipeline.run_folder import find_generation
+    from mindxtrain_assets.registry.audit.report import render
 
     page, problems = render(find_generation(home(), generation))
     default = (home() / "reports" if is_writable(home()) else Path()) / f"{generation}.html"
@@ -196,7 +196,7 @@ def report(
 @app.command()
 def ledger(as_json: AsJsonLines = False) -> None:
     """Verify the ledger, and list its decisions."""
-    from mindxtrain_assets.signing.ledger import Ledger
+    from mindxtrain_assets.provenance.signing.ledger import Ledger
 
     for entry in Ledger(home()).entries():
         print(entry.model_dump_json()) if as_json else show(str(entry))
@@ -205,8 +205,8 @@ def ledger(as_json: AsJsonLines = False) -> None:
 @app.command()
 def repair(reason: Reason = "", as_json: AsJson = False) -> None:
     """Mend a damaged ledger. No tombstone is lost, the damaged file is kept, and the repair is recorded."""
+    from mindxtrain_assets.provenance.signing.repair import repair
     from mindxtrain_assets.release.forgetting import uphold_tombstones
-    from mindxtrain_assets.signing.repair import repair
 
     entry = repair(home(), reason)
     uphold_tombstones(home(), say)
@@ -220,7 +220,7 @@ def repair(reason: Reason = "", as_json: AsJson = False) -> None:
 @app.command()
 def sql(query: Annotated[str, typer.Argument(help="Try: show tables")], as_json: AsJsonLines = False) -> None:
     """Query the lineage of every generation with DuckDB."""
-    from mindxtrain_assets.audit import database
+    from mindxtrain_assets.registry.audit import database
 
     names, found = database.query(home(), query)
     if not as_json:
@@ -232,6 +232,6 @@ def sql(query: Annotated[str, typer.Argument(help="Try: show tables")], as_json:
 @app.command()
 def rebuild() -> None:
     """Build lineage.duckdb again from the run folders and the ledger."""
-    from mindxtrain_assets.audit import database
+    from mindxtrain_assets.registry.audit import database
 
     show(shown(database.rebuild(home())))

@@ -20,7 +20,7 @@ def anchor(
     as_json: AsJson = False,
 ) -> None:
     """Write a receipt's digests to a chain, once."""
-    from mindxtrain_assets.chain.receipts import anchor
+    from mindxtrain_assets.extras.chain.receipts import anchor
 
     result = anchor(home(), say, generation, -1 if agent_id is None else agent_id, validator, uri)
     if as_json:
@@ -39,7 +39,7 @@ def deploy(
     as_json: AsJson = False,
 ) -> None:
     """Deploy a contract, and print the variable that names it."""
-    from mindxtrain_assets.chain.contracts import deploy
+    from mindxtrain_assets.extras.chain.contracts import deploy
 
     result = deploy(contract, facilitator)
     print_json(result) if as_json else show("=".join(filter(None, (result["variable"], result["address"]))))

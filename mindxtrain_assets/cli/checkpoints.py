@@ -9,8 +9,8 @@ from mindxtrain_assets.cli.output import AsJson, Config, Overrides, print_json, 
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 
 if TYPE_CHECKING:
+    from mindxtrain_assets.pipeline.run_folder import RunFolder
     from mindxtrain_assets.recipe.schema import Recipe
-    from mindxtrain_assets.resources.run_folder import RunFolder
 
 app = typer.Typer()
 Checkpoint = Annotated[Path | None, typer.Option("--checkpoint", "-c", help="[default: the recipe's run]")]
@@ -30,10 +30,10 @@ def _continue(recipe: "Recipe", checkpoint: Path, assets: list[str]) -> "RunFold
     from mindxtrain_assets.cli.generations import folder_of, make
     from mindxtrain_assets.core.hashing import digest_bytes, digest_directory
     from mindxtrain_assets.core.home import home
+    from mindxtrain_assets.pipeline.hub import HubResource
+    from mindxtrain_assets.pipeline.pins import pin_of
+    from mindxtrain_assets.pipeline.run_folder import RunFolder
     from mindxtrain_assets.recipe.load import revise
-    from mindxtrain_assets.resources.hub import HubResource
-    from mindxtrain_assets.resources.pins import pin_of
-    from mindxtrain_assets.resources.run_folder import RunFolder
 
     checkpoint, pin = checkpoint.resolve(), pin_of(checkpoint)
     if pin and pin.revision is None:
@@ -109,7 +109,7 @@ def eval_checkpoint(
 ) -> None:
     """Compare an adapter's answer loss with its base model's, on the rows of one file. Prints JSON."""
     from mindxtrain_assets.cli.generations import resolve
-    from mindxtrain_assets.corpus.sources import newest_dream
+    from mindxtrain_assets.data.sources import newest_dream
 
     recipe = resolve(config, overrides)
     checkpoint = _find(recipe, checkpoint)
@@ -119,9 +119,9 @@ def eval_checkpoint(
     if jsonl is None or not jsonl.is_file():
         raise MindxtrainError(f"{jsonl or 'A dream file under data.path'} was not found. Pass --jsonl FILE.", 2)
 
-    from mindxtrain_assets.evaluation.spot_check import spot_check
-    from mindxtrain_assets.resources.hub import HubResource
-    from mindxtrain_assets.resources.pins import trained_by
+    from mindxtrain_assets.pipeline.hub import HubResource
+    from mindxtrain_assets.pipeline.pins import trained_by
+    from mindxtrain_assets.stages.eval_report.spot_check import spot_check
 
     base = HubResource().folder_for_adapter(recipe.model, checkpoint)
     print_json(spot_check(recipe, base, checkpoint, trained_by(checkpoint), jsonl, max_samples, is_default, say))

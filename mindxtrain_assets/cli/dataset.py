@@ -31,7 +31,7 @@ SHOWN_ROWS = 20
 
 
 def _show_check(facts: dict[str, Any]) -> None:
-    from mindxtrain_assets.corpus.funnel import examples
+    from mindxtrain_assets.data.funnel import examples
 
     rejected, kinds = facts["rejected"], ", ".join(f"{count} {kind}" for kind, count in facts["kinds"].items())
     counts = f"{facts['rows_kept']} kept + {facts['duplicates']} duplicate + {len(rejected)} rejected"
@@ -53,7 +53,7 @@ def _show_check(facts: dict[str, Any]) -> None:
 
 
 def _recipe_for(path: str | None, recipe: str | None, overrides: list[str] | None) -> "Recipe":
-    from mindxtrain_assets.corpus.sources import data_overrides
+    from mindxtrain_assets.data.sources import data_overrides
     from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, load_recipe, parse_overrides
 
     if path is None and recipe is None and not overrides:
@@ -74,9 +74,9 @@ def check(
     """Say what would be kept of some files, and why the rest would not. Loads no model and stores nothing."""
     from tempfile import TemporaryDirectory
 
-    from mindxtrain_assets.corpus.snapshot import about_unused
-    from mindxtrain_assets.curation.check import Check
-    from mindxtrain_assets.resources.data_sources import gather
+    from mindxtrain_assets.data.gather import gather
+    from mindxtrain_assets.stages.curation.check import Check
+    from mindxtrain_assets.stages.dream_snapshot.build import about_unused
 
     chosen = _recipe_for(path, recipe, overrides)
     checked = Check(chosen, knows_method=recipe is not None)
@@ -84,8 +84,8 @@ def check(
         gathered = gather(chosen.data, Path(work))
         rows = checked.kept_rows(gathered.files)
         if recipe is not None:
-            from mindxtrain_assets.packing.chat import ChatEncoder
-            from mindxtrain_assets.resources.hub import HubResource
+            from mindxtrain_assets.model.encoding.chat import ChatEncoder
+            from mindxtrain_assets.pipeline.hub import HubResource
 
             folder, context_tokens = HubResource().tokenizer_of(chosen.model)
             checked.measure(rows, ChatEncoder(folder, chosen.model.trust_remote_code), context_tokens)
@@ -119,11 +119,11 @@ def show_rows(
     from itertools import islice
     from tempfile import TemporaryDirectory
 
-    from mindxtrain_assets.curation.preview import preview
-    from mindxtrain_assets.packing.chat import ChatEncoder
-    from mindxtrain_assets.promotion.standing import Standing
-    from mindxtrain_assets.resources.data_sources import gather
-    from mindxtrain_assets.resources.hub import HubResource
+    from mindxtrain_assets.data.gather import gather
+    from mindxtrain_assets.model.encoding.chat import ChatEncoder
+    from mindxtrain_assets.pipeline.hub import HubResource
+    from mindxtrain_assets.pipeline.registry import Standing
+    from mindxtrain_assets.stages.curation.preview import preview
 
     chosen = _recipe_for(path, recipe, overrides)
     with TemporaryDirectory() as work:
@@ -157,7 +157,7 @@ def prep(
     """Read, split, tokenize and pack the recipe's rows, and copy the shards to a folder."""
     from mindxtrain_assets.cli.generations import folder_of, make, resolve
     from mindxtrain_assets.core.home import shown
-    from mindxtrain_assets.corpus.funnel import Funnel
+    from mindxtrain_assets.data.funnel import Funnel
 
     recipe = resolve(config, overrides)
     make(recipe, "packed_shards")

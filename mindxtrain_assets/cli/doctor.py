@@ -22,7 +22,7 @@ def doctor(
 ) -> None:
     """Check the install, GPU, model access, data, disk and cluster for a recipe. Trains and stores nothing."""
     from mindxtrain_assets.cli.generations import resolve
-    from mindxtrain_assets.promotion.parentage import check_champion
+    from mindxtrain_assets.pipeline.parentage import check_champion
     from mindxtrain_assets.resources.doctor import Doctor
     from mindxtrain_assets.resources.executor import ExecutorResource
 

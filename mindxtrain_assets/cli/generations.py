@@ -10,13 +10,13 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import beside, sync_tree
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.home import home
-from mindxtrain_assets.corpus.sources import data_overrides, data_root, find_files, refuse_future
+from mindxtrain_assets.data.gather import check_source
+from mindxtrain_assets.data.sources import data_overrides, data_root, find_files, refuse_future
+from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides
 from mindxtrain_assets.recipe.schema import ATTEMPT_DIFF, Recipe
 from mindxtrain_assets.recipe.types import check_generation_name
-from mindxtrain_assets.resources.data_sources import check_source
-from mindxtrain_assets.resources.run_folder import RunFolder
 
 
 def resolve(

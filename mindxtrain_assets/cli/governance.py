@@ -27,8 +27,8 @@ def classroom(
     as_json: AsJson = False,
 ) -> None:
     """Examine whether a generation took on the rows it trained on."""
-    from mindxtrain_assets.governance.classroom import in_words
-    from mindxtrain_assets.proof.review import classroom
+    from mindxtrain_assets.extras.governance.classroom import in_words
+    from mindxtrain_assets.extras.proof.review import classroom
 
     result = classroom(home(), say, generation, inquiries, min_delta, judge_model)
     _conclude(result, as_json, [in_words(result), *result["notes"]])
@@ -44,7 +44,7 @@ def boardroom(
     as_json: AsJson = False,
 ) -> None:
     """Put a motion to a board of models. Every ballot goes in the ledger."""
-    from mindxtrain_assets.proof.review import boardroom
+    from mindxtrain_assets.extras.proof.review import boardroom
 
     result = boardroom(home(), say, motion, preset, model, quorum, dojo)
     board, appeal = result["boardroom"], result.get("dojo")
@@ -65,7 +65,7 @@ def prove(
     as_json: AsJson = False,
 ) -> None:
     """Teach a persona to a small model, and prove that it took."""
-    from mindxtrain_assets.governance.classroom import in_words
+    from mindxtrain_assets.extras.governance.classroom import in_words
     from mindxtrain_assets.graph.extra_jobs import prove
 
     result = prove(

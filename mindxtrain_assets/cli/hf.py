@@ -19,7 +19,7 @@ Token = Annotated[str | None, typer.Option(help="[env: HF_TOKEN]")]
 
 def _report(token: str | None, verb: Callable[[Any, Any], dict[str, Any]]) -> None:
     from mindxtrain_assets.release import hub_verbs
-    from mindxtrain_assets.resources.hub_uploads import Hub
+    from mindxtrain_assets.release.hub_uploads import Hub
 
     try:
         print_json({"ok": True} | verb(hub_verbs, Hub(token)))

@@ -35,7 +35,7 @@ def push(
     as_json: AsJson = False,
 ) -> None:
     """Commit this folder's code and recipes, and push them to GITHUB_REPO."""
-    from mindxtrain_assets.hosts.github import github_push
+    from mindxtrain_assets.extras.hosts.github import github_push
 
     result = github_push(home(), say, message, force, public, allow, dry_run)
     print_json(result) if as_json or dry_run else show(f"Pushed {result['commit'][:8]} to {result['url']}")
@@ -55,7 +55,7 @@ def provision(
     as_json: AsJson = False,
 ) -> None:
     """Rent an MI300X machine. It says what, and asks first."""
-    from mindxtrain_assets.hosts import cloud
+    from mindxtrain_assets.extras.hosts import cloud
 
     wanted = cloud.order(name, repo, branch, container, extras, recipe)
     if dry_run:
@@ -73,7 +73,7 @@ def sync(
     as_json: AsJson = False,
 ) -> None:
     """Copy this folder's code and recipes to DROPLET_HOST, and probe the GPU there."""
-    from mindxtrain_assets.hosts.remote import droplet_sync
+    from mindxtrain_assets.extras.hosts.remote import droplet_sync
 
     result = droplet_sync(home(), say, not no_bench, not no_fetch, allow, dry_run)
     print_json(result) if as_json or dry_run else show(f"The plan is {result['plan']}" if result["plan"] else "Synced.")
@@ -82,7 +82,7 @@ def sync(
 @droplet.command()
 def destroy(droplet_id: int, yes: Yes = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Destroy a droplet, which ends its bill. It asks first."""
-    from mindxtrain_assets.hosts import cloud
+    from mindxtrain_assets.extras.hosts import cloud
 
     result = cloud.destroy(droplet_id, _asking(yes), say, dry_run)
     print_json(result) if as_json or dry_run else show(f"Droplet {droplet_id} is destroyed.")

@@ -24,9 +24,9 @@ def score(
     """Score a record, and preview the promotion gate."""
     from mindxtrain_assets.core.errors import InputError
     from mindxtrain_assets.core.files import to_json
-    from mindxtrain_assets.mei import formula
-    from mindxtrain_assets.mei.history import Entry, History, refusals
-    from mindxtrain_assets.mei.record import read_record
+    from mindxtrain_assets.metrics.mei import formula
+    from mindxtrain_assets.metrics.mei.history import Entry, History, refusals
+    from mindxtrain_assets.metrics.mei.record import read_record
 
     measured = read_record(record)
     result, basis = formula.score(measured), formula.basis(measured)
@@ -53,7 +53,7 @@ def show_history(
     as_json: AsJson = False,
 ) -> None:
     """List past scores, oldest first."""
-    from mindxtrain_assets.mei.history import History
+    from mindxtrain_assets.metrics.mei.history import History
 
     past = History(home())
     entries, invalid = past.read()

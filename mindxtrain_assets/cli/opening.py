@@ -45,7 +45,7 @@ def opened(home: Path, command: str | None) -> Iterator[None]:
 @contextmanager
 def for_questions(home: Path) -> Iterator[list[str]]:
     """A copied home answers questions before its key is trusted. Gives a sentence on each such key."""
-    from mindxtrain_assets.signing.keys import not_yet_trusted, reading_with, untrusted_keys_of
+    from mindxtrain_assets.provenance.signing.keys import not_yet_trusted, reading_with, untrusted_keys_of
 
     untrusted = untrusted_keys_of(home)
     with reading_with(list(untrusted.values())):

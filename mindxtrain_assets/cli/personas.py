@@ -48,7 +48,7 @@ def script(
     as_json: AsJson = False,
 ) -> None:
     """Write a persona's training script."""
-    from mindxtrain_assets.personas.script import script
+    from mindxtrain_assets.extras.personas.script import script
 
     made = script(
         home(), say, name, persona, persona_name, system_prompt, voice, exchanges, skills, seed_voice, replace
@@ -80,7 +80,7 @@ def imprint(
     as_json: AsJson = False,
 ) -> None:
     """Measure recall of a script before and after training. Prints JSON."""
-    from mindxtrain_assets.personas.imprint import imprint
+    from mindxtrain_assets.extras.personas.imprint import imprint
 
     report = imprint(home(), say, config or "", generation or "", out, n, paraphrases, trigger_dream, overrides)
     # mindX reads the last object that holds `imprinted` and no brace, and answers may hold braces.
@@ -103,7 +103,7 @@ def imprint_bankml(
     as_json: AsJson = False,
 ) -> None:
     """Measure recall on two tags that bankml serves. Prints JSON."""
-    from mindxtrain_assets.personas.imprint import imprint_bankml
+    from mindxtrain_assets.extras.personas.imprint import imprint_bankml
 
     result = imprint_bankml(
         home(), say, config, before, after, n, seed, num_predict, system, base_url, paraphrases, overrides
@@ -127,7 +127,7 @@ def prompt_test(
     as_json: AsJson = False,
 ) -> None:
     """Score a system prompt and examples on the base model, with no training."""
-    from mindxtrain_assets.personas.prompt_test import prompt_test
+    from mindxtrain_assets.extras.personas.prompt_test import prompt_test
 
     result = prompt_test(
         home(), say, config, persona, system, examples, cases, guideline, judge_model, max_new_tokens, overrides

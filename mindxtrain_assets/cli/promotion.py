@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def status(as_json: AsJson = False) -> None:
     """Show each project's champion and every generation, and check the ledger."""
-    from mindxtrain_assets.promotion.status import champions_in_words, status, status_table
+    from mindxtrain_assets.registry.status import champions_in_words, status, status_table
 
     with for_questions(home()) as untrusted:
         facts = status(home())
@@ -43,9 +43,9 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Compare a generation with the champion, and make it the champion if it is better."""
-    from mindxtrain_assets.promotion.decisions import check_eligible
-    from mindxtrain_assets.promotion.standing import Standing
-    from mindxtrain_assets.resources.run_folder import find_generation
+    from mindxtrain_assets.pipeline.registry import Standing
+    from mindxtrain_assets.pipeline.run_folder import find_generation
+    from mindxtrain_assets.registry.decisions import check_eligible
 
     run = find_generation(home(), generation)
     check_eligible(Standing(home()).read(), run)
@@ -67,7 +67,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Undo the last promotion, and serve the restored champion wherever the last one is served."""
-    from mindxtrain_assets.promotion.decisions import rollback
+    from mindxtrain_assets.registry.decisions import rollback
     from mindxtrain_assets.release.follow import after_rollback
 
     entry = rollback(home(), to, reason, project)
@@ -85,7 +85,7 @@ def gc(
     as_json: AsJson = False,
 ) -> None:
     """Free the weights and shards of old generations. Their receipts and lineage stay."""
-    from mindxtrain_assets.promotion.housekeeping import collect_garbage
+    from mindxtrain_assets.registry.housekeeping import collect_garbage
 
     result = collect_garbage(home(), keep, dry_run)
     if as_json:

@@ -23,14 +23,14 @@ def receipt(
     as_json: AsJson = False,
 ) -> None:
     """Verify a manifest's signature and files, and name each file that is changed, missing or added."""
-    from mindxtrain_assets.receipt.verify import verify
+    from mindxtrain_assets.provenance.receipt.verify import verify
 
     path = manifest / "manifest.json" if manifest.is_dir() else manifest
     stated, findings = verify(path, config, trust or ())
     head, problems = {"run_id": stated.run_id, "blake3": stated.blake3.model_dump()}, findings.problems()
     anchored: dict[str, object] = {}
     if on_chain:
-        from mindxtrain_assets.chain.receipts import check_anchor
+        from mindxtrain_assets.extras.chain.receipts import check_anchor
 
         entry, faults = check_anchor(path, stated)
         problems += faults
@@ -59,11 +59,11 @@ def receipt(
 @app.command()
 def reproduce(generation: Generation, as_json: AsJson = False) -> None:
     """Train a generation again from its stored inputs, and compare the digests."""
-    from mindxtrain_assets.resources.run_folder import find_generation
+    from mindxtrain_assets.pipeline.run_folder import find_generation
 
     run = find_generation(home(), generation)
 
-    from mindxtrain_assets.audit.reproduce import reproduce
+    from mindxtrain_assets.registry.audit.reproduce import reproduce
 
     with redirect_stdout(sys.stderr):
         result = reproduce(run, say)

@@ -46,7 +46,7 @@ def check(config: Config, overrides: Overrides = None, as_json: AsJson = False) 
     """Validate a recipe without the network, and estimate its GPU memory if the model's config is at hand."""
     from mindxtrain_assets.cli.generations import resolve
     from mindxtrain_assets.recipe.applicability import idle_keys, refuse_unsupported
-    from mindxtrain_assets.resources.readiness import check_rewards, memory_needed
+    from mindxtrain_assets.stages.readiness import check_rewards, memory_needed
 
     recipe = resolve(config, overrides)
     refuse_unsupported(recipe)
@@ -83,7 +83,7 @@ def axolotl(
     import yaml
 
     from mindxtrain_assets.cli.generations import resolve
-    from mindxtrain_assets.export.axolotl import to_axolotl
+    from mindxtrain_assets.extras.axolotl import to_axolotl
 
     exported, notes = to_axolotl(resolve(config, overrides, data))
     text = yaml.safe_dump(exported, sort_keys=False, allow_unicode=True)

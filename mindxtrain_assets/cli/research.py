@@ -28,7 +28,7 @@ def research(
     as_json: AsJson = False,
 ) -> None:
     """Search for a better version of one file: edit, commit, measure, keep or reset."""
-    from mindxtrain_assets.research.actions import research
+    from mindxtrain_assets.extras.research.actions import research
 
     former = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the attempt is ended too.
     try:
@@ -58,8 +58,8 @@ def attempt(
     """Train one attempt of a search, and print its validation loss as a line of JSON."""
     from mindxtrain_assets.cli.generations import folder_of, make, resolve
     from mindxtrain_assets.core.files import to_json_line
-    from mindxtrain_assets.research.editors import read_flat
-    from mindxtrain_assets.research.validation import validate
+    from mindxtrain_assets.extras.research.editors import read_flat
+    from mindxtrain_assets.extras.research.validation import validate
 
     recipe = resolve(config, name=os.environ.get("MINDXTRAIN_ATTEMPT"), flags=read_flat(settings))
     make(recipe, "manifest" if finish else "checkpoint")

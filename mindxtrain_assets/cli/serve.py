@@ -50,8 +50,8 @@ def serve(
     """Serve a generation, by default the champion. It is ready once it answers as the checkpoint does."""
     from mindxtrain_assets.core.models import build
     from mindxtrain_assets.release import serve as serving
+    from mindxtrain_assets.release.serving.options import Options
     from mindxtrain_assets.release.subject import locate
-    from mindxtrain_assets.serving.options import Options
 
     given = {
         "to": to,
@@ -122,9 +122,9 @@ def chat(
 ) -> None:
     """Talk to the champion, with no server. With --json, one object a turn."""
     from mindxtrain_assets.core.files import to_json_line
+    from mindxtrain_assets.model.chat_model import Speaker
     from mindxtrain_assets.release.merging import on_the_cpu
     from mindxtrain_assets.release.subject import at, locate, refuse_tainted
-    from mindxtrain_assets.serving.speaker import Speaker
 
     folder, recipe = locate(home(), None, generation, overrides)
     subject = at(home(), folder / "checkpoint", recipe)
@@ -159,7 +159,7 @@ def modelfile(
     from mindxtrain_assets.core.files import write_atomic
     from mindxtrain_assets.core.models import read_model
     from mindxtrain_assets.recipe.release import TAG
-    from mindxtrain_assets.serving.modelfile import Modelfile
+    from mindxtrain_assets.release.serving.modelfile import Modelfile
 
     text = (described := read_model(Modelfile, spec, "Modelfile spec")).render()
     if create is None:

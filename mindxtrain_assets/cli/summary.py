@@ -12,24 +12,24 @@ from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.home import home, shown
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line, printable
-from mindxtrain_assets.corpus.funnel import Funnel
-from mindxtrain_assets.evaluation import report
-from mindxtrain_assets.gate.verdict import Verdict
-from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
-from mindxtrain_assets.mei.formula import Basis, Score, describe
-from mindxtrain_assets.promotion.departed import about_departed, count_departed
-from mindxtrain_assets.promotion.reviews import objections
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.verdicts import contest_key, last_verdict, standing_verdict
+from mindxtrain_assets.data.funnel import Funnel
+from mindxtrain_assets.metrics import report
+from mindxtrain_assets.metrics.mei.formula import Basis, Score, describe
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.stages import MANIFEST, STAGES
 from mindxtrain_assets.recipe.applicability import idle_keys
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.registry.departed import about_departed, count_departed
+from mindxtrain_assets.registry.reviews import objections
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
 from mindxtrain_assets.resources.cluster.settings import VARIABLE, read_cluster
-from mindxtrain_assets.resources.run_folder import RunFolder
+from mindxtrain_assets.stages.gate.verdict import Verdict
+from mindxtrain_assets.stages.gate.verdicts import contest_key, last_verdict, standing_verdict
 
 
 def dry_run(recipe: Recipe, cluster_file: Path | None) -> dict[str, Any]:
-    from mindxtrain_assets.resources.readiness import check_trains_here
+    from mindxtrain_assets.stages.readiness import check_trains_here
 
     given, notes = cluster_file or os.environ.get(VARIABLE), idle_keys(recipe)
     cluster = read_cluster(Path(given).expanduser()) if given else None

@@ -23,12 +23,12 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Probe this machine with the recipe's model and rows, and write the autotune plan."""
-    from mindxtrain_assets.autotune.choices import open_choices, unmeasured_plan
     from mindxtrain_assets.cli.generations import folder_of, make, resolve
     from mindxtrain_assets.core.hashing import digest_bytes
     from mindxtrain_assets.core.machine import this_machine
-    from mindxtrain_assets.engine.architectures import Traits
-    from mindxtrain_assets.engine.plan import read_plan
+    from mindxtrain_assets.model.engine.architectures import Traits
+    from mindxtrain_assets.model.engine.choices import open_choices, unmeasured_plan
+    from mindxtrain_assets.model.engine.plan import read_plan
     from mindxtrain_assets.recipe.load import revise
 
     recipe = resolve(config, overrides, flags={"hardware.gpu_index": gpu or None})

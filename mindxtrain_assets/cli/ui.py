@@ -17,11 +17,11 @@ Webhook = Annotated[str | None, typer.Option(metavar="URL", help="Told of failur
 
 def _settings(path: str | None, recipe: str, overrides: list[str] | None, webhook: str | None) -> dict[str, str]:
     """The daemon's environment, once everything in it is known to be usable."""
-    from mindxtrain_assets.corpus.sources import data_root
+    from mindxtrain_assets.clients.webhook import VARIABLE, check_address
+    from mindxtrain_assets.data.sources import data_root
+    from mindxtrain_assets.provenance.signing.keys import signer
     from mindxtrain_assets.recipe.applicability import refuse_unsupported
-    from mindxtrain_assets.resources.webhook import VARIABLE, check_address
-    from mindxtrain_assets.signing.keys import signer
-    from mindxtrain_assets.watch.target import Target
+    from mindxtrain_assets.registry.watch.target import Target
 
     if path == "":
         raise InputError("The path to watch is empty. Give mindX's data/memory folder.")
@@ -55,8 +55,8 @@ def ui(
         raise MindxtrainError("--share: the UI opens no public link. Use an SSH tunnel.", 2)
     if mcp:
         say("note: --mcp has no effect; the UI has no MCP server.")
-    from mindxtrain_assets.resources.http import secret_from
-    from mindxtrain_assets.serving.guard import UI_KEY, require_key
+    from mindxtrain_assets.clients.guard import UI_KEY, require_key
+    from mindxtrain_assets.clients.http import secret_from
 
     require_key(host, secret_from(UI_KEY), UI_KEY)
     settings = _settings(watch, recipe, overrides, webhook) | ({SHOWN: "1"} if extras else {})

@@ -1,1 +1,1 @@
-"""A recipe in the terms of other trainers."""
+"""What exported configs name. It keeps this import path for their sake."""

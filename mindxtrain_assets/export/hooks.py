@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from mindxtrain_assets.corpus.reading.forms import to_conversation
-from mindxtrain_assets.evaluation import rewards
-from mindxtrain_assets.evaluation.metrics import without_reasoning
+from mindxtrain_assets.data.reading.forms import to_conversation
+from mindxtrain_assets.metrics import rewards
+from mindxtrain_assets.metrics.answers import without_reasoning
 from mindxtrain_assets.recipe.data import NO_FIELDS
 
 Row = dict[str, Any]

@@ -12,8 +12,8 @@ from mindxtrain_assets.core.files import to_json
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.markdown import code
+from mindxtrain_assets.pipeline.store import StoreResource
 from mindxtrain_assets.resources.liveness import HOLDS_A_LOCK
-from mindxtrain_assets.resources.store import StoreResource
 
 
 def action_job(action: Callable[..., dict[str, Any]]) -> JobDefinition:

@@ -7,11 +7,11 @@ from dagster import AssetExecutionContext, MaterializeResult, asset
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
-from mindxtrain_assets.promotion.parentage import choose_parent
-from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.pipeline.parentage import choose_parent
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.store import StoreResource
 from mindxtrain_assets.release.forgetting import uphold_tombstones
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.store import StoreResource
 
 
 @asset(partitions_def=generations, deps=["recipe"], group_name="inputs", kinds={"json"})

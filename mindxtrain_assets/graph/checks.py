@@ -6,9 +6,9 @@ from typing import Any
 
 from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec, AssetExecutionContext
 
-from mindxtrain_assets.corpus.funnel import Funnel
+from mindxtrain_assets.data.funnel import Funnel
 from mindxtrain_assets.graph.partitions import generations
-from mindxtrain_assets.lineage.record import Record
+from mindxtrain_assets.provenance.record import Record
 
 
 @dataclass(frozen=True)

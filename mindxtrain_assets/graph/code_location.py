@@ -18,12 +18,12 @@ from mindxtrain_assets.graph.model_assets import model_assets
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, release, rollback_job, status_job
 from mindxtrain_assets.graph.sensor import dreams_sensor
 from mindxtrain_assets.graph.source_assets import base_model, dream_snapshot, recipe
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.release.actions import publish, serve, stop_serving
-from mindxtrain_assets.resources.dbt import CorpusDbt
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.resources.store import StoreResource
-from mindxtrain_assets.watch.target import Target
+from mindxtrain_assets.stages.corpus_tables.dbt import CorpusDbt
 
 JOB = "generation"
 _HOW_TO = """\

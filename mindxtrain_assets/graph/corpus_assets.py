@@ -17,9 +17,9 @@ from dagster_dbt import DagsterDbtTranslator, dbt_assets
 
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
-from mindxtrain_assets.resources.dbt import DBT_PROJECT, CorpusDbt, project_digest
+from mindxtrain_assets.pipeline.store import StoreResource
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.stages.corpus_tables.dbt import DBT_PROJECT, CorpusDbt, project_digest
 
 
 class PerGeneration(DagsterDbtTranslator):

@@ -4,18 +4,18 @@ from typing import Any
 
 from dagster import AssetExecutionContext, MaterializeResult, asset
 
-from mindxtrain_assets.autotune.choices import device_for
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import this_machine
-from mindxtrain_assets.curation.overlap import task_questions
-from mindxtrain_assets.curation.stage import EMBEDDER
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
+from mindxtrain_assets.metrics.overlap import task_questions
+from mindxtrain_assets.model.engine.choices import device_for
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.store import StoreResource
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.stages.curation.build import EMBEDDER
 
 
 def _questions(recipe: Recipe) -> dict[str, Any]:

@@ -5,18 +5,18 @@ from typing import Any
 
 from dagster import JobDefinition
 
-from mindxtrain_assets.chain.receipts import anchor
+from mindxtrain_assets.extras.chain.receipts import anchor
+from mindxtrain_assets.extras.hosts import cloud
+from mindxtrain_assets.extras.hosts.github import github_push
+from mindxtrain_assets.extras.hosts.remote import droplet_sync
+from mindxtrain_assets.extras.personas.imprint import imprint, imprint_bankml
+from mindxtrain_assets.extras.personas.prompt_test import prompt_test
+from mindxtrain_assets.extras.personas.script import script
+from mindxtrain_assets.extras.proof.loop import run_proof
+from mindxtrain_assets.extras.proof.review import boardroom, classroom
+from mindxtrain_assets.extras.research.actions import research
 from mindxtrain_assets.graph.action_jobs import action_job
-from mindxtrain_assets.hosts import cloud
-from mindxtrain_assets.hosts.github import github_push
-from mindxtrain_assets.hosts.remote import droplet_sync
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.personas.imprint import imprint, imprint_bankml
-from mindxtrain_assets.personas.prompt_test import prompt_test
-from mindxtrain_assets.personas.script import script
-from mindxtrain_assets.proof.loop import run_proof
-from mindxtrain_assets.proof.review import boardroom, classroom
-from mindxtrain_assets.research.actions import research
+from mindxtrain_assets.pipeline.job import Log
 
 
 def prove(

@@ -16,19 +16,19 @@ from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
 from mindxtrain_assets.core.extras import SHOWN as EXTRAS
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.text import is_on, timestamp
-from mindxtrain_assets.gate.verdict import CHECKS, UNLOADABLE, VERSION, Finding, Verdict
 from mindxtrain_assets.graph.markdown import Metadata, table
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import Step, step
-from mindxtrain_assets.lineage.record import Cause
-from mindxtrain_assets.lineage.roots import read_pin
-from mindxtrain_assets.promotion.parentage import check_base, held_out_of
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.verdicts import contest_key, standing_verdict, store_verdict
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.parentage import check_base, held_out_of
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.provenance.base_model import read_pin
+from mindxtrain_assets.provenance.record import Cause
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.stages.gate.verdict import CHECKS, UNLOADABLE, VERSION, Finding, Verdict
+from mindxtrain_assets.stages.gate.verdicts import contest_key, standing_verdict, store_verdict
 
 _DESCRIPTIONS = {
     "verdict_is_better": "Every comparison with the champion passed.",
@@ -77,7 +77,7 @@ def _judge(
     cause = Cause(asset="gate", stage_version=VERSION, settings={}, inputs=inputs, outside={})
     with run.workspace() as work:
         job = current.store.job(run.recipe(), cause, run.path, work, current.log, given)
-        judged = executor.call("gate.stage:run", job, current.context).summary
+        judged = executor.call("stages.gate.compare:run", job, current.context).summary
     return Verdict(**{key: value for key, value in judged.items() if key in Verdict.model_fields})
 
 
@@ -88,7 +88,7 @@ def _review(current: Step, champion: RunFolder | None, verdict: Verdict, taint: 
         return None
     if verdict.reasons or taint or not run.has_weights:
         return ["no review is held unless it may be promoted on its measurements"]
-    from mindxtrain_assets.proof.review import review
+    from mindxtrain_assets.extras.proof.review import review
 
     objections = list(review(run, verdict, contest_key(run, champion), current.log).details["objections"])
     current.log(f"review: {'; '.join(objections) or 'approved'}")

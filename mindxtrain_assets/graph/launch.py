@@ -17,10 +17,10 @@ from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB
 from mindxtrain_assets.graph.run_config import generation_config, run_config
+from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import close_killed_runs
-from mindxtrain_assets.resources.run_folder import RunFolder
 
 
 @contextmanager

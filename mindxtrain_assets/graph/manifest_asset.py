@@ -10,6 +10,7 @@ from dagster import (
     asset,
 )
 
+from mindxtrain_assets.clients.git import head_commit
 from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.files import to_json
 from mindxtrain_assets.core.hashing import digest_file
@@ -17,11 +18,10 @@ from mindxtrain_assets.core.text import some
 from mindxtrain_assets.graph.markdown import Metadata, table
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
-from mindxtrain_assets.lineage.stages import MANIFEST, STAGES
-from mindxtrain_assets.receipt.build import build_manifest
-from mindxtrain_assets.receipt.verify import verify, verify_files
-from mindxtrain_assets.resources.git import head_commit
-from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.pipeline.stages import MANIFEST, STAGES
+from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.provenance.receipt.build import build_manifest
+from mindxtrain_assets.provenance.receipt.verify import verify, verify_files
 
 _VERIFIES = AssetCheckSpec(
     "receipt_verifies",

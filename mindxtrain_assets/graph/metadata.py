@@ -8,14 +8,14 @@ from dagster import MetadataValue
 
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.text import figure
-from mindxtrain_assets.engine.plan import read_plan
-from mindxtrain_assets.evaluation import report
 from mindxtrain_assets.graph import row_metadata
 from mindxtrain_assets.graph.markdown import SHOWN_ROWS, Metadata, code, line_chart, table
-from mindxtrain_assets.mei.formula import WEIGHTS
-from mindxtrain_assets.mei.profiles import RECORD
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.resources.store import Materialized
+from mindxtrain_assets.metrics import report
+from mindxtrain_assets.metrics.mei.formula import WEIGHTS
+from mindxtrain_assets.metrics.mei.profiles import RECORD
+from mindxtrain_assets.model.engine.plan import read_plan
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.store import Materialized
 
 
 def _recipe(path: Path, summary: Metadata) -> Metadata:

@@ -10,17 +10,17 @@ from mindxtrain_assets.graph.checks import check_specs
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
 from mindxtrain_assets.graph.template_date import date_input
-from mindxtrain_assets.lineage.job import Job, Outcome
-from mindxtrain_assets.lineage.roots import read_pin
-from mindxtrain_assets.lineage.stages import STAGES
-from mindxtrain_assets.promotion.contamination import trained_tasks
-from mindxtrain_assets.promotion.decisions import add_to_history
-from mindxtrain_assets.promotion.parentage import parent_checkpoint
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.pipeline.parentage import parent_checkpoint
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.registry.decisions import add_to_history
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.stages.eval_report.contamination import trained_tasks
 
 
 def _model_asset(

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from mindxtrain_assets.autotune.choices import device_for
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.hashing import (
     digest_directory,
@@ -12,7 +11,8 @@ from mindxtrain_assets.core.hashing import (
     digest_listing,
 )
 from mindxtrain_assets.core.machine import this_machine, usable_threads
-from mindxtrain_assets.evaluation.rewards import reward_files
+from mindxtrain_assets.metrics.rewards import reward_files
+from mindxtrain_assets.model.engine.choices import device_for
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.executor import ExecutorResource
 

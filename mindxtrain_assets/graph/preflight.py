@@ -5,21 +5,21 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.core.hashing import digest_files
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.evaluation.harness import load_tasks
-from mindxtrain_assets.gate.papers import general_text
+from mindxtrain_assets.data.gather import check_source
 from mindxtrain_assets.graph.step import Step
-from mindxtrain_assets.lineage.roots import BaseModelPin
-from mindxtrain_assets.mei.profiles import tiers_to_measure
-from mindxtrain_assets.quantization.schemes import check_quantizable
+from mindxtrain_assets.metrics.harness import load_tasks
+from mindxtrain_assets.metrics.mei.profiles import tiers_to_measure
+from mindxtrain_assets.provenance.base_model import BaseModelPin
+from mindxtrain_assets.provenance.signing.keys import signer
+from mindxtrain_assets.provenance.signing.tombstones import kept_for
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.cluster.api import Api
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
 from mindxtrain_assets.resources.cluster.settings import Cluster
-from mindxtrain_assets.resources.data_sources import check_source
-from mindxtrain_assets.resources.readiness import check_evaluates_here, check_rewards, check_trains_here
-from mindxtrain_assets.signing.keys import signer
-from mindxtrain_assets.signing.tombstones import kept_for
+from mindxtrain_assets.stages.gate.sets import general_text
+from mindxtrain_assets.stages.quantized_model.schemes import check_quantizable
+from mindxtrain_assets.stages.readiness import check_evaluates_here, check_rewards, check_trains_here
 
 
 def check_recipe(recipe: Recipe, step: Step, cluster: Cluster | None) -> None:

@@ -15,16 +15,16 @@ from dagster import (
 )
 from pydantic import Field
 
+from mindxtrain_assets.clients.webhook import notify
 from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.markdown import table
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.step import step
-from mindxtrain_assets.promotion import decisions
-from mindxtrain_assets.promotion.status import champions_in_words, status, status_table
+from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.registry import decisions
+from mindxtrain_assets.registry.status import champions_in_words, status, status_table
 from mindxtrain_assets.release.follow import after_promotion, after_rollback
-from mindxtrain_assets.resources.store import StoreResource
-from mindxtrain_assets.resources.webhook import notify
 
 PROMOTE_JOB = "promote"
 WATCHED = "mindxtrain/attempt"

@@ -8,12 +8,12 @@ from pathlib import Path
 from dagster import MetadataValue
 
 from mindxtrain_assets.core.files import read_json, read_jsonl
-from mindxtrain_assets.corpus.funnel import Funnel
-from mindxtrain_assets.corpus.profile import PROFILE
-from mindxtrain_assets.corpus.rows import read_side
-from mindxtrain_assets.corpus.stage import LEDGER
+from mindxtrain_assets.data.funnel import Funnel
+from mindxtrain_assets.data.rows import read_side
 from mindxtrain_assets.graph.markdown import SHOWN_ROWS, Metadata, code, table
-from mindxtrain_assets.packing import shards
+from mindxtrain_assets.model.encoding import shards
+from mindxtrain_assets.stages.dream_corpus.build import LEDGER
+from mindxtrain_assets.stages.dream_corpus.profile import PROFILE
 
 SHOWN_DAYS, SHOWN_AGENTS = 10, 200
 _ROUTINE = ("train", "holdout", "newest", "validation", "duplicate", "unsampled", "inherited")

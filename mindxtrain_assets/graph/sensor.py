@@ -17,6 +17,7 @@ from dagster import (
 )
 from pydantic import ValidationError
 
+from mindxtrain_assets.clients.webhook import notify
 from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import duration, printable
@@ -24,14 +25,13 @@ from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.release_assets import WATCHED
 from mindxtrain_assets.graph.run_config import generation_config
-from mindxtrain_assets.promotion.verdicts import last_verdict
+from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.retraining import Watch
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.registry.watch.decision import Cursor, decide
+from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.resources.liveness import close_killed_runs
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.resources.webhook import notify
-from mindxtrain_assets.watch.decision import Cursor, decide
-from mindxtrain_assets.watch.target import Target
+from mindxtrain_assets.stages.gate.verdicts import last_verdict
 
 PARTITION, REPORTED = "dagster/partition", "mindxtrain/failure_reported"
 _UNFINISHED = [

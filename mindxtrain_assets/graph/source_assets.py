@@ -11,17 +11,19 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_bytes, digest_json
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.corpus.snapshot import FILES
-from mindxtrain_assets.corpus.sources import check_readable, data_overrides
+from mindxtrain_assets.data.gather import asked_for, gather
+from mindxtrain_assets.data.sources import check_readable, data_overrides
 from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.preflight import check_model, check_recipe
 from mindxtrain_assets.graph.step import Step, step
-from mindxtrain_assets.lineage.ancestry import read_tombstones
-from mindxtrain_assets.lineage.roots import read_pin
-from mindxtrain_assets.lineage.stages import STAGES
-from mindxtrain_assets.promotion.departed import remember_working_folder
-from mindxtrain_assets.promotion.parentage import carried_from
-from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.parentage import carried_from
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.provenance.ancestry import read_tombstones
+from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.confined import copy_inside
 from mindxtrain_assets.recipe.data import Data
 from mindxtrain_assets.recipe.load import (
@@ -32,12 +34,10 @@ from mindxtrain_assets.recipe.load import (
     revise,
 )
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys
-from mindxtrain_assets.resources.data_sources import asked_for, gather
+from mindxtrain_assets.registry.departed import remember_working_folder
+from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.resources.store import StoreResource
-from mindxtrain_assets.watch.target import Target
+from mindxtrain_assets.stages.dream_snapshot.build import FILES
 
 
 class RecipeChoice(Config):

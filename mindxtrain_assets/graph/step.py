@@ -15,11 +15,11 @@ from mindxtrain_assets.core.text import duration
 from mindxtrain_assets.graph.checks import run_checks
 from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.metadata import describe
-from mindxtrain_assets.lineage.job import Job, Outcome
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.store import Materialized, StoreResource
 from mindxtrain_assets.recipe.confined import confined_paths
 from mindxtrain_assets.recipe.schema import Recipe
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.resources.store import Materialized, StoreResource
 
 TRAINING_STEP = "Training step"
 ROOTS = "mindxtrain/roots"

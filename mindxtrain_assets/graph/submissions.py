@@ -22,10 +22,10 @@ from mindxtrain_assets.graph.partitions import generations
 from mindxtrain_assets.graph.run_config import generation_config
 from mindxtrain_assets.graph.sensor import PARTITION
 from mindxtrain_assets.graph.step import ROOTS, TRAINING_STEP
+from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import close_killed_runs
-from mindxtrain_assets.resources.run_folder import RunFolder
 
 Status = Literal["pending", "running", "succeeded", "failed", "cancelled"]
 Event = dict[str, Any]

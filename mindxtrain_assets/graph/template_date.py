@@ -3,12 +3,12 @@
 from datetime import date
 from pathlib import Path
 
-from mindxtrain_assets.lineage.job import DATE
-from mindxtrain_assets.lineage.roots import read_pin
-from mindxtrain_assets.packing.tokenizers import prints_the_date
+from mindxtrain_assets.model.encoding.tokenizers import prints_the_date
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.job import DATE
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.schema import Recipe
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.resources.run_folder import RunFolder
 
 
 def _is_dated(run: RunFolder, recipe: Recipe, hub: HubResource) -> bool:

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.models import build
-from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.release import publish as publishing
 from mindxtrain_assets.release import serve as serving
+from mindxtrain_assets.release.serving.options import Options
 from mindxtrain_assets.release.subject import at, locate
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.serving.options import Options
 
 
 def serve(

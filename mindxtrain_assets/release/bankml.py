@@ -12,22 +12,22 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from mindxtrain_assets.clients.http import LOCAL_SERVERS, ServiceError, address_from, send
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_json, write_atomic, write_json
 from mindxtrain_assets.core.models import build
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.launched import folder_of, refused
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.parity import check_parity
+from mindxtrain_assets.release.serving.modelfile import Modelfile, Value
+from mindxtrain_assets.release.serving.options import Options
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.http import LOCAL_SERVERS, ServiceError, address_from, send
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.serving.modelfile import Modelfile, Value
-from mindxtrain_assets.serving.options import Options
 
 ADDRESS = "MINDXTRAIN_BANKML_BASE_URL"
 _LEAST, _WITH_PENALTIES = (0, 3, 5), (0, 3, 6)

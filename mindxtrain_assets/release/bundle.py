@@ -11,24 +11,24 @@ from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.files import link_or_copy, read_json, read_jsonl, write_atomic, write_json, write_jsonl
 from mindxtrain_assets.core.hashing import digest_file, walk_files
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.corpus.conversation import Conversation
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.lineage.stages import MANIFEST
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.receipt.published import public_base, public_manifest, seal_release
-from mindxtrain_assets.receipt.signature import sign_manifest
-from mindxtrain_assets.receipt.verify import verify
+from mindxtrain_assets.data.conversation import Conversation
+from mindxtrain_assets.model.merged import is_adapter
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.receipt.published import public_base, public_manifest, seal_release
+from mindxtrain_assets.provenance.receipt.signature import sign_manifest
+from mindxtrain_assets.provenance.receipt.verify import verify
+from mindxtrain_assets.provenance.signing.keys import signer
+from mindxtrain_assets.provenance.signing.ledger import SIGNATURE
 from mindxtrain_assets.release.card import model_card
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.ollama import modelfile_for
 from mindxtrain_assets.release.outbound import Admitted
 from mindxtrain_assets.release.sendable import CHECKPOINT_FILE
+from mindxtrain_assets.release.serving.commands import request_limit
+from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, has_learned_tools
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.serving.commands import request_limit
-from mindxtrain_assets.serving.merged import is_adapter
-from mindxtrain_assets.serving.modelfile import AS_EVALUATED, has_learned_tools
-from mindxtrain_assets.signing.keys import signer
-from mindxtrain_assets.signing.ledger import SIGNATURE
 
 CARD = "README.md"
 

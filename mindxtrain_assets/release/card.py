@@ -10,12 +10,12 @@ import yaml
 
 from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.core.text import figure
-from mindxtrain_assets.mei.formula import WEIGHTS, describe
-from mindxtrain_assets.receipt.published import public_base
+from mindxtrain_assets.metrics.mei.formula import WEIGHTS, describe
+from mindxtrain_assets.model.merged import is_adapter
+from mindxtrain_assets.provenance.receipt.published import public_base
+from mindxtrain_assets.release.hub_uploads import Hub
 from mindxtrain_assets.release.outbound import Admitted
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.hub_uploads import Hub
-from mindxtrain_assets.serving.merged import is_adapter
 
 
 def _text(value: object) -> str:

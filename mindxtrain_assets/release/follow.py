@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import MindxtrainError, StageError
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
+from mindxtrain_assets.provenance.signing.ledger import Entry
 from mindxtrain_assets.release import serve
 from mindxtrain_assets.release.publish import publish
+from mindxtrain_assets.release.serving.options import Options
 from mindxtrain_assets.release.subject import Subject, at, base_of
-from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
-from mindxtrain_assets.serving.options import Options
-from mindxtrain_assets.signing.ledger import Entry
 
 
 def _each(what: str, steps: dict[str, Callable[[], object]], earlier_faults: Sequence[str] = ()) -> None:

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from mindxtrain_assets.audit.forget import Erased, apply_tombstones, erase_without_the_ledger, tombstone
 from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.core.home import is_writable
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.signing.ledger import DamagedLedger
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.provenance.signing.ledger import DamagedLedger
+from mindxtrain_assets.registry.audit.forget import Erased, apply_tombstones, erase_without_the_ledger, tombstone
 
 
 def forget(home: Path, row_ids: Collection[str], purge: bool, reason: str, log: Log) -> Erased:

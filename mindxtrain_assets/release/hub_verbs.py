@@ -8,18 +8,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.pipeline.hub import wanted_files
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import generations_in
+from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.bundle import CARD, bundle, files_in
 from mindxtrain_assets.release.card import front_matter
+from mindxtrain_assets.release.hub_uploads import Hub
 from mindxtrain_assets.release.outbound import admit, pack
 from mindxtrain_assets.release.publish import outcome
 from mindxtrain_assets.release.subject import at
-from mindxtrain_assets.resources.hub import wanted_files
-from mindxtrain_assets.resources.hub_uploads import Hub
-from mindxtrain_assets.resources.run_folder import generations_in
-from mindxtrain_assets.signing.ledger import Ledger
 
 Result = dict[str, Any]
 _GENERATION = re.compile(r"gen(\d+)")

@@ -11,20 +11,20 @@ from typing import Any
 
 import psutil
 
+from mindxtrain_assets.clients import process
+from mindxtrain_assets.clients.guard import SERVE_KEY, guard_environment, require_key
+from mindxtrain_assets.clients.http import ServiceError, secret_from, send
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
 from mindxtrain_assets.core.files import read_json, write_atomic, write_json
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.text import is_loopback
-from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.model.merged import is_adapter
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
+from mindxtrain_assets.release.serving.commands import Command, Load, command_for
+from mindxtrain_assets.release.serving.options import Options, masked
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.http import ServiceError, secret_from, send
-from mindxtrain_assets.serving import process
-from mindxtrain_assets.serving.commands import Command, Load, command_for
-from mindxtrain_assets.serving.guard import SERVE_KEY, guard_environment, require_key
-from mindxtrain_assets.serving.merged import is_adapter
-from mindxtrain_assets.serving.options import Options, masked
 
 PID, LAUNCH, LOG = "server.pid", "launch.json", "server.log"
 

@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import GateError
-from mindxtrain_assets.mei.formula import Basis, Score
-from mindxtrain_assets.mei.history import Entry, History, refusals
-from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.metrics.mei.formula import Basis, Score
+from mindxtrain_assets.metrics.mei.history import Entry, History, refusals
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import generations_in
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.run_folder import generations_in
 
 
 def _sha256(path: Path) -> str:

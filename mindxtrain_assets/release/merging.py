@@ -9,12 +9,12 @@ from filelock import FileLock
 from mindxtrain_assets.core.files import beside, sync_tree, write_atomic
 from mindxtrain_assets.core.hashing import digest_files
 from mindxtrain_assets.core.machine import usable_cores, usable_threads
-from mindxtrain_assets.engine.plan import Execution
-from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.model.engine.plan import Execution
+from mindxtrain_assets.model.merged import write_merged
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.provenance.signing.envelope import BadSignature, open_signed, sign, subject_of
+from mindxtrain_assets.provenance.signing.keys import signer, trusted_keys
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.serving.merged import write_merged
-from mindxtrain_assets.signing.envelope import BadSignature, open_signed, sign, subject_of
-from mindxtrain_assets.signing.keys import signer, trusted_keys
 
 _FLOAT32_UP_TO_BYTES = 4e9
 

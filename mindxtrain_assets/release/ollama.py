@@ -11,24 +11,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mindxtrain_assets.clients.http import ServiceError, address_from, send
 from mindxtrain_assets.core import made
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_atomic
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.packing.chat import ChatEncoder
-from mindxtrain_assets.promotion.standing import Standing
+from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.model.merged import is_adapter
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.release.launched import refused
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
+from mindxtrain_assets.release.serving.commands import request_limit
+from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, Modelfile, Value, go_template, has_learned_tools
+from mindxtrain_assets.release.serving.options import Options
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.http import ServiceError, address_from, send
-from mindxtrain_assets.serving.commands import request_limit
-from mindxtrain_assets.serving.merged import is_adapter
-from mindxtrain_assets.serving.modelfile import AS_EVALUATED, Modelfile, Value, go_template, has_learned_tools
-from mindxtrain_assets.serving.options import Options
-from mindxtrain_assets.signing.ledger import Entry, Ledger
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NAME_PART = r"\w[\w.-]{0,79}"

@@ -7,16 +7,16 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.private import Parcel
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.mei.history import Entry
-from mindxtrain_assets.promotion.reviews import objections
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.verdicts import verdicts_of
-from mindxtrain_assets.receipt.manifest import Manifest
+from mindxtrain_assets.metrics.mei.history import Entry
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
+from mindxtrain_assets.provenance.receipt.manifest import Manifest
 from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.registry.reviews import objections
 from mindxtrain_assets.release.mei_gate import score_of, shortfalls
 from mindxtrain_assets.release.sendable import Kind, Rules
 from mindxtrain_assets.release.subject import Subject, refuse_tainted
-from mindxtrain_assets.resources.run_folder import RunFolder, generations_in
+from mindxtrain_assets.stages.gate.verdicts import verdicts_of
 
 
 @dataclass(frozen=True)

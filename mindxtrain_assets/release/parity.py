@@ -6,14 +6,14 @@ scores the server's answer, each token of which must be close to its own first c
 
 from typing import Any
 
+from mindxtrain_assets.clients.http import chat
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_jsonl
-from mindxtrain_assets.corpus.conversation import images_in
-from mindxtrain_assets.evaluation.metrics import without_reasoning
-from mindxtrain_assets.evaluation.report import SAMPLES
+from mindxtrain_assets.data.conversation import images_in
+from mindxtrain_assets.metrics.answers import without_reasoning
+from mindxtrain_assets.metrics.report import SAMPLES
 from mindxtrain_assets.release.merging import on_the_cpu
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.http import chat
 
 NEW_TOKENS = 32
 NATS, QUANTIZED_NATS = 0.5, 2.0
@@ -47,8 +47,8 @@ def is_what_remains_of(answer: str, own: str) -> bool:
 def _worst_gap(subject: Subject, messages: list[dict[str, Any]], answer: str) -> float:
     import torch
 
-    from mindxtrain_assets.engine.loading import load_trained
-    from mindxtrain_assets.packing.chat import ChatEncoder
+    from mindxtrain_assets.model.encoding.chat import ChatEncoder
+    from mindxtrain_assets.model.engine.loading import load_trained
 
     trusted, checkpoint = subject.recipe.model.trust_remote_code, subject.checkpoint
     encoder = ChatEncoder(subject.base, trusted, checkpoint)

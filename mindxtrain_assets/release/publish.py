@@ -6,18 +6,18 @@ from typing import Any
 
 import yaml
 
+from mindxtrain_assets.clients.ipfs_uploads import configured_node
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.files import beside, sync_tree
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.release.bundle import bundle, files_in
+from mindxtrain_assets.release.hub_uploads import Hub
 from mindxtrain_assets.release.outbound import Admitted, admit, pack
 from mindxtrain_assets.release.subject import Subject
-from mindxtrain_assets.resources.hub_uploads import Hub
-from mindxtrain_assets.resources.ipfs_uploads import configured_node
-from mindxtrain_assets.signing.ledger import Ledger
 
 
 def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict[str, Any]:

@@ -13,10 +13,10 @@ import yaml
 
 import mindxtrain_assets
 from mindxtrain_assets.core.secrets import secret_in
-from mindxtrain_assets.corpus.reading.decoding import as_text
-from mindxtrain_assets.corpus.reading.read import Read, read_value
-from mindxtrain_assets.corpus.reading.reader import ENDINGS, read_rows
-from mindxtrain_assets.receipt.published import WEIGHTS
+from mindxtrain_assets.data.reading.decoding import as_text
+from mindxtrain_assets.data.reading.read import Read, read_value
+from mindxtrain_assets.data.reading.reader import ENDINGS, read_rows
+from mindxtrain_assets.provenance.receipt.published import WEIGHTS
 
 Kind = Literal["code", "space", "dataset", "model"]
 _CODE = (

@@ -8,21 +8,20 @@ from typing import Any
 import psutil
 from filelock import FileLock
 
+from mindxtrain_assets.clients import mindx, process
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
 from mindxtrain_assets.core.home import lock_in, shown
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.lineage.job import Log
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.promotion.verdicts import last_verdict
+from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.release import Serve
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release import bankml, launched, ollama
+from mindxtrain_assets.release.serving.options import MASK, Options
 from mindxtrain_assets.release.subject import Subject, at, base_of, refuse_tainted
-from mindxtrain_assets.resources import mindx
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.serving import process
-from mindxtrain_assets.serving.options import MASK, Options
-from mindxtrain_assets.signing.ledger import Entry, Ledger
+from mindxtrain_assets.stages.gate.verdicts import last_verdict
 
 
 def _server(options: Options) -> ModuleType:

@@ -10,20 +10,20 @@ from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
 from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.lineage.ancestry import Learned
-from mindxtrain_assets.lineage.record import read_record
-from mindxtrain_assets.lineage.roots import read_pin
-from mindxtrain_assets.lineage.stages import LEARNED, MANIFEST, STAGES
-from mindxtrain_assets.promotion.standing import Standing
-from mindxtrain_assets.receipt.authorship import is_a_generation, is_as_made
-from mindxtrain_assets.receipt.manifest import Manifest
-from mindxtrain_assets.receipt.verify import verify
+from mindxtrain_assets.model.merged import is_adapter
+from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder, damage, find_generation
+from mindxtrain_assets.pipeline.stages import LEARNED, MANIFEST, STAGES
+from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.base_model import read_pin
+from mindxtrain_assets.provenance.receipt.authorship import is_a_generation, is_as_made
+from mindxtrain_assets.provenance.receipt.manifest import Manifest
+from mindxtrain_assets.provenance.receipt.verify import verify
+from mindxtrain_assets.provenance.record import read_record
+from mindxtrain_assets.provenance.signing.tombstones import weight_digests
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides, revise
 from mindxtrain_assets.recipe.schema import Model, Recipe
-from mindxtrain_assets.resources.hub import HubResource
-from mindxtrain_assets.resources.run_folder import RunFolder, damage, find_generation
-from mindxtrain_assets.serving.merged import is_adapter
-from mindxtrain_assets.signing.tombstones import weight_digests
 
 Voucher = Literal["signed receipt", "unsigned receipt", "lineage record", "nothing"]
 _PIN, _SNAPSHOT = STAGES["base_model"].paths[0], STAGES["recipe"].paths[0]

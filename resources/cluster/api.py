@@ -9,7 +9,7 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError, StageError, first_line
 from mindxtrain_assets.core.extras import require
-from mindxtrain_assets.lineage.job import Log
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.resources.cluster.pods import GENERATION, Pod
 from mindxtrain_assets.resources.cluster.settings import Cluster
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.hashing import digest_bytes
-from mindxtrain_assets.evaluation.rewards import reward_files
+from mindxtrain_assets.metrics.rewards import reward_files
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.recipe.train import MI300X_ENV
 from mindxtrain_assets.resources.cluster.settings import Cluster

@@ -14,9 +14,9 @@ from typing import Any
 from dagster import PipesFileContextInjector, PipesFileMessageReader, open_pipes_session
 
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
-from mindxtrain_assets.lineage.job import Job, Outcome
-from mindxtrain_assets.lineage.remote import Inbox, write_job
-from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.pipeline.remote import Inbox, write_job
+from mindxtrain_assets.pipeline.stages import STAGES
 from mindxtrain_assets.resources.cluster import lease
 from mindxtrain_assets.resources.cluster.api import Api
 from mindxtrain_assets.resources.cluster.fate import Fate, fate_of, whereabouts

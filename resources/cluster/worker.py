@@ -12,8 +12,8 @@ from dagster_pipes import open_dagster_pipes
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import sync_tree
 from mindxtrain_assets.core.machine import this_machine
-from mindxtrain_assets.lineage.job import Job
-from mindxtrain_assets.lineage.remote import carry_out
+from mindxtrain_assets.pipeline.job import Job
+from mindxtrain_assets.pipeline.remote import carry_out
 from mindxtrain_assets.resources.cluster import lease
 
 LEASE = "lease"

@@ -16,9 +16,9 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from mindxtrain_assets.serving.guard import IN_UVICORN, guard_environment
-from mindxtrain_assets.serving.guard.mindxtrain_guard import Guard
-from mindxtrain_assets.serving.process import direct, free_port
+from mindxtrain_assets.clients.guard import IN_UVICORN, guard_environment
+from mindxtrain_assets.clients.guard.mindxtrain_guard import Guard
+from mindxtrain_assets.clients.process import direct, free_port
 
 KEY = {"Authorization": "Bearer sesame"}
 LOGIN = {"Authorization": f"Basic {base64.b64encode(b'ann:sesame').decode()}"}

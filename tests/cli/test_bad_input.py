@@ -6,7 +6,7 @@ import re
 import pytest
 
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.evaluation import harness
+from mindxtrain_assets.metrics import harness
 from tests.support import chat, sets, write_rows
 
 

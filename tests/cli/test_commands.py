@@ -10,7 +10,7 @@ from mindxtrain_assets import __version__
 from mindxtrain_assets.cli import summary
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory
-from mindxtrain_assets.packing.shards import read_shards
+from mindxtrain_assets.model.encoding.shards import read_shards
 from mindxtrain_assets.recipe.load import load_recipe
 from tests.support import Program, sets
 
@@ -24,8 +24,8 @@ def test_help_and_version(cli):
 
 
 def test_light_commands_import_nothing_heavy():
-    modules = "mindxtrain_assets.cli.app, mindxtrain_assets.receipt.verify, mindxtrain_assets.cli.summary"
-    modules += ", mindxtrain_assets.promotion.status, mindxtrain_assets.audit.forget, mindxtrain_assets.audit.report"
+    names = "cli.app cli.summary provenance.receipt.verify registry.status registry.audit.forget registry.audit.report"
+    modules = ", ".join(f"mindxtrain_assets.{name}" for name in names.split())
     script = f"import sys, {modules}; print(sorted({{'torch', 'dagster', 'transformers'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

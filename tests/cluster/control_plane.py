@@ -10,7 +10,7 @@ import yaml
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from mindxtrain_assets.serving.process import free_port
+from mindxtrain_assets.clients.process import free_port
 from tests.support import REPOSITORY
 
 NAMESPACE, NODE = "mindxtrain", "mi300x-1"

@@ -5,8 +5,8 @@ import tempfile
 
 import pytest
 
+from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.resources.instance import open_instance
-from mindxtrain_assets.serving.process import free_port
 from tests.support import REPOSITORY
 from tests.tasks import School
 

@@ -7,7 +7,7 @@ from dagster import AssetKey, DagsterRunStatus
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.graph.code_location import JOB, build_definitions
 from mindxtrain_assets.graph.markdown import code, table
-from mindxtrain_assets.lineage.stages import STAGES
+from mindxtrain_assets.pipeline.stages import STAGES
 from mindxtrain_assets.resources.instance import open_instance
 
 SNAPSHOT = Path(__file__).with_name("graph.txt")

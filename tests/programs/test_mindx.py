@@ -18,9 +18,9 @@ from pathlib import Path
 import pytest
 
 from mindxtrain_assets import __version__
+from mindxtrain_assets.clients.http import send
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.hashing import digest_file
-from mindxtrain_assets.resources.http import send
 from tests.services import mindx, service
 from tests.support import PROGRAM, REPOSITORY, save_tokenizer, tiny_model
 

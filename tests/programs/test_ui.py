@@ -15,9 +15,9 @@ from playwright.sync_api import expect, sync_playwright
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from mindxtrain_assets.resources.run_folder import RunFolder
-from mindxtrain_assets.serving.process import direct, free_port
-from mindxtrain_assets.signing.ledger import Ledger
+from mindxtrain_assets.clients.process import direct, free_port
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.provenance.signing.ledger import Ledger
 from tests.support import PROGRAM, REPOSITORY, Program
 
 pytestmark = pytest.mark.slow

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mindxtrain_assets.serving.modelfile import Modelfile, go_template, has_learned_tools
+from mindxtrain_assets.release.serving.modelfile import Modelfile, go_template, has_learned_tools
 from tests.support import chat, write_rows
 
 

@@ -17,16 +17,16 @@ import pytest
 import yaml
 from huggingface_hub import constants
 
+from mindxtrain_assets.clients import http
+from mindxtrain_assets.clients.ipfs_uploads import configured_node
+from mindxtrain_assets.clients.mindx import set_fallback
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import digest_directory, digest_file, digest_files
-from mindxtrain_assets.mei.history import History
+from mindxtrain_assets.metrics.mei.history import History
+from mindxtrain_assets.provenance.signing.envelope import sign, subject_of
+from mindxtrain_assets.provenance.signing.keys import signer
+from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.release import Lighthouse
-from mindxtrain_assets.resources import http
-from mindxtrain_assets.resources.ipfs_uploads import configured_node
-from mindxtrain_assets.resources.mindx import set_fallback
-from mindxtrain_assets.signing.envelope import sign, subject_of
-from mindxtrain_assets.signing.keys import signer
-from mindxtrain_assets.signing.ledger import Ledger
 from tests.services import Hub, mindx, service
 from tests.support import Program, chat, sets, write_rows
 

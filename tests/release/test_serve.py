@@ -8,13 +8,13 @@ import openai
 import psutil
 import pytest
 
+from mindxtrain_assets.clients.http import send
+from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.graph.code_location import build_definitions
-from mindxtrain_assets.packing.chat import ChatEncoder
+from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.release import launched
 from mindxtrain_assets.release.parity import is_what_remains_of
-from mindxtrain_assets.resources.http import send
-from mindxtrain_assets.serving.process import free_port
-from mindxtrain_assets.signing.ledger import Ledger
 from tests import bankml_stand_in, vllm_stand_in
 from tests.fleet import write_day
 from tests.services import mindx, service

@@ -1,0 +1,1 @@
+"""Plain clients of outside services, and the processes and guard of the servers that we start."""

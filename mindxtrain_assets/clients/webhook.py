@@ -1,0 +1,59 @@
+"""Tells the operator's webhook of failures, promotions and a full disk. Its address is a secret, and is never shown."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.text import is_http_address, timestamp
+
+VARIABLE = "MINDXTRAIN_WEBHOOK_URL"
+ATTEMPTS, TIMEOUT_SECONDS, LONGEST_WAIT_SECONDS = 3, 5, 10
+DISCORD_CHARACTERS = 2000
+
+
+def check_address(url: str) -> None:
+    if not is_http_address(url):
+        raise InputError(f"--webhook, or {VARIABLE}, is not an address. Write http://HOST/PATH or https://HOST/PATH.")
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_redacted, value))
+    return redact(value) if isinstance(value, str) else value
+
+
+def notify(
+    event: str,
+    generation: str | None,
+    text: str,
+    warn: Callable[[str], None],
+    environment: Mapping[str, str] = os.environ,
+    **more: Any,
+) -> None:
+    """Does nothing without an address. A webhook that is down never fails a run."""
+    if not (url := environment.get(VARIABLE)):
+        return
+    import requests
+
+    from mindxtrain_assets.clients.http import retry_after
+
+    facts = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": text}
+    body = {key: _redacted(value) for key, value in (facts | more).items()}
+    # Slack shows `text`. Discord shows `content`, and would ping whoever an error's text mentions.
+    body |= {"content": body["text"][:DISCORD_CHARACTERS], "allowed_mentions": {"parse": []}}
+    asked = 0.0
+    for attempt in range(ATTEMPTS):
+        time.sleep(max(attempt, min(asked, LONGEST_WAIT_SECONDS)))
+        try:
+            reply = requests.post(url, json=body, timeout=TIMEOUT_SECONDS, allow_redirects=False)
+        except (requests.RequestException, ValueError) as error:
+            fault = type(error).__name__  # The message holds the address.
+            continue
+        if 200 <= reply.status_code < 300:
+            return
+        fault, asked = f"HTTP {reply.status_code}", retry_after(reply.headers)
+    what = f"{event} of {generation}" if generation else f"{event} event"
+    warn(f"The webhook did not take the {what} in {ATTEMPTS} attempts: {fault}. Check its address.")

@@ -1,1 +1,0 @@
-"""From source files to deduplicated, split rows."""

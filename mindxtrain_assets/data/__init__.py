@@ -1,0 +1,1 @@
+"""Rows, their sources and their readers."""

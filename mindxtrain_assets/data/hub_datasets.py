@@ -1,0 +1,54 @@
+"""A split of a Hugging Face dataset, at one commit, as a JSONL file."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.data.reading.images import to_uri
+from mindxtrain_assets.data.reading.parquet_rows import without_padding
+from mindxtrain_assets.recipe.data import Data
+
+
+def _unavailable(data: Data, error: Exception) -> InputError:
+    detail = " ".join(redact(str(error)).split())[:400] or first_line(error)
+    return InputError(
+        f"data.hf_id: cannot read {data.hf_id}: {detail}\nCheck data.hf_id, data.hf_config, data.split, "
+        "data.revision and the network. A private or gated dataset needs HF_TOKEN."
+    )
+
+
+def resolve_commit(data: Data) -> str | None:
+    """None for a folder on this machine."""
+    from huggingface_hub import HfApi
+
+    if Path(data.hf_id).is_dir():
+        return None
+    try:
+        return HfApi().dataset_info(data.hf_id, revision=data.revision, timeout=60).sha
+    except Exception as error:  # The Hub client passes on its HTTP library's errors as well as its own.
+        raise _unavailable(data, error) from None
+
+
+def _rows(data: Data, commit: str | None) -> Iterator[dict[str, Any]]:
+    from datasets import load_dataset
+
+    try:
+        dataset = load_dataset(data.hf_id, data.hf_config, split=data.split, revision=commit, streaming=data.streaming)
+        stream = dataset if data.streaming else dataset.to_iterable_dataset()
+        # Images stay encoded, as their files had them.
+        yield from islice(stream.decode(False) if stream.features else stream, data.max_samples)
+    except Exception as error:  # Each file format has a loader with errors of its own.
+        raise _unavailable(data, error) from None
+
+
+def _plain(value: Any) -> Any:
+    return to_uri(value) if isinstance(value, bytes) else str(value)
+
+
+def save_rows(data: Data, commit: str | None, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(json.dumps(without_padding(row), default=_plain) + "\n" for row in _rows(data, commit))

@@ -1,0 +1,146 @@
+"""`snapshot/parsed/`: the rows of the source files in canonical form, in parts that generations share.
+
+A part covers the dreams of one hour, or one undated file. A new cycle therefore adds parts and changes none.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.files import beside, link_or_copy, read_jsonl, to_json_line
+from mindxtrain_assets.core.hashing import digest_file, digest_json
+from mindxtrain_assets.core.machine import usable_cores
+from mindxtrain_assets.core.secrets import secret_in
+from mindxtrain_assets.data.conversation import Conversation, all_messages, conversation_in, kind_of, prompt_id
+from mindxtrain_assets.data.reading import reader
+from mindxtrain_assets.data.reading.read import Read
+from mindxtrain_assets.data.sources import written_at
+from mindxtrain_assets.recipe.data import Fields
+
+PARSED = "parsed"
+ROWS = "rows.jsonl"
+"""Beside the parts: the id and place of every row, without text."""
+WHOLE = "conversations.jsonl"
+"""In place of the parts, in a snapshot of version 1."""
+# Below this, starting worker processes costs more than it saves.
+PARALLEL_BYTES = 16_000_000
+File = dict[str, Any]
+
+
+def _all_text(conversation: Conversation) -> str:
+    messages = all_messages(conversation)
+    texts = [message[key] for message in messages for key in ("content", "reasoning_content") if key in message]
+    data = [conversation.get("tools"), *(message.get("tool_calls") for message in messages)]
+    return "\n:\n".join([*texts, *(json.dumps(each, ensure_ascii=False) for each in data if each)])
+
+
+def facts_of(read: Read) -> dict[str, Any]:
+    """What curation and dbt need to know of a row. It holds none of the row's text."""
+    others = {"former_ids": list(read.former_ids), "text_id": read.text_id}
+    if (conversation := read.conversation) is None:
+        ids, marks = {"line": read.line, "row_id": None, "prompt_id": None, "reason": read.reason}, others
+    else:
+        kind, secret = kind_of(conversation), secret_in(_all_text(conversation))
+        marks = {"kind": None if kind == "chat" else kind, "secret": secret, "unused": list(read.unused)} | others
+        ids = {"line": read.line, "row_id": read.row_id, "prompt_id": prompt_id(conversation), "reason": None}
+    return ids | {key: value for key, value in marks.items() if value}
+
+
+def former_ids_in(facts: dict[str, Any]) -> list[str]:
+    """Snapshots of versions 2 and 3 list one."""
+    return [facts["former_id"]] if "former_id" in facts else list(facts.get("former_ids", ()))
+
+
+def ids_in(facts: dict[str, Any]) -> set[str]:
+    """A tombstone on any of them holds for the line."""
+    return {each for each in (facts["row_id"], facts.get("text_id"), *former_ids_in(facts)) if each}
+
+
+def is_among(facts: dict[str, Any], ids: Collection[str]) -> bool:
+    return bool(ids) and any(each in ids for each in ids_in(facts))
+
+
+def in_parts(files: list[File]) -> list[list[File]]:
+    """Oldest first, then the undated files."""
+    hours, undated = defaultdict(list), []
+    for file in files:
+        if when := written_at(file["file"]):
+            hours[when.date(), when.hour].append(file)
+        else:
+            undated.append([file])
+    return [hours[hour] for hour in sorted(hours)] + undated
+
+
+def part_path(snapshot: Path, number: int) -> Path:
+    return snapshot / PARSED / f"{number:06}.jsonl"
+
+
+def _write_part(files: list[File], blobs: Path, fields: Fields, purged: frozenset[str], path: Path) -> str:
+    stored = set()
+    with path.open("w", encoding="utf-8", newline="\n") as part:
+        for number, file in enumerate(files):
+            for read in reader.read_rows(blobs / file["blake3"], file["file"], fields):
+                if read.stops_run:
+                    raise InputError(read.stop_message(file["file"]))
+                line = {"source": number} | facts_of(read)
+                if read.conversation and read.row_id not in stored and not is_among(line, purged):
+                    stored.add(read.row_id)
+                    line.update(read.conversation)
+                part.write(to_json_line(line))
+    path.chmod(0o444)
+    return digest_file(path)
+
+
+def _take(kept: Path | None, path: Path) -> bool:
+    """A kept part is named `<key>.<digest>`, and counts only if it still has that digest."""
+    with suppress(FileNotFoundError):
+        if kept:
+            link_or_copy(kept, path)
+            if digest_file(path) == kept.suffix[1:]:
+                return True
+            path.unlink()
+    return False
+
+
+def place_parts(
+    parts: list[list[File]], blobs: Path, fields: Fields, purged: frozenset[str], snapshot: Path, cache: Path
+) -> int:
+    """Links the parts that an earlier generation made, and writes the others. Returns how many files it parsed."""
+    from joblib import Parallel, delayed
+
+    for folder in (snapshot / PARSED, cache / PARSED):
+        folder.mkdir(parents=True, exist_ok=True)
+    kept, waiting, common = (
+        {path.stem: path for path in (cache / PARSED).iterdir()},
+        [],
+        [reader.VERSION, fields.model_dump(mode="json"), sorted(purged)],
+    )
+    for number, files in enumerate(parts):
+        key = digest_json([common, [(file["blake3"], reader.ending_of(file["file"])) for file in files]])
+        if not _take(kept.get(key), path := part_path(snapshot, number)):
+            waiting.append((key, files, path))
+    is_large = len(waiting) > 1 and sum(file["bytes"] for _, files, _ in waiting for file in files) > PARALLEL_BYTES
+    pool = Parallel(min(usable_cores(), 8) if is_large else 1)
+    digests = pool(delayed(_write_part)(files, blobs, fields, purged, path) for _, files, path in waiting)
+    for (key, _, path), digest in zip(waiting, digests, strict=True):
+        link_or_copy(path, partial := beside(cache / PARSED / key))
+        partial.replace(cache / PARSED / f"{key}.{digest}")
+    return sum(len(files) for _, files, _ in waiting)
+
+
+def text_files(snapshot: Path) -> list[Path]:
+    return [*sorted(snapshot.glob(f"{PARSED}/*.jsonl")), *snapshot.glob(WHOLE)]
+
+
+def read_conversations(snapshot: Path) -> Iterator[tuple[str, Conversation]]:
+    """Each stored conversation once, with its id."""
+    seen = set()
+    for path in text_files(snapshot):
+        for line in read_jsonl(path):
+            if "messages" in line and line["row_id"] not in seen:
+                seen.add(line["row_id"])
+                yield line["row_id"], conversation_in(line)

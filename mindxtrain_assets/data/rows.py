@@ -1,0 +1,54 @@
+"""The rows of a `dream_corpus` artifact, as later stages read them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from mindxtrain_assets.core.files import read_jsonl
+from mindxtrain_assets.data.conversation import Conversation, with_an_answer
+from mindxtrain_assets.data.parsed import read_conversations
+
+Side = Literal["train", "holdout"]
+
+
+class Place(TypedDict):
+    file: str
+    line: int
+
+
+class Row(Conversation):
+    row_id: str
+    prompt_id: str
+    split: str
+    agent: str
+    first_seen: str | None
+    sources: list[Place]
+
+
+def read_side(corpus: Path, side: Side) -> Iterator[Row]:
+    """Every held-out row comes with a prompt and an answer."""
+    rows = read_jsonl(corpus / f"{side}.jsonl")
+    return map(with_an_answer, rows) if side == "holdout" else rows
+
+
+def desirable(rows: Iterable[Row]) -> list[Row]:
+    """Those whose answers may serve as references."""
+    return [row for row in rows if "label" not in row]
+
+
+def read_inherited(corpus: Path, snapshot: Path) -> Iterator[Row]:
+    rows = {row["row_id"]: row for row in read_jsonl(corpus / "inherited.jsonl")}
+    texts = read_conversations(snapshot) if rows else ()
+    return (rows[row_id] | text for row_id, text in texts if row_id in rows)
+
+
+def draw_prompts(rows: Iterable[Row], most: int | None) -> list[Row]:
+    """The rows of up to `most` prompt groups, taken in hash order from each split in turn."""
+    groups: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        groups[row["split"]][row["prompt_id"]].append(row)
+    queues = [[split[prompt] for prompt in sorted(split)] for _, split in sorted(groups.items())]
+    in_turn = [group for group in chain.from_iterable(zip_longest(*queues)) if group]
+    return list(chain.from_iterable(in_turn[:most]))

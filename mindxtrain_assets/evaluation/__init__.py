@@ -1,1 +1,0 @@
-"""lm-eval on the hold-out and on the recipe's tasks."""

@@ -1,1 +1,0 @@
-"""What each asset is made from, and the record that it leaves."""

@@ -1,0 +1,1 @@
+"""How answers and models are scored, and the baselines that they are held against."""

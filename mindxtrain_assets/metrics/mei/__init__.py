@@ -1,0 +1,1 @@
+"""The mindX Efficiency Index: its records, formula and history."""

@@ -1,0 +1,62 @@
+"""Cross-entropy on labelled positions only, a chunk at a time, so that no T by V matrix ever exists."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mindxtrain_assets.model.engine.batch import Labels
+from mindxtrain_assets.model.engine.matmul import Matmul, library_matmul
+
+# Logits of one chunk: small enough for the allocator to reuse, large enough for a good matmul.
+CHUNK_VALUES = 8_000_000
+
+
+def _chunks(
+    hidden_UD: Tensor, head_VD: Tensor, labels: Labels, matmul: Matmul = library_matmul
+) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
+    """Yields a chunk's positions, its labels, each label's row in it, and its log-probabilities."""
+    count = -(-len(hidden_UD) // max(128, CHUNK_VALUES // len(head_VD)))
+    size = -(-len(hidden_UD) // count)
+    starts = list(range(0, len(hidden_UD) + size, size))
+    bounds = torch.searchsorted(labels.row_L, labels.row_L.new_tensor(starts)).tolist()
+    for start, first, last in zip(starts, bounds, bounds[1:], strict=False):
+        rows, own = slice(start, start + size), slice(first, last)
+        logits_UV = matmul(hidden_UD[rows], head_VD.T).float()
+        yield rows, own, labels.row_L[own] - start, torch.log_softmax(logits_UV, -1, out=logits_UV)
+
+
+@torch.no_grad()
+def label_losses(hidden_UD: Tensor, head_VD: Tensor, labels: Labels) -> Tensor:
+    chunks = _chunks(hidden_UD, head_VD, labels)
+    return torch.cat([-log_p_UV[row, labels.target_L[own]] for _, own, row, log_p_UV in chunks])
+
+
+@torch.no_grad()
+def loss_and_gradient(
+    hidden_UD: Tensor,
+    head_VD: Tensor,
+    labels: Labels,
+    matmul: Matmul = library_matmul,
+    of_head_VD: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The summed loss, and its gradient for the hidden states. That for the head is added to `of_head_VD`."""
+    loss = hidden_UD.new_zeros((), dtype=torch.float32)
+    gradient_UD = torch.empty_like(hidden_UD)
+    count_U = torch.bincount(labels.row_L, minlength=len(hidden_UD))
+    for rows, own, row, log_p_UV in _chunks(hidden_UD, head_VD, labels, matmul):
+        target = labels.target_L[own]
+        loss -= log_p_UV[row, target].sum()
+        # Probabilities under e^-60 change nothing, and as denormals they would slow the matmul down.
+        error_UV = log_p_UV.clamp_(min=-60).exp_().mul_(count_U[rows, None])
+        error_UV.index_put_((row, target), error_UV.new_tensor(-1.0), accumulate=True)
+        gradient_UD[rows] = matmul(error_UV.to(head_VD.dtype), head_VD)
+        if of_head_VD is not None:
+            of_head_VD += error_UV.to(head_VD.dtype).T @ hidden_UD[rows]
+    return loss, gradient_UD
+
+
+def head_of(model: Any) -> Tensor:
+    weight: Tensor = model.get_output_embeddings().weight
+    return weight

@@ -1,1 +1,0 @@
-"""Which generation is the champion, and the decisions that change that."""

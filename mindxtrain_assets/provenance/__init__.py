@@ -1,0 +1,1 @@
+"""Records, signatures, the ledger and receipts."""

@@ -1,0 +1,1 @@
+"""Promotion, rollback, watching, audits, backups and gc."""

@@ -1,0 +1,127 @@
+"""Erases the text of purged rows from the home. A finished generation gets a signed amendment that says so."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from mindxtrain_assets.core import memo
+from mindxtrain_assets.core.errors import MismatchError
+from mindxtrain_assets.core.files import sync
+from mindxtrain_assets.core.hashing import digest_file, walk_files
+from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.data.parsed import PARSED
+from mindxtrain_assets.pipeline import shared_files
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.provenance.receipt.signature import Amendment
+from mindxtrain_assets.provenance.record import record_path
+from mindxtrain_assets.registry.audit.dagster_history import erase_samples
+from mindxtrain_assets.registry.audit.holdings import Holdings, Place
+
+_ASSET_OF = {"eval": "eval_report", "shards": "packed_shards", "corpus": "dream_corpus", "snapshot": "dream_snapshot"}
+_A_REPORT = b"<title>Audit of "
+
+
+def _without(place: Place, old: Path, new: Path) -> None:
+    assert place.holds
+    with old.open("rb") as lines, new.open("wb") as kept:
+        kept.writelines(line for line in lines if not place.holds(line))
+    sync(new)
+
+
+class Purge:
+    def __init__(self, home: Path, holdings: Holdings) -> None:
+        self.home, self.holdings = home, holdings
+        self._links: dict[int, tuple[Path, int]] = {}
+        """For the inode of each file that held the text: its first path here, and how many links to it are left."""
+
+    def _note_links(self, path: Path) -> None:
+        """Call it just before the path is removed."""
+        status = path.stat()
+        self._links[status.st_ino] = (self._links.get(status.st_ino, (path,))[0], status.st_nlink - 1)
+
+    def _remove(self, folder: Path) -> None:
+        for path in walk_files(folder):
+            if path.stat().st_ino in self._links:
+                self._note_links(path)
+                path.unlink()
+        shutil.rmtree(folder)
+
+    def _amend(self, run: RunFolder, places: dict[str, Place], work: Path) -> None:
+        digests: dict[str, str | None] = dict.fromkeys(places)
+        for name, place in places.items():
+            path = run.checked(_ASSET_OF[name.split("/")[0]], name)  # An amendment must never cover up a change.
+            if place.holds:
+                _without(place, path, work / path.name)
+                digests[name] = digest_file(work / path.name)
+        row_ids = tuple(sorted({row for place in places.values() for row in place.row_ids}))
+        run.add_amendment(Amendment(kind="purge", at=timestamp(), row_ids=row_ids, files=digests), work)
+        for name, place in places.items():
+            self._note_links(path := run.path / name)
+            (work / path.name).replace(path) if place.holds else path.unlink()
+            sync(path.parent)
+
+    def _erase_unsigned(self, folder: Path, places: dict[str, Place]) -> None:
+        """An artifact of ours goes whole, as it can be made again. Of anything else, only the files with the text."""
+        for name in places:
+            self._note_links(folder / name)
+            (folder / name).unlink()
+        for part in {name.split("/")[0] for name in places}:
+            if (record := record_path(folder, _ASSET_OF[part])).exists():
+                record.unlink()
+                self._remove(folder / part)
+
+    def erase_from(self, run: RunFolder) -> list[str]:
+        """Returns the files that held the text. Hold the run's lock."""
+        with run.workspace() as work:
+            self.holdings.look(run.path)
+            if (places := self.holdings.places(run.path)) and run.is_sealed:
+                self._amend(run, places, work)
+            else:
+                self._erase_unsigned(run.path, places)
+        return sorted(places)
+
+    def erase_copies(self) -> None:
+        """What lies outside the run folders. Caches are removed without a look inside."""
+        for folder in self.home.glob("superseded/*/*"):
+            self.holdings.look(folder)
+            self._erase_unsigned(folder, self.holdings.places(folder))
+            with suppress(OSError):
+                (folder / "lineage").rmdir()
+                folder.rmdir()
+        with shared_files.locked(self.home):
+            for folder in filter(Path.exists, [self.home / "cache" / n for n in ("base_replies", PARSED, memo.FOLDER)]):
+                self._remove(folder)
+            doomed = [*shared_files.unused_sources(self.home), *self.holdings.in_shards(self.home / "dataset")]
+            for path in doomed:
+                if path.stat().st_ino in self._links or path.suffix == ".tar":
+                    self._note_links(path)
+                path.unlink()
+        for path in [*self.home.glob("*.html"), *self.home.glob("reports/**/*.html")]:
+            if _A_REPORT in path.read_bytes()[:2000]:
+                path.unlink()
+        for log in (
+            path for outputs in ("runs/*", "base", "outside/*") for path in self.home.glob(f"{outputs}/serve/*/*.log")
+        ):
+            os.truncate(log, 0)  # Some servers log their requests, and the first of those is a held-out prompt.
+        erase_samples(self.home)
+
+    def other_links(self) -> Iterator[str]:
+        """Hard links from outside the home, as `cp -al` makes, still hold the text. Those nearby are found."""
+        nearby = [self.home.parent, *self.home.parent.glob("*/"), *self.home.parent.parent.glob("*/")]
+        for inode, (path, count) in self._links.items():
+            found, within = set(), [path.relative_to(self.home), Path("sources", path.name)]
+            for folder in {each for near in nearby for each in (near, near / self.home.name)} if count else ():
+                for other in (folder / name for name in within):
+                    with suppress(OSError):
+                        found.update([str(other)] if other.stat().st_ino == inode else [])
+            yield from sorted(found)
+            if len(found) < count:
+                disk = shlex.quote(str(next(each for each in (self.home, *self.home.parents) if each.is_mount())))
+                yield f"{count - len(found)} more of {within[0]}; list them with `find {disk} -xdev -inum {inode}`"
+
+
+def still_held(faults: list[str]) -> MismatchError:
+    return MismatchError("\n".join(["Purged text is still in these. Mend or delete them, and purge again:", *faults]))

@@ -1,0 +1,132 @@
+"""gc: frees the bulky files of old generations. Each removal is signed, so their receipts still verify."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from mindxtrain_assets.core.disk import draw_on_reserve, keep_reserve
+from mindxtrain_assets.core.errors import InputError, MismatchError
+from mindxtrain_assets.core.hashing import digest_files, walk_files
+from mindxtrain_assets.core.home import maintenance, shown
+from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.data.parsed import PARSED, WHOLE
+from mindxtrain_assets.pipeline import shared_files
+from mindxtrain_assets.pipeline.parentage import origin_of
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
+from mindxtrain_assets.pipeline.stages import RECORDS
+from mindxtrain_assets.provenance.receipt.signature import Amendment
+from mindxtrain_assets.provenance.receipt.verify import UNHASHED
+from mindxtrain_assets.provenance.record import read_record
+from mindxtrain_assets.provenance.signing.ledger import Ledger
+
+_WEIGHTS = ("checkpoint/*.safetensors", "checkpoint/tokenizer.json")
+_DERIVED = ("quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar")
+# Second copies of the rows' text, which only a generation with a snapshot of version 1 has.
+_COPIES = (f"snapshot/{WHOLE}", "corpus/inherited.jsonl")
+
+
+def _protected(standing: Standing, runs: list[RunFolder], keep: int) -> tuple[dict[str, str], set[str]]:
+    """Generations that stay whole, each with why, and those that keep their checkpoint."""
+    sealed = [run for run in runs if run.is_sealed]
+    whole = {run.name: "unfinished" for run in runs if not run.is_sealed}
+    whole |= {run.name: f"one of the newest {keep}" for run in sealed[::-1][:keep]}
+    champions = standing.champions()
+    for project, champion in champions.items():
+        earlier = [run for run in standing.fallbacks(project) if run != champion]
+        whole |= {run.name: "where a rollback goes" for run in earlier[:1]}
+    whole |= {entry.generation: "served" for entry in standing.served.values() if entry.generation}
+    whole |= {run.name: "the champion" for run in champions.values() if run}
+    parents = {origin.generation for run in runs if run.name in whole and (origin := origin_of(run))}
+    return whole, parents | {name for run in champions.values() if run for name in run.learned().inherited}
+
+
+def _bulky(run: RunFolder, patterns: tuple[str, ...]) -> list[Path]:
+    patterns += () if (run.of("dream_snapshot") / PARSED).exists() else _COPIES
+    return sorted(path for pattern in patterns for path in run.path.glob(pattern))
+
+
+def _is_all_ours(superseded: Path) -> bool:
+    """Whether it holds one artifact as we made it. A checkpoint of 1.x has no record, and a user's file is in none."""
+    for path in superseded.glob(f"{RECORDS}/*.json"):
+        with suppress(InputError):
+            recorded = getattr(read_record(superseded, path.stem), "files", {})
+            present = digest_files(superseded)
+            del present[f"{RECORDS}/{path.name}"]
+            return present.items() <= recorded.items()
+    return False
+
+
+def _leftovers(run: RunFolder) -> tuple[list[Path], list[Path]]:
+    """What can go, and what was moved aside but is not ours to delete."""
+    superseded = sorted((run.home / "superseded" / run.name).glob("*"))
+    ours = [folder for folder in superseded if _is_all_ours(folder)]
+    scratch = [run.home / "work" / run.name] + [run.home / "cache" / "resume" / run.name] * run.is_sealed
+    return ours + list(filter(Path.exists, scratch)), [folder for folder in superseded if folder not in ours]
+
+
+def _unused_shared_files(home: Path) -> list[Path]:
+    parts = [path for path in home.glob(f"cache/{PARSED}/*") if path.stat().st_nlink == 1]
+    return shared_files.unused_sources(home) + parts
+
+
+def _free(run: RunFolder, files: list[Path]) -> None:
+    names: dict[str, str | None] = {path.relative_to(run.path).as_posix(): None for path in files}
+    with run.workspace() as work:
+        run.add_amendment(Amendment(kind="gc", at=timestamp(), files=names), work)
+    for path in files:
+        path.unlink()
+
+
+def _own_size(files: Iterator[Path] | list[Path]) -> int:
+    return sum(status.st_size for status in map(Path.stat, files) if status.st_nlink == 1)
+
+
+def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
+    ledger, freed, damaged = Ledger(home), {}, {}
+    not_ours: list[str] = []
+    if not dry_run:
+        draw_on_reserve(home)
+    with maintenance(home), ledger.locked(), ExitStack() as locks:
+        runs = generations_in(home)
+        whole, parents = _protected(Standing(home).read(), runs, keep)
+        is_idle = True
+        for run in runs:
+            try:
+                locks.enter_context(run.lock().acquire(timeout=0))
+            except Timeout:
+                whole[run.name], is_idle = "in use", False
+                continue
+            files = [] if run.name in whole else _bulky(run, _DERIVED + (() if run.name in parents else _WEIGHTS))
+            try:
+                if files:
+                    run.verified()  # An amendment must never cover up a change.
+            except MismatchError as error:
+                damaged[run.name] = str(error)
+                continue
+            copies = [] if run.name in whole else [run.path / name for name in UNHASHED]
+            leftovers, foreign = _leftovers(run)
+            folders = [*leftovers, *filter(Path.is_dir, copies)]
+            not_ours += map(shown, foreign)
+            if size := _own_size(files) + sum(_own_size(walk_files(folder)) for folder in folders):
+                freed[run.name] = size
+            if not dry_run:
+                for folder in folders:
+                    shutil.rmtree(folder)
+                with suppress(OSError):
+                    (home / "superseded" / run.name).rmdir()
+                if files:
+                    _free(run, files)
+        unlinked = _unused_shared_files(home) if is_idle else []
+        total = sum(freed.values()) + _own_size(unlinked)
+        if not dry_run:
+            for path in unlinked:
+                path.unlink()
+            if freed:
+                ledger.append("gc", details={"bytes": freed})
+            keep_reserve(home)
+    return {"dry_run": dry_run, "bytes": total, "freed": freed, "kept": whole, "damaged": damaged, "not_ours": not_ours}

@@ -1,0 +1,123 @@
+"""The champion, the ledger's health and every generation's state."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import GateError, MindxtrainError
+from mindxtrain_assets.core.text import figure
+from mindxtrain_assets.pipeline.parentage import check_local_base, origin_of
+from mindxtrain_assets.pipeline.pins import BaseIsGone
+from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
+from mindxtrain_assets.registry.departed import count_departed
+from mindxtrain_assets.stages.gate.verdicts import last_verdict
+
+
+def _state(standing: Standing, run: RunFolder, champions: Collection[str | None], taint: list[str]) -> str:
+    if taint:
+        return "tainted"
+    if run.name in champions:
+        return "champion"
+    if not run.is_sealed:
+        return "unfinished"
+    own = [e for e in standing.entries if e.kind == "promotion" and e.generation == run.name and standing.promoted(e)]
+    if any(entry in standing.line for entry in own):
+        return "former champion"
+    return "rolled back" if own else "not promoted"
+
+
+def champion_names(standing: Standing) -> dict[str, str | None]:
+    return {project: run.name if run else None for project, run in standing.champions().items()}
+
+
+def describe(standing: Standing, run: RunFolder, champions: Collection[str | None]) -> dict[str, Any]:
+    learned, taint, origin, verdict = run.learned(), standing.taint(run), origin_of(run), last_verdict(run)
+    evaluated = run.record("eval_report")
+    promotions = [entry for entry in standing.entries if entry.kind == "promotion" and entry.generation == run.name]
+    return {
+        "name": run.name,
+        "project": run.recipe().meta.project,
+        "state": _state(standing, run, champions, taint),
+        "created_at": run.require("recipe").created_at,
+        "parent": origin and origin.generation,
+        "new_rows": len(set(learned.trained) - learned.inherited_ids) if learned.trained else None,
+        "rows_learned": len(learned.row_ids) if learned.trained else None,
+        "holdout_loss": evaluated and evaluated.summary["scores"]["new"].get("holdout_loss/answer_loss"),
+        "verdict": verdict and verdict.word,
+        "compared_with": verdict and verdict.champion,
+        "reasons": verdict.reasons if verdict else [],
+        "forced": bool(promotions and promotions[-1].details["forced"]),
+        "tombstoned_rows": taint,
+        "has_weights": run.has_weights,
+    }
+
+
+def status(home: Path) -> dict[str, Any]:
+    """Damage is reported beside whatever can still be said."""
+    standing, problems, is_intact = Standing(home), [], True
+    champions: dict[str, str | None] = {}
+    departed: dict[str, int | None] = {}
+    notes = []
+    try:
+        standing.read()
+    except GateError as error:
+        problems.append(str(error))
+        is_intact = False
+    for project in standing.projects() if is_intact else ():
+        try:
+            champion = standing.champion(project)
+            champions[project] = champion.name if champion else None
+            if champion:
+                departed[champion.name], note = count_departed(champion)
+                notes += [note] if note else []
+                check_local_base(champion)
+        except BaseIsGone as error:  # As on an auditor's machine.
+            notes.append(str(error))
+        except MindxtrainError as error:
+            problems.append(str(error))
+    generations = []
+    for run in generations_in(home):
+        try:
+            generations.append(describe(standing, run, champions.values()))
+        except MindxtrainError as error:
+            generations.append({"name": run.name, "state": "damaged"})
+            problems.append(str(error))
+    return {
+        "champion": next(iter(champions.values()), None),
+        "champions": champions,
+        "departed_rows": departed,
+        "ledger": {"intact": is_intact, "entries": len(standing.entries)},
+        "tombstones": sorted(standing.tombstones),
+        "generations": generations,
+        "served": [
+            {"generation": entry.generation} | {key: entry.details[key] for key in ("place", "model", "url")}
+            for entry in standing.served.values()
+        ],
+        "notes": notes,
+        "problems": problems,
+    }
+
+
+def champions_in_words(facts: dict[str, Any]) -> str:
+    names = {project: name or "the base model" for project, name in facts["champions"].items()}
+    if len(names) > 1:
+        return ", ".join(f"{name} ({project})" for project, name in names.items())
+    return next(iter(names.values()), "unknown" if facts["problems"] else "the base model")
+
+
+def status_table(facts: dict[str, Any]) -> list[list[str]]:
+    """A header, then one row for each generation."""
+
+    def row(each: dict[str, Any]) -> list[str]:
+        marks = [each["state"], *["forced"] * each.get("forced", False)]
+        marks += ["freed"] * bool(each.get("rows_learned") and not each["has_weights"])
+        rows = [str(each.get(key)) if each.get(key) is not None else "-" for key in ("new_rows", "rows_learned")]
+        loss = figure(each.get("holdout_loss"))
+        return [each["name"], ", ".join(marks), each.get("parent") or "-", *rows, loss, each.get("verdict") or "-"]
+
+    header = ["generation", "state", "parent", "new rows", "rows learned", "hold-out loss", "verdict"]
+    table, projects = [header, *map(row, facts["generations"])], [each.get("project") for each in facts["generations"]]
+    if len(set(filter(None, projects))) < 2:
+        return table
+    return [[*cells, project or "-"] for cells, project in zip(table, ["project", *projects], strict=True)]

@@ -1,0 +1,1 @@
+"""Command lines, Modelfiles and options of the servers."""

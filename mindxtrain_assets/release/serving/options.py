@@ -1,0 +1,86 @@
+"""How to serve: the options of `mindxtrain serve`, of the UI's job and of a ledger entry."""
+
+import os
+from typing import Literal, Self
+
+from pydantic import Field
+
+from mindxtrain_assets.clients.guard import SERVE_KEY
+from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.secrets import SECRET_NAME, redact
+from mindxtrain_assets.recipe.release import TAG, ServeTarget
+
+Dtype = Literal["auto", "half", "float16", "bfloat16", "float", "float32"]
+MASK = "[redacted]"
+
+
+def masked(arguments: list[str]) -> list[str]:
+    """Without the value of any flag that is named like a secret."""
+    shown, is_secret = [], False
+    for argument in arguments:
+        flag, equals, _ = argument.partition("=")
+        if argument.startswith("--"):
+            is_secret = bool(SECRET_NAME.search(flag.replace("-", "_")))
+            shown.append(f"{flag}={MASK}" if is_secret and equals else redact(argument))
+        else:
+            shown.append(MASK if is_secret else redact(argument))
+    return shown
+
+
+class Options(Frozen):
+    to: ServeTarget = "vllm"
+    tag: str | None = Field(None, pattern=TAG)
+    register_as_fallback: bool = False
+    mindx_base_url: str | None = None
+    merge: bool = False
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int | None = Field(None, ge=1, le=65535)
+    dtype: Dtype = "auto"
+    program: str | None = None
+    server_args: tuple[str, ...] = ()
+    ready_timeout: float = Field(600.0, ge=0)
+    cpu_kvcache_gib: int = Field(4, ge=1)
+    bankml_system: str = ""
+    bankml_params: tuple[str, ...] = ()
+    bankml_stops: tuple[str, ...] = ()
+    bankml_convert: bool = False
+
+    @property
+    def is_launched(self) -> bool:
+        """Otherwise the model is handed to a server that the operator runs."""
+        return self.to in ("local", "vllm", "sglang")
+
+    def _parted(self) -> tuple[str, list[str]]:
+        """The value of --api-key among `server_args`, and the other arguments."""
+        key, others, arguments = "", [], iter(self.server_args)
+        for argument in arguments:
+            flag, equals, value = argument.partition("=")
+            if flag in ("--api-key", "--api_key"):
+                key = value if equals else next(arguments, "")
+            else:
+                others.append(argument)
+        return key, others
+
+    @property
+    def passed_on(self) -> list[str]:
+        """Without the key, as every user of the machine can read a command line."""
+        return self._parted()[1]
+
+    @property
+    def key(self) -> str:
+        """What a server that we launch asks of its callers. The ledger's copy of the options has it masked."""
+        given, variables = self._parted()[0], [SERVE_KEY] if self.to == "local" else [SERVE_KEY, "VLLM_API_KEY"]
+        keys = ["" if given == MASK else given, *(os.environ.get(name, "") for name in variables)]
+        return next(filter(None, map(str.strip, keys)), "") if self.is_launched else ""
+
+    def idle(self) -> list[str]:
+        """Those that were changed, and that this target does not read."""
+        unread = [] if self.is_launched else ["host", "port", "dtype", "server_args"]
+        unread += ["cpu_kvcache_gib"] * (self.to != "vllm")
+        unread += [name for name in Options.model_fields if name.startswith("bankml_") and self.to != "bankml"]
+        return [name for name in unread if getattr(self, name) != Options.model_fields[name].default]
+
+    def without_secrets(self) -> Self:
+        url, system = self.mindx_base_url and redact(self.mindx_base_url), redact(self.bankml_system)
+        changes = {"server_args": tuple(masked(list(self.server_args))), "mindx_base_url": url, "bankml_system": system}
+        return self.model_copy(update=changes)

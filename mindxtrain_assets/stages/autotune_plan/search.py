@@ -1,0 +1,82 @@
+"""Picks the fastest execution within a time budget, one setting at a time."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from operator import truediv
+from typing import Protocol
+
+from mindxtrain_assets.model.engine.choices import Choices
+from mindxtrain_assets.model.engine.plan import Execution, Timing
+
+LAPS = 4
+# A later option must win by this much, so that noise does not pick the larger pack or the rougher dtype.
+MARGIN = 1.03
+HOPELESS = 1.3
+
+
+class Timed(Protocol):
+    def seconds(self, execution: Execution, rows: int | None = None) -> float: ...
+
+    def activation_bytes_per_token(self, execution: Execution) -> float: ...
+
+
+class Search:
+    def __init__(self, specimen: Timed, deadline: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self.specimen = specimen
+        self.deadline = deadline
+        self.clock = clock
+        self.slowest = 0.0
+        self.timings: list[Timing] = []
+        self.undecided: list[str] = []
+
+    def _race(self, best: Execution, setting: str, options: Sequence[object], rows: int | None = None) -> Execution:
+        """Candidates take turns and are compared lap by lap, since a shared machine's speed drifts between laps."""
+        times: dict[Execution, list[float]] = {best.model_copy(update={setting: option}): [] for option in options}
+        field = list(times)
+        for lap in range(LAPS):
+            if len(field) == 1:
+                break
+            for candidate in field:
+                if self.clock() + self.slowest < self.deadline:
+                    times[candidate].append(self.specimen.seconds(candidate, rows))
+                    self.slowest = max(self.slowest, times[candidate][-1])
+            if not all(times.values()):
+                self.undecided.append(setting)
+                return best
+            # The first lap pays for warming up, so it drops only those that are far behind.
+            limit = min(map(min, times.values())) * (HOPELESS if lap else 2 * HOPELESS)
+            field = [candidate for candidate in field if min(times[candidate]) <= limit]
+        self.timings += [
+            Timing(
+                label=f"{setting}, on one {'row' if rows else 'step'}: {candidate}",
+                backend=candidate.attention_path,
+                median_ms=round(1000 * statistics.median(laps), 2),
+                iterations=len(laps),
+            )
+            for candidate, laps in times.items()
+            if laps
+        ]
+        if len(field) == 1:
+            return field[0]
+        pace = {each: statistics.median(map(truediv, times[each], times[field[0]])) for each in field}
+        return next(candidate for candidate in field if pace[candidate] <= min(pace.values()) * MARGIN)
+
+    def run(self, choices: Choices, activation_bytes: float) -> Execution:
+        best = choices.start
+        for dtype in choices.dtypes:
+            self.specimen.seconds(best.model_copy(update={"dtype": dtype}), rows=1)
+        # An emulated dtype can be ten times slower, so dtypes race on a single row.
+        best = self._race(best, "dtype", choices.dtypes, rows=1)
+        best = self._race(best, "attention_path", choices.attention_paths)
+        if best.allows_native_matmul and choices.allows_int16:
+            best = self._race(best, "int16_matmul", (False, True))
+        if best.allows_native_matmul and not best.int16_matmul:
+            best = self._race(best, "native_matmul", (False, True))
+        most = activation_bytes / max(1.0, self.specimen.activation_bytes_per_token(best))
+        packs = [size for size in choices.pack_tokens if size <= most] or [min(choices.pack_tokens)]
+        best = best.model_copy(update={"pack_tokens": min(best.pack_tokens, max(packs))})
+        best = self._race(best, "rocm_attention", choices.rocm_attention)
+        best = self._race(best, "rocm_gemm", choices.rocm_gemm)
+        best = self._race(best, "pack_tokens", packs)
+        return self._race(best, "threads", choices.threads)

@@ -1,0 +1,48 @@
+"""Saves the trainer's state now and then, so that an interrupted training goes on from there."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from transformers import TrainerCallback
+
+from mindxtrain_assets.core.files import sync, sync_tree
+from mindxtrain_assets.stages.checkpoint.team import Team
+
+
+class Saves(TrainerCallback):
+    """Each rank writes its part in place. Only a save that has every part is moved to `folder`."""
+
+    def __init__(self, folder: Path, every_seconds: float, team: Team, every_steps: int = 1) -> None:
+        """A save falls on a multiple of `every_steps`, where no sampled answers are still in use."""
+        self.folder, self.team = folder, team
+        self.every_seconds, self.every_steps = every_seconds, every_steps
+        self.last_time = time.monotonic()
+
+    def _whole(self) -> list[Path]:
+        return sorted(self.folder.glob("step-*"))
+
+    def latest(self) -> str | None:
+        return next((str(save / f"rank-{self.team.rank}") for save in reversed(self._whole())), None)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        is_due = self.team.any(time.monotonic() - self.last_time >= self.every_seconds)
+        control.should_save = (
+            is_due and state.global_step < state.max_steps and not state.global_step % self.every_steps
+        )
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        own, name = Path(args.output_dir), f"step-{state.global_step:09}"
+        gathering = own.with_name(name)
+        gathering.mkdir(exist_ok=True)
+        sync_tree((own / f"checkpoint-{state.global_step}").rename(gathering / own.name))
+        self.team.wait()
+        if self.team.rank == 0:
+            older = self._whole()
+            self.folder.mkdir(parents=True, exist_ok=True)
+            sync(gathering.rename(self.folder / name))
+            sync(self.folder)
+            for path in older:
+                shutil.rmtree(path)
+        self.last_time = time.monotonic()

@@ -1,0 +1,111 @@
+"""The processes that train together, and FSDP.
+
+Trainer is told of none of this: on a CPU its own FSDP silently replicates. Each rank runs a trainer of its own on its
+share of a step, so CPUs and GPUs take the same code.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
+from torch.distributed.tensor import DTensor
+
+from mindxtrain_assets.model.engine.plan import Execution
+
+_TORCHRUN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+    device: str = "cpu"
+
+    def mean(self, tensor: Tensor) -> Tensor:
+        """In place."""
+        if self.size > 1:
+            dist.all_reduce(tensor)
+            tensor /= self.size
+        return tensor
+
+    def any(self, flag: bool) -> bool:
+        return bool(self.mean(torch.tensor(float(flag), device=self.device)))
+
+    def wait(self) -> None:
+        self.any(False)
+
+
+def join(on_cpu: bool) -> Team:
+    """In a process that torchrun started."""
+    device = "cpu" if on_cpu else f"cuda:{os.environ['LOCAL_RANK']}"
+    if not on_cpu:
+        torch.cuda.set_device(device)
+    dist.init_process_group("gloo" if on_cpu else "nccl")
+    for name in _TORCHRUN:
+        del os.environ[name]
+    return Team(dist.get_rank(), dist.get_world_size(), device)
+
+
+def local(tensor: Tensor) -> Tensor:
+    """This rank's part. It shares the tensor's memory."""
+    return tensor.to_local().detach() if isinstance(tensor, DTensor) else tensor.detach()
+
+
+def shard(model: Any, team: Team, execution: Execution, widen: bool = False) -> None:
+    """Shards the decoder layers, and puts the rest on every rank.
+
+    Losses read the head's weight without calling it, and not every row has an image, so the rest cannot be gathered on
+    a call. Packed weights stay whole too. `widen` turns the weights into float32 on the way.
+    """
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model
+    trunk = model.get_decoder()
+    layers = next(module for module in trunk.children() if isinstance(module, nn.ModuleList))
+    split = {p for p in layers.parameters() if p.is_floating_point()}
+    options: dict[str, Any] = {
+        "mesh": init_device_mesh(team.device.partition(":")[0], (team.size,)),
+        "mp_policy": MixedPrecisionPolicy(getattr(torch, execution.dtype), torch.float32, cast_forward_inputs=False),
+        "ignored_params": set(model.parameters()) - split,
+        "reshard_after_forward": True,
+    }
+    for layer in layers:
+        for parameter in layer.parameters() if widen else ():
+            parameter.data = parameter.data.to(team.device).float()
+        if execution.sharding == "by_layer":
+            fully_shard(layer, **options)
+    fully_shard(trunk, **options)
+    for parameter in options["ignored_params"]:
+        parameter.data = parameter.data.to(team.device, torch.float32 if widen else None)
+    for module in model.modules():
+        module._buffers.update({name: buffer.to(team.device) for name, buffer in module.named_buffers(recurse=False)})
+
+
+@contextmanager
+def gathered(model: Any) -> Iterator[None]:
+    """Keeps the layers whole after their first use, so that ranks may then generate answers of any length."""
+    units = [module for module in model.modules() if isinstance(module, FSDPModule)]
+    for unit in units:
+        unit.set_reshard_after_forward(False, recurse=False)
+    try:
+        yield
+    finally:
+        for unit in units:
+            unit.set_reshard_after_forward(True, recurse=False)
+            unit.reshard()
+
+
+def whole_weights(model: Any, team: Team, names: set[str], dtype: torch.dtype) -> dict[str, Tensor]:
+    """The named weights, on the first rank's CPU. Every rank must call it."""
+    weights = {}
+    for name, tensor in model.state_dict().items():
+        if name in names:
+            tensor = tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+            if team.rank == 0:
+                weights[name] = tensor.to("cpu", dtype if tensor.is_floating_point() else None)
+    return weights

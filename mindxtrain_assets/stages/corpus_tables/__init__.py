@@ -1,0 +1,1 @@
+"""The corpus_tables stage."""

@@ -1,0 +1,96 @@
+"""dbt for the corpus, kept off the network. It runs in this process, so it starts and parses only once."""
+
+import json
+from contextlib import chdir, suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from dagster import ConfigurableResource
+
+from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.core.files import read_json, write_atomic
+from mindxtrain_assets.core.hashing import digest_files, digest_json, digest_listing
+from mindxtrain_assets.core.home import is_plain, user_cache
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.stages.corpus_tables import warehouse
+
+PROJECT = Path(__file__).parents[2] / "dbt_corpus"
+DBT_PROJECT = "the dbt project"
+# Its stem names the catalog, which a parse writes into every model.
+DATABASE = "corpus.duckdb"
+
+
+@cache
+def project_digest() -> str:
+    return digest_listing(digest_files(PROJECT, "dbt_project.yml", "models", "tests"))
+
+
+def invoke(arguments: list[str], folder: Path, variables: dict[str, Any], manifest: Any = None) -> Any:
+    """Runs a dbt command on the database in `folder`, and writes nowhere else."""
+    from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+    from dbt.cli.main import dbtRunner
+
+    options = {
+        "project-dir": PROJECT,
+        "profiles-dir": PROJECT,
+        "target-path": folder / "target",
+        "log-path": folder / "target",
+        "log-level": "none",
+        "log-level-file": "none",
+        "vars": json.dumps({"database": str(folder / DATABASE), **variables}, ensure_ascii=False),
+    }
+    command = [*arguments, "--no-send-anonymous-usage-stats", *(f"--{name}={value}" for name, value in options.items())]
+    with chdir(Path.cwd()):  # dbt moves into the project.
+        ended: Any = dbtRunner(manifest).invoke(command)
+    DuckDBConnectionManager.close_all_connections()
+    if ended.exception and not isinstance(ended.exception, Exception):
+        raise ended.exception  # dbt catches interrupts too.
+    if not ended.success:
+        faults = (f"{r.node.name}: {r.message}" for r in ended.result or () if r.status in ("error", "fail"))
+        raise StageError(f"dbt {arguments[0]} failed: {ended.exception or '; '.join(faults)}")
+    return ended.result
+
+
+@cache
+def _parse() -> tuple[Any, bytes]:
+    """The manifest, for dbt and as JSON. Parsing takes longer than building, so it is kept as dbt itself keeps it."""
+    from dbt.contracts.graph.manifest import Manifest
+    from dbt.parser.manifest import extended_mashumaro_encoder, extended_mashumuro_decoder
+
+    key = digest_json([str(PROJECT), project_digest(), *map(metadata.version, ("dbt-core", "dbt-duckdb"))])[:32]
+    packed, plain = (user_cache() / f"dbt-{key}.{ending}" for ending in ("msgpack", "json"))
+    with suppress(OSError, ValueError, TypeError, LookupError):
+        manifest = Manifest.from_msgpack(packed.read_bytes(), decoder=extended_mashumuro_decoder)
+        manifest.build_flat_graph()
+        return manifest, plain.read_bytes()
+    with TemporaryDirectory() as folder:
+        manifest, text = invoke(["parse"], Path(folder), {}), Path(folder, "target", "manifest.json").read_bytes()
+    with suppress(OSError):  # A container may have nowhere to keep it.
+        write_atomic(plain, text)
+        write_atomic(packed, manifest.to_msgpack(extended_mashumaro_encoder))
+    return manifest, text
+
+
+class CorpusDbt(ConfigurableResource):
+    """Builds `dbt_corpus` in a DuckDB file of the generation's own."""
+
+    def parsed(self, cache_folder: Path) -> dict[str, Any]:
+        """The project's manifest. Parsing takes seconds, and the installed package may be read-only."""
+        path = cache_folder / "dbt" / f"{digest_json([project_digest(), metadata.version('dbt-core')])}.json"
+        if not path.exists():
+            write_atomic(path, _parse()[1])
+        return dict(read_json(path))
+
+    def build(self, job: Job) -> Outcome:
+        """The `corpus_tables` stage: every model and data test, then each model as Parquet."""
+        with TemporaryDirectory(dir=job.scratch if is_plain(job.scratch) else None) as scratch:
+            warehouse.load_sources(job.input, database := Path(scratch, DATABASE))
+            command = ["build", "--no-write-json", "--exclude-resource-type", "unit_test"]
+            results = invoke(command, Path(scratch), warehouse.dbt_variables(job.recipe), _parse()[0])
+            models = sorted(each.node.name for each in results if each.node.resource_type == "model")
+            tests = {each.node.name: each.failures for each in results if each.node.resource_type == "test"}
+            job.output.mkdir()
+            return Outcome({"rows": warehouse.export_models(database, models, job.output), "failing_rows": tests})

@@ -1,0 +1,104 @@
+"""The `curation` stage: lists the distinct rows that dbt must leave out, each with its cause and reason."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from mindxtrain_assets.core.files import read_jsonl, write_json
+from mindxtrain_assets.core.memo import Memo
+from mindxtrain_assets.data.conversation import Conversation
+from mindxtrain_assets.data.funnel import examples
+from mindxtrain_assets.data.parsed import ROWS, read_conversations
+from mindxtrain_assets.metrics.overlap import Questions
+from mindxtrain_assets.metrics.texts import asked_and_answered
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.provenance.ancestry import read_tombstones
+from mindxtrain_assets.recipe.methods import Preference
+from mindxtrain_assets.stages.curation.rules import Objection, objection_to
+
+EMBEDDER = "the embedding model"
+Search = Callable[[np.ndarray, float], Iterator[tuple[int, int, float]]]
+
+
+class Curation:
+    def __init__(self, job: Job) -> None:
+        self.job, self.snapshot = job, job.input("dream_snapshot")
+        self.excluded: dict[str, Objection] = {}
+        self.first: dict[str, tuple[str, int, str, int]] = {}
+        """Each row's first appearance: time, position, file and line. Undated rows sort last, as in dbt."""
+        self.pairs: set[str] = set()
+        tombstones = set(read_tombstones(job.input("tombstones")).row_ids)
+        for facts in read_jsonl(self.snapshot / ROWS):
+            if row_id := facts["row_id"]:
+                place = (facts["written_at"] or "~", facts["position"], facts["file"], facts["line"])
+                self.first[row_id] = min(place, self.first.get(row_id, place))
+                if objection := objection_to(facts, job.recipe.data, job.recipe.train.method.kind, tombstones):
+                    self.excluded[row_id] = objection
+                elif facts.get("kind") == "pair":
+                    self.pairs.add(row_id)
+
+    def remaining(self) -> Iterator[tuple[str, Conversation]]:
+        return ((row_id, text) for row_id, text in read_conversations(self.snapshot) if row_id not in self.excluded)
+
+    def drop_quotes(self, questions: Questions) -> None:
+        for row_id, text in self.remaining():
+            if task := questions.task_quoted_by(text):
+                self.excluded[row_id] = Objection("eval overlap", f"quotes a question of the task {task}")
+
+    def vectors(self, name: str, cause: Any, make: Callable[[list[tuple[str, str]]], np.ndarray]) -> dict[str, bytes]:
+        def compute(rows: list[tuple[str, Conversation]]) -> Iterator[bytes]:
+            self.job.log(f"{name}: {memo.computed + len(rows)} new rows")
+            return (each.tobytes() for each in make([asked_and_answered(text) for _, text in rows]))
+
+        memo = Memo(self.job.cache, name, [self.job.cause.stage_version, cause])
+        return {row[0]: value for row, value in memo.through(self.remaining(), lambda row: row[0], compute)}
+
+    def drop_alike(self, cause: str, vectors: dict[str, bytes], dtype: type, search: Search, threshold: float) -> None:
+        """The oldest of them stays, so that new dreams do not change what earlier generations kept."""
+        if not (ids := sorted(vectors, key=self.first.__getitem__)):
+            return
+        stacked: np.ndarray = np.frombuffer(b"".join(map(vectors.pop, ids)), dtype).reshape(len(ids), 2, -1)
+        for number, earlier, similarity in search(stacked, threshold):
+            _, _, file, line = self.first[ids[earlier]]
+            self.excluded[ids[number]] = Objection(cause, f"resembles {file}:{line} by {similarity:.2f}")
+
+    def drop_duplicates(self) -> None:
+        job, dedupe = self.job, self.job.recipe.data.dedupe
+        if dedupe.minhash:
+            from mindxtrain_assets.stages.curation import minhash
+
+            vectors = self.vectors("minhash", metadata.version("datasketch"), minhash.signatures)
+            self.drop_alike("minhash duplicate", vectors, np.uint32, minhash.duplicates, dedupe.minhash.threshold)
+        if dedupe.semdedup:
+            from mindxtrain_assets.stages.curation import semantic
+
+            embedder = semantic.Embedder(job.given["embedder"], job.given["device"])
+            vectors = self.vectors("embeddings", job.cause.outside[EMBEDDER], embedder.embed)
+            self.drop_alike("semantic duplicate", vectors, np.float16, semantic.duplicates, dedupe.semdedup.threshold)
+
+    def notes(self) -> Iterator[str]:
+        for cause, count in sorted(Counter(objection.cause for objection in self.excluded.values()).items()):
+            places = sorted(
+                (self.first[row], each.reason) for row, each in self.excluded.items() if each.cause == cause
+            )
+            rows = [{"file": file, "line": line, "reason": reason} for (_, _, file, line), reason in places]
+            if cause != "tombstoned":
+                yield f"{count} rows are set aside as {cause}:{examples(rows)}"
+        method = self.job.recipe.train.method
+        if (pairs := len(self.pairs - self.excluded.keys())) and not isinstance(method, Preference):
+            yield f"{pairs} rows are preference pairs; {method.kind} learns their chosen answers."
+
+
+def run(job: Job) -> Outcome:
+    curation = Curation(job)
+    if job.given["questions"]:
+        curation.drop_quotes(Questions(job.given["questions"]))
+    curation.drop_duplicates()
+    excluded = [{"row_id": row_id, **objection._asdict()} for row_id, objection in sorted(curation.excluded.items())]
+    write_json(job.output, {"schema_version": "1", "excluded": excluded})
+    causes = Counter(row["cause"] for row in excluded)
+    summary = {"distinct_rows": len(curation.first), "excluded": len(excluded), "causes": dict(sorted(causes.items()))}
+    return Outcome(summary, [*job.given["notes"], *curation.notes()])

@@ -1,0 +1,83 @@
+"""Adds to a snapshot the rows that its generation takes over from earlier ones.
+
+From there they go the way of every row: through curation and the split, into the receipt, and within a purge's reach.
+"""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.files import read_jsonl, to_json_line, write_jsonl
+from mindxtrain_assets.data.conversation import Conversation, conversation_in
+from mindxtrain_assets.data.corrections import ids_in_source, listed_rows, replaced_rows
+from mindxtrain_assets.data.parsed import PARSED, ROWS, facts_of
+from mindxtrain_assets.data.reading.read import Read
+from mindxtrain_assets.pipeline.job import Job
+from mindxtrain_assets.provenance.ancestry import Carry, read_parent, read_tombstones
+
+CARRIED = f"{PARSED}/carried.jsonl"
+
+
+def _line(giver: str, row: dict[str, Any]) -> dict[str, Any]:
+    """`carried` is the file that the row was first read from. It has no date, so that it belongs to no cycle."""
+    place, text = row["sources"][0], conversation_in(row)
+    first = place["file"]
+    if first.startswith("carried/") and first.count("/") > 1:
+        giver, first = first.split("/", 2)[1:]
+    return {
+        "file": f"carried/{giver}/{first}",
+        "carried": first,
+        "agent": row["agent"],
+        "written_at": None,
+        "was_trained": row["split"] == "train",
+        **facts_of(Read(place["line"], text, row["row_id"])),
+        **text,
+    }
+
+
+def _offered(carry: Carry, givers: dict[str, Path]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The learned rows first, since an older hold-out may have one of them."""
+    learned = set(carry.row_ids)
+    for name, run in givers.items():
+        yield from ((name, row) for row in read_jsonl(run / "corpus/train.jsonl") if row["row_id"] in learned)
+    for name in filter(givers.__contains__, carry.held_out_of):
+        rows = read_jsonl(givers[name] / "corpus/holdout.jsonl")
+        yield from ((name, row) for row in rows if row["split"] == "holdout")
+
+
+def _take_over(job: Job, carry: Carry) -> list[str]:
+    givers = {name: Path(run) for name, run in job.given["carried_from"].items()}
+    present, tombstones = ids_in_source(listed_rows(job.output)), read_tombstones(job.input("tombstones")).row_ids
+    replaced = replaced_rows([*(run / "snapshot" for run in givers.values()), job.output])
+    settled, lines = {*present, *tombstones, *replaced}, []
+    for giver, row in _offered(carry, givers):
+        if row["row_id"] not in settled:
+            settled.add(row["row_id"])
+            lines.append(_line(giver, row))
+    if lines:
+        write_jsonl(job.output / CARRIED, lines)
+    dropped, lost = len(replaced.intersection(carry.row_ids)), len(set(carry.row_ids) - settled)
+    counts = {
+        "have left the source, and are carried over": len(lines),
+        "are not carried over, as the source has replaced them": dropped,
+        "cannot be carried over, as the generations that stored them are gone": lost,
+    }
+    return [f"{count} rows of earlier generations {what}." for what, count in counts.items() if count]
+
+
+def carry_rows(job: Job, position: int) -> list[str]:
+    """Lists them after the source's `position` rows, and returns notes. `reproduce` gives those that were stored."""
+    if (carry := read_parent(job.input("parent")).carry) is None:
+        return []
+    notes = []
+    if (stored := job.given.get("carried")) is None:
+        notes = _take_over(job, carry)
+    elif Path(stored).exists():
+        shutil.copyfile(stored, job.output / CARRIED)
+    lines = read_jsonl(path) if (path := job.output / CARRIED).exists() else ()
+    with (job.output / ROWS).open("a", encoding="utf-8") as rows:
+        for number, line in enumerate(lines, position + 1):
+            facts = {key: value for key, value in line.items() if key not in Conversation.__annotations__}
+            rows.write(to_json_line(facts | {"position": number}))
+    return notes

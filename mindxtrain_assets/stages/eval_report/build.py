@@ -1,0 +1,197 @@
+"""The `eval_report` stage: base model, new model and the lookup baseline on the same questions."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from statistics import fmean
+from typing import Any
+
+from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
+from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.machine import library_versions
+from mindxtrain_assets.data.funnel import examples
+from mindxtrain_assets.data.rows import desirable, draw_prompts, read_inherited, read_side
+from mindxtrain_assets.metrics import harness
+from mindxtrain_assets.metrics.answers import matching_fields
+from mindxtrain_assets.metrics.holdout_tasks import run_holdout_tasks
+from mindxtrain_assets.metrics.lookup import nearest_answers
+from mindxtrain_assets.metrics.objectives import Judged, as_results, rewards_of
+from mindxtrain_assets.metrics.questions import Question, to_questions
+from mindxtrain_assets.metrics.replies import Reply, ask
+from mindxtrain_assets.metrics.report import LM_EVAL, QUANTIZATION, REPORT, SAMPLES
+from mindxtrain_assets.metrics.rewards import load_rewards
+from mindxtrain_assets.model import vllm
+from mindxtrain_assets.model.encoding import shards
+from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.model.encoding.fitting import Fitted, fit, token_limit
+from mindxtrain_assets.model.encoding.for_method import takes
+from mindxtrain_assets.model.encoding.tokenizers import has_tokenizer
+from mindxtrain_assets.model.engine.allocator import free_gpu_memory
+from mindxtrain_assets.model.engine.loading import load_model, load_trained
+from mindxtrain_assets.model.engine.plan import read_execution
+from mindxtrain_assets.model.engine.runner import Runner, make_runner
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.provenance.base_model import read_pin
+from mindxtrain_assets.recipe.methods import Preference, Sampled, imitates
+
+# An answer may run this much longer than the longest reference before it counts as not stopping.
+ANSWER_ROOM = 1.25
+TASK_TOKENS = 16384
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The hold-out in one model's tokens. An imported model may have a template and a tokenizer of its own."""
+
+    encoder: ChatEncoder
+    questions: list[Question]
+    judged: Fitted
+
+
+class Exam:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.withheld: dict[str, str] = job.given["tasks_withheld"]
+        asked = job.recipe.eval.harness
+        scored = asked.model_copy(update={"tasks": tuple(name for name in asked.tasks if name not in self.withheld)})
+        self.settings = job.recipe.eval.model_copy(update={"harness": scored})
+        self.execution = read_execution(job.input("autotune_plan"))
+        self.held_out = list(read_side(job.input("dream_corpus"), "holdout"))
+        drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
+        self.method = method = job.recipe.train.method
+        self.uses_vllm = bool(self.settings.harness.tasks) and vllm.is_used(job.recipe, self.execution.device)
+        trusted, limit = job.recipe.model.trust_remote_code, token_limit(job)
+        checkpoints = {"base": None, "new": job.input("checkpoint")}
+        encoders = {who: ChatEncoder(job.model_dir, trusted, own, job.date) for who, own in checkpoints.items()}
+        fitted = {who: fit(desirable(drawn), encoder, limit) for who, encoder in encoders.items()}
+        lost = {row["row_id"]: row for each in fitted.values() for row in each.set_aside}
+        self.set_aside, self.encoded = list(lost.values()), {}
+        for who, encoder in encoders.items():
+            shared = Fitted([pair for pair in fitted[who].rows if pair[0]["row_id"] not in lost], [])
+            judged = fit(drawn if isinstance(method, Preference) else [], encoder, limit, takes(method.kind))
+            self.encoded[who] = Encoded(encoder, to_questions(shared), judged)
+        self.questions = self.encoded["new"].questions
+        longest = max((s.answer_length for question in self.questions for s in question.sequences), default=0)
+        room = max(int(ANSWER_ROOM * longest) + 8, method.max_new_tokens if isinstance(method, Sampled) else 0)
+        self.new_tokens = self.settings.holdout.max_new_tokens or room
+        self.context = read_pin(job.input("base_model")).context_tokens
+
+    def _tasks_on_vllm(self, is_new: bool) -> dict[str, Any]:
+        job, length = self.job, min(self.context or TASK_TOKENS, TASK_TOKENS)
+        folder = vllm.whole_model(job, self.execution) if is_new else job.model_dir
+        free_gpu_memory()
+        with vllm.running(job, folder, self.execution, length, ["--gpu-memory-utilization", "0.8"]) as served:
+            own = folder if has_tokenizer(folder) else job.model_dir
+            model = harness.behind(served.url, vllm.NAME, own, length, job.recipe.model.trust_remote_code)
+            return harness.run_tasks(self.settings.harness, model, job.recipe.meta.seed)
+
+    def _objective(self, runner: Runner, own: Encoded, replies: list[Reply]) -> dict[str, Any]:
+        if isinstance(self.method, Sampled) and replies:
+            rewards = load_rewards(self.method)
+            each = [rewards_of(rewards, *pair, own.encoder) for pair in zip(own.questions, replies, strict=True)]
+            return as_results("holdout_reward", {name: fmean(one[name] for one in each) for name in rewards})
+        return as_results("holdout_preference", Judged(runner, own.judged).figures()) if own.judged.rows else {}
+
+    def sit(self, name: str, load: Callable[[], Any]) -> dict[str, Any]:
+        """One model's replies to the hold-out, and its results on the recipe's tasks and the method's objective."""
+        if not self.questions and not self.settings.harness.tasks:
+            return {"replies": [], "harness": {}}
+        self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
+        results = self._tasks_on_vllm(name == "new") if self.uses_vllm else {}
+        model, own = load(), self.encoded[name]
+        if self.settings.harness.tasks and not self.uses_vllm:
+            language_model = harness.in_process(model, own.encoder.tokenizer)
+            results = harness.run_tasks(self.settings.harness, language_model, self.job.recipe.meta.seed)
+        runner = make_runner(model, self.execution)
+        replies = ask(runner, own.encoder, own.questions, self.new_tokens) if self.questions else []
+        objective = self._objective(runner, own, replies)
+        return {"replies": replies, "harness": harness.merge(harness.plain(results), objective)}
+
+    def sit_base(self) -> dict[str, Any]:
+        """The base model's replies are kept for later generations. Tasks may read data that changes."""
+        job = self.job
+
+        def sit() -> dict[str, Any]:
+            return self.sit(
+                "base", lambda: load_model(job.model_dir, self.execution, job.recipe.model.trust_remote_code)
+            )
+
+        if self.settings.harness.tasks or not imitates(self.method):
+            return sit()
+        asked = [[(s.tokens, s.answer_start, s.images) for s in q.sequences] for q in self.encoded["base"].questions]
+        cause = [
+            job.cause.stage_version,
+            job.cause.inputs["base_model"],
+            self.execution.dtype,
+            library_versions(),
+        ]
+        path = job.cache / "base_replies" / f"{digest_json([cause, asked, self.new_tokens])}.json"
+        if path.exists():
+            job.log("base model: replies reused")
+        else:
+            write_json(path, sit())
+        return dict(read_json(path))
+
+    def sit_lookup(self) -> dict[str, Any]:
+        trained = set(read_json(self.job.input("packed_shards") / shards.INDEX)["row_ids"])
+        corpus = self.job.input("dream_corpus")
+        own = (row for row in read_side(corpus, "train") if row["row_id"] in trained)
+        rows = desirable(chain(own, read_inherited(corpus, self.job.input("dream_snapshot"))))
+        answers = nearest_answers(rows, self.questions) if self.questions and rows else [""] * len(self.questions)
+        return {"replies": [Reply(text=answer) for answer in answers], "harness": {}}
+
+
+def _by_field(questions: list[Question], replies: list[Reply]) -> dict[str, float]:
+    marks = defaultdict(list)
+    for question, reply in zip(questions, replies, strict=True):
+        for field, right in matching_fields(reply["text"], question.references).items():
+            marks[field].append(right)
+    return {field: sum(rights) / len(rights) for field, rights in marks.items()}
+
+
+def run(job: Job) -> Outcome:
+    exam, trusted = Exam(job), job.recipe.model.trust_remote_code
+    questions = exam.questions
+    sittings = {
+        "base": exam.sit_base(),
+        "new": exam.sit("new", lambda: load_trained(job.model_dir, job.input("checkpoint"), exam.execution, trusted)),
+        "lookup": exam.sit_lookup(),
+    }
+    results = {
+        who: harness.merge(
+            harness.plain(run_holdout_tasks(questions, sat["replies"])) if questions else {}, sat["harness"]
+        )
+        for who, sat in sittings.items()
+    }
+    quantization = job.input("quantized_model") / QUANTIZATION
+    summary = {
+        "prompts": len(questions),
+        "prompts_held_out": len({row["prompt_id"] for row in exam.held_out}),
+        "max_new_tokens": exam.new_tokens if questions else None,
+        "scores": {who: harness.summarize(result) for who, result in results.items()},
+        "tasks_ran_on": ("vllm" if exam.uses_vllm else "transformers") if exam.settings.harness.tasks else None,
+        "tasks_withheld": exam.withheld,
+        "quantized": read_json(quantization) if quantization.exists() else None,
+    }
+    details = {
+        "fields": {who: _by_field(questions, sat["replies"]) for who, sat in sittings.items()},
+        "set_aside": exam.set_aside,
+    }
+    write_json(job.output / LM_EVAL, {"schema_version": "1", "results": {}} | results["new"])
+    write_json(job.output / REPORT, {"schema_version": "1"} | summary | details)
+    write_jsonl(
+        job.output / SAMPLES,
+        (
+            {"id": q.id, "prompt_id": q.prompt_id, "split": q.split, "agent": q.agent}
+            | {"messages": q.messages, "references": q.references}
+            | {who: sat["replies"][number] for who, sat in sittings.items()}
+            for number, q in enumerate(questions)
+        ),
+    )
+    notes = [] if questions else ["Hold-out tasks were not measured: no held-out prompt fits the model."]
+    notes += vllm.notes_on_engine(job.recipe, exam.execution.device) * bool(exam.settings.harness.tasks)
+    notes += [f"{task} is not scored: {reason}." for task, reason in exam.withheld.items()]
+    if lost := exam.set_aside:
+        notes.append(f"{len(lost)} held-out rows were not evaluated:{examples(lost)}")
+    return Outcome(summary, notes)

@@ -1,0 +1,260 @@
+"""The gate: both models sit the same papers, and each rule gives a finding."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.core.machine import this_machine
+from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.data.rows import Row, desirable, draw_prompts
+from mindxtrain_assets.metrics.mei.profiles import RECORD, quality_raw
+from mindxtrain_assets.metrics.mei.record import read_record
+from mindxtrain_assets.metrics.replies import Reply
+from mindxtrain_assets.metrics.report import LM_EVAL, REPORT, SAMPLES
+from mindxtrain_assets.metrics.rewards import reward_files
+from mindxtrain_assets.model.encoding.for_method import takes
+from mindxtrain_assets.model.engine.architectures import traits_of
+from mindxtrain_assets.model.engine.choices import open_choices
+from mindxtrain_assets.model.engine.loading import load_config
+from mindxtrain_assets.model.engine.plan import read_execution
+from mindxtrain_assets.pipeline.job import Job, Outcome, template_date
+from mindxtrain_assets.pipeline.stages import LEARNED, STAGES
+from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.base_model import read_pin
+from mindxtrain_assets.provenance.record import read_record as read_lineage
+from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.recipe.methods import AllWeights, Method, Preference, imitates
+from mindxtrain_assets.stages.gate import rules
+from mindxtrain_assets.stages.gate.bootstrap import Pair, paired
+from mindxtrain_assets.stages.gate.contender import Contender, Costs, Marks
+from mindxtrain_assets.stages.gate.efficiency import compare_mei
+from mindxtrain_assets.stages.gate.holdouts import current_holdouts
+from mindxtrain_assets.stages.gate.sets import choose, general_text, unseen_permanent
+from mindxtrain_assets.stages.gate.tasks import ByPrompt, harness_findings, mark_replies
+from mindxtrain_assets.stages.gate.verdict import Check, Finding, Result, Verdict
+
+DRIFT_STEPS = 3
+"""Against the base model, a line of champions may lose this many times the limit of one step."""
+_OF_BASE = ", against the base model"
+
+
+class Entrant:
+    """What a finished generation's folder says."""
+
+    def __init__(self, run: Path, base: Path) -> None:
+        of = {name: run / stage.paths[0] for name, stage in STAGES.items()}
+        self.name, self.pin = run.name, read_pin(of["base_model"])
+        self.learned = Learned(**read_json(run / LEARNED))
+        self.samples = list(read_jsonl(of["eval_report"] / SAMPLES))
+        self.report = read_json(of["eval_report"] / REPORT)
+        self.directions = read_json(of["eval_report"] / LM_EVAL).get("higher_is_better", {})
+        self.mei = read_record(of["mei_score"] / RECORD)
+        recipe, planned = load_recipe(of["recipe"]), read_lineage(run, "autotune_plan")
+        trusted, execution = recipe.model.trust_remote_code, read_execution(of["autotune_plan"])
+        if planned and planned.machine.traits != this_machine().traits:
+            execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
+        limit = recipe.data.token_limit(self.pin.context_tokens)
+        self.model = Contender(base, of["checkpoint"], execution, trusted, limit, template_date(run))
+
+    def replies(self, who: str) -> dict[str, Reply]:
+        return {sample["id"]: sample[who] for sample in self.samples}
+
+
+def _pairs(groups: Iterable[tuple[str, str]], theirs: Costs, ours: Costs) -> list[Pair]:
+    """Both sums are divided by the challenger's tokens, so that two tokenizers can be compared."""
+    sums: dict[str, Pair] = defaultdict(lambda: (0, 0, 0))
+    for group, name in groups:
+        if name in theirs and name in ours:
+            (rival, _), (own, tokens), before = theirs[name], ours[name], sums[group]
+            sums[group] = (before[0] + rival, before[1] + own, before[2] + tokens)
+    return list(sums.values())
+
+
+def _by_prompt(rows: list[Row]) -> list[tuple[str, str]]:
+    return [(row["prompt_id"], row["row_id"]) for row in rows]
+
+
+def _unmeasured(check: Check, what: str, result: Result, reason: str) -> Finding:
+    return Finding(check=check, what=what, result=result, reason=f"not measured: {reason}")
+
+
+def _over(steps: int, limit_pct: float) -> float:
+    """A limit that asks for a gain does not grow."""
+    return steps * limit_pct if limit_pct < 0 else min(steps, 1) * limit_pct
+
+
+def _cost(method: Method) -> str:
+    if imitates(method):
+        return "answer loss"
+    return "negated preference margin" if isinstance(method, Preference) else "negated reward"
+
+
+def _measure(earlier: Method) -> Method:
+    """Answer loss stands in for reward functions whose files are gone."""
+    return earlier if all(path.is_file() for path in reward_files(earlier)) else AllWeights(kind="full")
+
+
+class Contest:
+    def __init__(self, job: Job) -> None:
+        self.job, self.settings, self.limits = job, job.recipe.gate, job.recipe.eval.regression
+        self.own = Entrant(job.run, job.model_dir)
+        named = job.given["champion"]
+        self.rival = Entrant(Path(named["run"]), Path(named["model_dir"])) if named else None
+        if self.rival and self.rival.pin.digest == self.own.pin.digest:  # Two dtypes would differ by themselves.
+            self.rival.model = replace(self.rival.model, execution=self.own.model.execution)
+        self.entrants = [self.own, self.rival] if self.rival else [self.own]
+        seen = {prompt for entrant in self.entrants for prompt in entrant.learned.prompt_ids}
+        self.method = job.recipe.train.method
+        holdouts = current_holdouts(list(map(Path, job.given["held_out_of"])), set(job.given["tombstones"]))
+        self.held_out, most = holdouts.pop(job.run).rows, self.settings.max_prompts
+        by_method = {takes(each.recipe.train.method.kind): each for each in holdouts.values()}
+        rivals = by_method.pop(takes(self.method.kind), None)
+        self.papers = choose(self.held_out, rivals.rows if rivals else None, seen, self.settings.min_prompts, most)
+        self.earlier = [
+            (each.recipe.train.method, draw_prompts(unseen_permanent(each.rows, seen), most))
+            for each in by_method.values()
+        ]
+        """The other methods that made the champion, each with its permanent hold-out."""
+        for entrant in self.entrants:
+            limits = (each.recipe.data.token_limit(entrant.pin.context_tokens) for each in by_method.values())
+            entrant.model = replace(entrant.model, token_limit=max([entrant.model.token_limit, *limits]))
+        self.swaps = self.papers.swapped() if self.settings.require_prompt_use else {}
+        self.paragraphs = general_text(self.limits)
+        self.samples = [sample for sample in self.own.samples if sample["prompt_id"] not in seen]
+        self.base = replace(self.own.model, checkpoint=None)
+
+    def sit(self) -> tuple[Marks, Marks]:
+        """The champion's marks, then the challenger's. Answers that an evaluation stored are not asked for again."""
+        papers, rival = self.papers, self.rival
+        compared = list({row["row_id"]: row for row in papers.new + papers.permanent}.values())
+        earlier = [(_measure(method), rows) for method, rows in self.earlier]
+        judge_by, new_tokens = [(self.method, compared), *earlier], self.own.report["max_new_tokens"]
+        imitated = (row for method, rows in earlier if imitates(method) for row in rows)
+        rows = [*desirable(compared), *imitated, *self.swaps.values()]
+        known = self.own.replies("base")
+        if rival:
+            known = {name: reply for name, reply in rival.replies("new").items() if reply["stopped"]}
+        missing = {sample["prompt_id"] for sample in self.samples if sample["id"] not in known}
+        to_answer = [row for row in desirable(self.held_out) if row["prompt_id"] in missing]
+        self.job.log(f"scoring {rival.name if rival else 'the base model'} and {self.own.name} on {len(rows)} rows")
+        champion = rival.model if rival else self.base
+        theirs = champion.sit(rows, self.paragraphs, to_answer, new_tokens, judge_by)
+        theirs.replies = known | theirs.replies
+        return theirs, self.own.model.sit(rows, self.paragraphs, [], new_tokens, judge_by)
+
+    def losses(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
+        papers, confidence, cost = self.papers, self.settings.confidence, _cost(self.method)
+        what = f"{cost} on new{' and hold-out' * papers.is_pooled} prompts"
+        if pairs := _pairs(_by_prompt(papers.new), theirs.costs[0], ours.costs[0]):
+            yield rules.improved(what, paired(pairs, confidence), self.settings.min_prompts)
+        else:
+            yield _unmeasured("answers_are_better", what, "unclear", "no held-out prompt is unseen by both models")
+        what = f"{cost} on the permanent hold-out"
+        if pairs := _pairs(_by_prompt(papers.permanent), theirs.costs[0], ours.costs[0]):
+            yield rules.kept("holdout_is_kept", what, paired(pairs, confidence), self.limits.threshold_pct)
+        elif self.job.recipe.data.holdout_share:
+            yield _unmeasured("holdout_is_kept", what, "unclear", "it has no prompt that is unseen by both models")
+        else:
+            yield _unmeasured("holdout_is_kept", what, "skipped", "the recipe has none")
+
+    def earlier_methods(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
+        """What a change of method forgets, in the terms of the method that taught it."""
+        for (method, rows), rival, own in zip(self.earlier, theirs.costs[1:], ours.costs[1:], strict=True):
+            what = f"{_cost(_measure(method))} on the hold-out of {method.kind}"
+            if not (pairs := _pairs(_by_prompt(rows), rival, own)):
+                yield _unmeasured("holdout_is_kept", what, "skipped", "it has no prompt that is unseen by both models")
+                continue
+            measured = paired(pairs, self.settings.confidence)
+            found = rules.kept("holdout_is_kept", what, measured, self.limits.threshold_pct)
+            # A margin or reward may lie near 0, where any noise is beyond a limit in percent.
+            is_noise = found.result == "unclear" and not imitates(_measure(method))
+            yield found.model_copy(update={"result": "passed"}) if is_noise else found
+
+    def general(self, theirs: Marks, ours: Marks, label: str = "", steps: int = 1) -> Finding:
+        pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs.losses, ours.losses)
+        measured, limit = paired(pairs, self.settings.confidence), _over(steps, self.limits.general_text_pct)
+        return rules.kept("general_text_is_kept", f"loss on general text{label}", measured, limit)
+
+    def drift(self, theirs: Marks, ours: Marks, champions_scores: dict[str, Any]) -> Iterator[Finding]:
+        """Small losses add up, so they are bounded against the base too. Past that bound, no more may be lost."""
+        scores, base = self.own.report["scores"], self.base.sit([], self.paragraphs, [], 0)
+
+        def found(marks: Marks, rival: dict[str, Any], label: str, steps: int) -> list[Finding]:
+            limit = _over(steps, self.limits.threshold_pct)
+            shared = {name: rival[name] for name in scores["base"]}
+            tasks = harness_findings(scores["new"], shared, self.own.directions, limit, label)
+            return [self.general(marks, ours, label, steps), *tasks]
+
+        in_all = found(base, scores["base"], _OF_BASE, DRIFT_STEPS)
+        in_this_step = found(theirs, champions_scores, "", 0)
+        for total, step in zip(in_all, in_this_step, strict=True):
+            no_worse = {"result": "passed", "reason": "past the limit, but no further than the champion"}
+            yield total.model_copy(update=no_worse) if total.blocks and not step.blocks else total
+
+    def prompt_use(self, theirs: Marks, ours: Marks) -> Finding:
+        rises: list[Pair] = []
+        for name, swap in self.swaps.items():
+            if all(key in marks.losses for key in (name, swap["row_id"]) for marks in (theirs, ours)):
+                rival, own = (marks.losses[swap["row_id"]][0] - marks.losses[name][0] for marks in (theirs, ours))
+                rises.append((rival, own, ours.losses[name][1]))
+        if not self.settings.require_prompt_use:
+            return _unmeasured("prompts_matter", "use of prompts", "skipped", "gate.require_prompt_use is off")
+        if len(rises) < 2:
+            return _unmeasured("prompts_matter", "use of prompts", "unclear", "too few prompts to swap")
+        against_none = [(0.0, own, tokens) for _, own, tokens in rises]
+        return rules.uses_prompts(*(paired(pairs, self.settings.confidence) for pairs in (rises, against_none)))
+
+    def tasks(self, marked: ByPrompt, scores: dict[str, Any], label: str = "") -> Iterator[Finding]:
+        limits = self.limits
+        limit = limits.threshold_pct if limits.holdout_tasks_pct is None else limits.holdout_tasks_pct
+        for metric, pairs in marked.items():
+            measured = paired(list(pairs.values()), self.settings.confidence)
+            yield rules.kept("tasks_are_kept", f"{metric}{label}", measured, limit, higher_is_better=True)
+        if not marked:
+            yield _unmeasured("tasks_are_kept", f"hold-out tasks{label}", "unclear", "no unseen prompt was answered")
+        own = self.own.report["scores"]["new"]
+        yield from harness_findings(own, scores, self.own.directions, limits.threshold_pct, label)
+
+    def findings(self) -> Iterator[Finding]:
+        if unknown := [entrant.name for entrant in self.entrants if not entrant.learned.is_known]:
+            reason = f"{unknown[0]} was imported, and may have trained on any prompt"
+            yield _unmeasured("answers_are_better", "answer loss", "unclear", reason)
+            return
+        own, rival, of_base = self.own, self.rival, self.own.report["scores"]["base"]
+        theirs, ours = self.sit()
+        marked = mark_replies(self.samples, theirs.replies)
+        yield from self.losses(theirs, ours)
+        yield from self.earlier_methods(theirs, ours)
+        yield self.general(theirs, ours)
+        yield from self.tasks(marked, of_champion := of_base | (rival.report["scores"]["new"] if rival else {}))
+        for task, reason in own.report.get("tasks_withheld", {}).items():
+            is_meant = self.job.recipe.data.eval_overlap == "keep"
+            yield _unmeasured("tasks_are_kept", task, "skipped" if is_meant else "unclear", reason)
+        yield self.prompt_use(theirs, ours)
+        base_mei = own.mei.model_copy(update={"quality_raw": quality_raw(self.job.recipe.mei, of_base)})
+        same_shape = not rival or rival.pin.digest == own.pin.digest
+        yield compare_mei(own.mei, rival.mei if rival else base_mei, same_shape, marked, self.settings.confidence)
+        if rival and self.limits.baseline == self.job.recipe.model.name:
+            yield self.general(self.base.sit([], self.paragraphs, [], 0), ours, _OF_BASE)
+            yield from self.tasks(mark_replies(self.samples, own.replies("base")), of_base, _OF_BASE)
+        elif rival:
+            yield from self.drift(theirs, ours, of_champion)
+
+
+def run(job: Job) -> Outcome:
+    start, contest = time.perf_counter(), Contest(job)
+    findings = tuple(contest.findings())
+    verdict = Verdict(
+        generation=contest.own.name,
+        champion=contest.rival.name if contest.rival else None,
+        at=timestamp(),
+        seconds=round(time.perf_counter() - start, 1),
+        confidence=job.recipe.gate.confidence,
+        prompts_excluded=contest.papers.excluded,
+        findings=findings,
+    )
+    return Outcome(verdict.model_dump(mode="json"))

@@ -1,0 +1,47 @@
+"""From a measured difference to a finding."""
+
+from mindxtrain_assets.stages.gate.verdict import Check, Difference, Finding, Result
+
+# Shuffled training leaves a model some of the base's habit of copying from its prompt, but far from half.
+LEAST_PROMPT_USE = 0.5
+
+
+def improved(what: str, loss: Difference, min_prompts: int) -> Finding:
+    assert loss.interval and loss.prompts
+    low, high = loss.interval
+    result: Result
+    if loss.prompts < min_prompts:
+        result, reason = "unclear", f"on too few prompts; gate.min_prompts is {min_prompts}"
+    elif high < 0:
+        result, reason = "passed", "lower beyond chance"
+    elif low > 0:
+        result, reason = "failed", "higher beyond chance"
+    else:
+        result, reason = "unclear", "within chance"
+    return Finding(check="answers_are_better", what=what, result=result, reason=reason, difference=loss)
+
+
+def kept(check: Check, what: str, measured: Difference, limit_pct: float, higher_is_better: bool = False) -> Finding:
+    """A drop beyond the limit always blocks. It makes the challenger worse, unless it may be chance."""
+    sign = 1 if higher_is_better else -1
+    gain = sign * (measured.challenger - measured.champion)
+    result: Result = "passed"
+    reason = f"within the limit of {limit_pct:g}%"
+    if gain < limit_pct / 100 * abs(measured.champion) - 1e-12:
+        may_be_chance = measured.interval and max(sign * end for end in measured.interval) >= 0
+        result = "unclear" if may_be_chance else "failed"
+        reason = f"worse than the limit of {limit_pct:g}% allows" + ", though within chance" * bool(may_be_chance)
+    return Finding(check=check, what=what, result=result, reason=reason, difference=measured)
+
+
+def uses_prompts(both: Difference, own: Difference) -> Finding:
+    """`both` is what each model's loss rises by after another prompt; `own` is the challenger's rise against none."""
+    assert own.interval and both.interval
+    result: Result = "passed"
+    reason, advice = "answers depend on their prompts", "Check that the rows' answers belong to their prompts"
+    if own.interval[0] <= 0:
+        result, reason = "unclear", f"no sign that answers depend on prompts. {advice}"
+    if both.challenger < LEAST_PROMPT_USE * both.champion and both.champion > 0:
+        result, reason = "failed" if both.interval[1] < 0 else "unclear", f"under half the champion's. {advice}"
+    what = "rise in loss after another prompt"
+    return Finding(check="prompts_matter", what=what, result=result, reason=reason, difference=both)

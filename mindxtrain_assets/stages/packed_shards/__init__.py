@@ -1,0 +1,1 @@
+"""The packed_shards stage."""

@@ -1,0 +1,74 @@
+"""The `packed_shards` stage: the training rows as tokenized prefix trees."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.files import read_json, write_json
+from mindxtrain_assets.core.hashing import digest_file
+from mindxtrain_assets.core.machine import library_versions
+from mindxtrain_assets.core.memo import Memo
+from mindxtrain_assets.data.funnel import Funnel, examples
+from mindxtrain_assets.data.rows import read_side
+from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.model.encoding.fitting import Sieve, encode, token_limit
+from mindxtrain_assets.model.encoding.for_method import takes
+from mindxtrain_assets.model.encoding.forest import Forest
+from mindxtrain_assets.model.encoding.shards import INDEX, write_shards
+from mindxtrain_assets.model.encoding.tree import Sequence
+from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.stages.dream_corpus import build as corpus
+from mindxtrain_assets.stages.packed_shards.kept_tokens import encode_once
+
+TREE_TOKENS = 8192
+
+
+def run(job: Job) -> Outcome:
+    trusted, sieve = job.recipe.model.trust_remote_code, Sieve(token_limit(job))
+    encoder = ChatEncoder(job.model_dir, trusted, date=job.date)
+    taken = takes(job.recipe.train.method.kind)
+    cause = [job.cause.stage_version, job.cause.inputs["base_model"], trusted, sieve.limit, taken, library_versions()]
+    memo, prompt_of = Memo(job.cache, "tokens", [*cause, job.date]), {}
+
+    def sequences() -> Iterator[Sequence]:
+        rows = read_side(job.input("dream_corpus"), "train")
+        encoded = encode_once(rows, lambda row: encode(row, encoder, sieve.limit, taken), memo)
+        for row, own in sieve.passing(encoded):
+            prompt_of[row["row_id"]] = row["prompt_id"]
+            yield from own
+
+    forest = Forest(sequences())
+    funnel = Funnel(**read_json(job.input("dream_corpus") / corpus.INDEX)["funnel"])
+    if reason := sieve.refusal(funnel.trained, job.recipe.data):
+        raise InputError(reason)
+
+    wanted = job.recipe.data.shard.num_shards
+    if len(pieces := forest.cut(TREE_TOKENS)) < wanted:
+        pieces = forest.cut(forest.tree_tokens(pieces) // wanted)
+    job.output.mkdir()
+    paths = write_shards(forest, pieces, job.output, wanted)
+    shards = [{"path": path.relative_to(job.staging).as_posix(), "blake3": digest_file(path)} for path in paths]
+    write_json(job.staging / "dataset_manifest.json", {"schema_version": "2", "shards": shards})
+
+    summary = {
+        "funnel": funnel.without(Counter(row["cause"] for row in sieve.set_aside)).model_dump(),
+        "shards": len(paths),
+        "tokens": sum(forest.inputs),
+        "tree_tokens": forest.tree_tokens(pieces),
+        "answer_tokens": forest.answer_tokens,
+        "longest_row": max(forest.inputs) + 1,
+        "chat_template": "chatml" if encoder.uses_chatml else "the model's own",
+    }
+    rows = {
+        "row_ids": sorted(prompt_of),
+        "prompt_ids": sorted(set(prompt_of.values())),
+        "set_aside": sieve.set_aside,
+    }
+    write_json(job.output / INDEX, {"schema_version": "2"} | summary | rows)
+
+    notes = ["The model has no chat template, so ChatML is used."] if encoder.uses_chatml else []
+    if sieve.set_aside:
+        notes.append(f"{len(sieve.set_aside)} training rows are set aside:{examples(sieve.set_aside)}")
+    if len(paths) < wanted:
+        notes.append(f"data.shard.num_shards: the rows fill only {len(paths)} of {wanted} shards.")
+    return Outcome(summary | {"rows_tokenized": memo.computed}, notes)

@@ -1,0 +1,96 @@
+import pytest
+
+from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.metrics.answers import score_answer, without_reasoning
+from mindxtrain_assets.metrics.harness import summarize
+from mindxtrain_assets.metrics.holdout_tasks import run_holdout_tasks
+from mindxtrain_assets.metrics.lookup import nearest_answers
+from mindxtrain_assets.metrics.questions import Question
+from tests.support import chat, sets, write_task
+
+REFERENCES = ['{"type": "a", "n": 1}', '{"type": "b", "n": 0.5}']
+
+
+@pytest.mark.parametrize(
+    ("answer", "valid", "accuracy"),
+    [
+        ('{"n": 0.50, "type": "b"}', 1, 1),
+        ('{"type": "a", "n": 1.0}', 1, 1),
+        ('{"type": "a", "n": 0.5}', 1, 0.5),
+        ('{"type": "a", "n": true}', 1, 0.5),
+        ('{"type": "a"}', 0, 0.5),
+        ('{"type": "a", "n": 1, "more": 1}', 0, 1),
+        ('{"type": "a", "n": NaN}', 0, 0),
+        ('Sure! {"type": "a", "n": 1}', 0, 0),
+        ("", 0, 0),
+    ],
+)
+def test_json_answers(answer, valid, accuracy):
+    assert score_answer(answer, REFERENCES) == {"valid_json": valid, "field_accuracy": accuracy}
+
+
+def test_text_answers_are_compared_with_their_nearest_reference():
+    assert score_answer("the disk was full", ["no idea", "the disk was empty"]) == {"text_similarity": 0.75}
+
+
+def test_a_leading_reasoning_block_is_not_part_of_the_answer():
+    assert without_reasoning("<think>\n\n</think>\n\n{}") == "{}"
+    assert without_reasoning("<think>never closed") == ""
+    assert without_reasoning("close it with </think>") == "close it with </think>"
+
+
+def question(text="q", references=(), agent="a"):
+    return Question("id", "prompt", "holdout", agent, [{"role": "user", "content": text}], (), [], list(references))
+
+
+def test_lm_eval_adds_up_the_holdout_tasks():
+    questions = [
+        question(references=REFERENCES),
+        question(references=REFERENCES),
+        question(references=["a b"]),
+    ]
+    replies = [
+        {"text": REFERENCES[1], "stopped": True, "loss": 1.0, "tokens": 2},
+        {"text": "{", "stopped": False, "loss": 8.0, "tokens": 6},
+        {"text": "a c", "stopped": True, "loss": 3.0, "tokens": 4},
+    ]
+    assert summarize(run_holdout_tasks(questions, replies)) == {
+        "holdout_loss/answer_loss": 1.0,
+        "holdout_json/valid_json": 0.5,
+        "holdout_json/field_accuracy": 0.5,
+        "holdout_json/clean_stop": 0.5,
+        "holdout_text/text_similarity": 0.5,
+        "holdout_text/clean_stop": 1.0,
+    }
+
+
+def test_the_lookup_prefers_the_same_agent():
+    rows = [
+        chat("disk is full", "mine: disk") | {"agent": "a"},
+        chat("network is down", "mine: network") | {"agent": "a"},
+        chat("disk is full again", "theirs") | {"agent": "b"},
+    ]
+    asked = [question("disk is full again"), question("disk is full again", agent="new")]
+    assert nearest_answers(rows, asked) == ["mine: disk", "theirs"]
+
+
+def test_the_report_sets_three_contenders_side_by_side(first, first_folder):
+    scores = first["eval"]["scores"]
+    assert scores["new"] == summarize(read_json(first_folder / "eval" / "lm_eval.json"))
+    assert scores["new"].keys() == scores["base"].keys()
+    assert scores["lookup"].keys() == {"holdout_json/valid_json", "holdout_json/field_accuracy"}
+    assert scores["lookup"]["holdout_json/valid_json"] == 1
+    samples = list(read_jsonl(first_folder / "eval" / "samples.jsonl"))
+    assert sorted(sample["split"] for sample in samples) == ["holdout"] * 3 + ["newest"] * 3
+
+
+def test_a_task_of_the_recipe_runs_on_both_models(cli, recipe_file, first, tmp_path):
+    changes = sets(**write_task(tmp_path, [f"{n} + 1 =" for n in range(6)]), eval__harness__fewshot=2)
+    scores = cli("run", recipe_file, "--name", "sums", "--until", "eval_report", "--json", *changes).json["eval"][
+        "scores"
+    ]
+    assert "sums/acc" in scores["base"] and "sums/acc" in scores["new"]
+    assert scores["new"]["holdout_loss/answer_loss"] == pytest.approx(
+        first["eval"]["scores"]["new"]["holdout_loss/answer_loss"]
+    )
+    assert read_json(cli.run_folder("sums") / "eval" / "lm_eval.json")["n-shot"]["sums"] == 2
