@@ -1,4 +1,4 @@
 load_from:
   - python_module:
-      module_name: mindxtrain_assets.definitions
+      module_name: mindxtrain_assets.graph.standalone
       location_name: mindxtrain

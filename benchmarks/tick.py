@@ -9,6 +9,7 @@ from dagster import build_sensor_context
 
 from benchmarks.report import spread
 from mindxtrain_assets.core.files import write_jsonl
+from mindxtrain_assets.graph.namespace import Namespace
 from mindxtrain_assets.graph.sensor import dreams_sensor
 from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.resources.instance import open_instance
@@ -21,7 +22,7 @@ if __name__ == "__main__":
             row = {"prompt": f"question {number}", "completion": "answer"}
             write_jsonl(folder / f"20260101_000000_{number}_training.jsonl", [row])
         target = Target(work, overrides=("watch.quiet_seconds=0", f"watch.min_new_rows={count + 1}"))
-        sensor, cursor = dreams_sensor(Path(work, "home"), "generation", target), None
+        sensor, cursor = dreams_sensor(Namespace(None, Path(work, "home"), target, {}), "generation"), None
         times: dict[bool, list[float]] = {False: [], True: []}
         while len(times[True]) < 5:
             start = time.perf_counter()

@@ -23,19 +23,22 @@ from mindxtrain_assets.model.engine.matmul import library_matmul
 from mindxtrain_assets.model.engine.native.kernels import int16_matmul
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.runner import Runner, make_runner, mean_loss
-from mindxtrain_assets.pipeline.job import Job
-from mindxtrain_assets.pipeline.stages import STAGES
-from mindxtrain_assets.provenance.record import Cause
+from mindxtrain_assets.pipeline.job import job_for
+from mindxtrain_assets.provenance.record import CacheKey
 from mindxtrain_assets.recipe.methods import Lora
+from mindxtrain_assets.stages.checkpoint import STAGE
 from mindxtrain_assets.stages.checkpoint import build as stage
+from mindxtrain_assets.stages.checkpoint.fetch import Start
 
 
 def ours(generation: Generation, out: Path) -> dict[str, Any]:
     """The graph's own checkpoint stage."""
-    inputs = dict.fromkeys(STAGES["checkpoint"].inputs, "")
-    cause = Cause(asset="checkpoint", stage_version=0, settings={}, inputs=inputs, outside={})
-    job = Job(generation.recipe, cause, generation.path, out, out, out, print, {"model_dir": generation.model_dir})
-    return {"rows": len(generation.trained_rows()), "seconds": stage.run(job).summary["training_seconds"]}
+    key = CacheKey(asset=STAGE.name, stage_version=STAGE.version, settings={}, inputs={}, external_digests={})
+    given = {"external": Start(), "base_folder": generation.model_dir}
+    job = job_for(STAGE, key, generation.recipe, generation.path, out, out, print, **given)
+    seconds = stage.run(job).summary["training_seconds"]
+    job.output.rename(out / "checkpoint")
+    return {"rows": len(generation.trained_rows()), "seconds": seconds}
 
 
 def holdout(generation: Generation, out: Path, checkpoint: str, prompts: int) -> dict[str, Any]:

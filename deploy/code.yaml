@@ -13,7 +13,7 @@ spec:
       serviceAccountName: mindxtrain-runs
       containers:
         - name: dagster
-          command: [dagster, api, grpc, --host, 0.0.0.0, --port, "4000", --module-name, mindxtrain_assets.definitions]
+          command: [dagster, api, grpc, --host, 0.0.0.0, --port, "4000", --module-name, mindxtrain_assets.graph.standalone]
           env:
             - {name: MINDXTRAIN_CLUSTER, value: /etc/mindxtrain/cluster.yaml}
             - {name: MINDXTRAIN_RECIPE, value: mindx_fallback_qwen3_1_5b_sft_lora}

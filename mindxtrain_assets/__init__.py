@@ -2,6 +2,8 @@
 
 import logging
 import os
+from importlib import import_module
+from typing import Any
 
 __version__ = "2.0.0"
 
@@ -29,3 +31,23 @@ for _name, _value in {
 
 # bitsandbytes would warn that it lacks the code which LOCAL_KERNELS withholds, and advise to fetch it.
 logging.getLogger("bitsandbytes.backends.cpu.ops").addFilter(lambda record: "gemm_4bit_forward" not in str(record.msg))
+
+_PUBLIC = {
+    "build_defs": "graph.code_location",
+    "Artifact": "provenance.artifacts",
+    "Check": "pipeline.stage",
+    "Placement": "pipeline.stage",
+    "Stage": "pipeline.stage",
+    "Stored": "pipeline.stage",
+    "Job": "pipeline.job",
+    "Outcome": "pipeline.job",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports a public name when it is first used, so that importing the package stays instant."""
+    if name == "artifacts":
+        return import_module(f"{__name__}.provenance.artifacts")
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_PUBLIC[name]}"), name)

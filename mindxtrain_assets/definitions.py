@@ -1,8 +1,6 @@
-"""The Dagster code location."""
+"""The definitions that the environment asks for, to merge into a Dagster project. `build_defs` takes arguments."""
 
 from mindxtrain_assets.core.home import home
-from mindxtrain_assets.graph.code_location import build_definitions
-from mindxtrain_assets.resources.instance import reuse_compiled_sql
+from mindxtrain_assets.graph.code_location import definitions_of, namespace_from_environment
 
-reuse_compiled_sql()
-defs = build_definitions(home())
+defs = definitions_of(namespace_from_environment(home()))

@@ -5,7 +5,6 @@ import logging
 from dagster._daemon import controller
 from dagster._daemon.cli import main
 
-from mindxtrain_assets.resources.instance import reuse_compiled_sql
 from mindxtrain_assets.resources.processes import end_with_parent
 
 
@@ -15,7 +14,6 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 if __name__ == "__main__":
     end_with_parent()
-    reuse_compiled_sql()
     controller.RELOAD_WORKSPACE_INTERVAL = 900
     logging.getLogger("dagster.daemon.SensorDaemon").addFilter(_is_news)
     main()

@@ -14,7 +14,8 @@ from mindxtrain_assets.data.gather import check_source
 from mindxtrain_assets.data.sources import data_root, find_files, refuse_future
 from mindxtrain_assets.metrics.harness import load_tasks
 from mindxtrain_assets.model.engine.choices import device_for
-from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline import readiness
+from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.provenance.signing.keys import key_path, own_signer
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
@@ -22,7 +23,6 @@ from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.cluster.checkup import Checkup
 from mindxtrain_assets.resources.cluster.settings import Cluster
-from mindxtrain_assets.stages import readiness
 
 SPARE_BYTES = 1e9
 
@@ -82,7 +82,7 @@ class Doctor:
         return f"{len(machine.gpus)} × {machine.gpus[0]} ({machine.gpu_arch})"
 
     def model(self) -> str:
-        self.weights = size, is_here = HubResource().weight_bytes(self.recipe.model)
+        self.weights = size, is_here = Hub().weight_bytes(self.recipe.model)
         return f"{size / 1e9:.2f} GB of weights, {'already here' if is_here else 'which the Hub will serve'}"
 
     def memory(self) -> str | None:

@@ -1,39 +1,53 @@
-"""Runs a stage's function: in this process, or in a pod."""
+"""Where the stages run, as a resource: in this process, or in pods."""
 
-import gc
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from dagster import ConfigurableResource, build_op_context
 from pydantic import Field
 
-from mindxtrain_assets.model.engine.allocator import return_freed_memory
-from mindxtrain_assets.pipeline import remote
-from mindxtrain_assets.pipeline.job import Job, Outcome
-from mindxtrain_assets.pipeline.stages import STAGES
-from mindxtrain_assets.resources.cluster.pods import check_shared, needs_a_pod
+from mindxtrain_assets.pipeline.executor import Executor, TrainingSlots
+from mindxtrain_assets.pipeline.job import Job, Log, Outcome
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.stage import Stage
+from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
 from mindxtrain_assets.resources.cluster.settings import VARIABLE, Cluster, read_cluster
 
 
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+@dataclass(frozen=True)
+class PodExecutor(Executor):
+    """Runs each stage that needs a GPU in a pod, and the others here."""
+
+    cluster: Cluster
+    step_context: Any
+    uses_pods = True
+
+    def machine_digests(self, recipe: Recipe) -> dict[str, str]:
+        return {"the machine": self.cluster.placement}
+
+    def preflight(self, stages: list[Stage], recipe: Recipe, run: RunFolder, log: Log) -> None:
+        from mindxtrain_assets.resources.cluster.api import Api
+
+        if pods := planned_pods(self.cluster, recipe, run.home, stages):
+            check_shared(self.cluster, recipe, run.home)
+            Api(self.cluster, log).create(pods[0], dry_run="All")
+
+    def _run(self, stage: Stage, job: Job[Any], run: RunFolder) -> Outcome:
+        from mindxtrain_assets.resources.cluster.runner import run_in_pod
+
+        if not stage.needs_a_gpu(job.whole_recipe):
+            return super()._run(stage, job, run)
+        check_shared(self.cluster, job.whole_recipe, job.scratch, job.base_folder)
+        with nullcontext(self.step_context) if self.step_context else build_op_context() as context:
+            return run_in_pod(self.cluster, stage, job, run.path, context)
 
 
 class ExecutorResource(ConfigurableResource):
-    """Where the stages that need a GPU run. All others run here. Those that use the model see `train.env`."""
+    """Where the stages that need a GPU run. All others run here."""
 
     mode: Literal["local", "kubernetes"] = "local"
     cluster_file: str = Field(default="", description="In kubernetes mode: the cluster's settings.")
@@ -46,20 +60,5 @@ class ExecutorResource(ConfigurableResource):
     def cluster(self) -> Cluster | None:
         return read_cluster(Path(self.cluster_file)) if self.mode == "kubernetes" else None
 
-    def run(self, job: Job, context: Any = None) -> Outcome:
-        return self.call(STAGES[job.cause.asset].entry, job, context)
-
-    def call(self, entry: str, job: Job, context: Any = None) -> Outcome:
-        """`context` is that of the Dagster step, if there is one."""
-        if needs_a_pod(job.cause.asset, job.recipe) and (cluster := self.cluster()):
-            from mindxtrain_assets.resources.cluster.runner import run_in_pod
-
-            check_shared(cluster, job.recipe, job.scratch, job.model_dir)
-            with nullcontext(context) if context else build_op_context() as given:
-                return run_in_pod(cluster, entry, job, given)
-        with _environment(job.recipe.train.env if "base_model" in job.cause.inputs else {}):
-            outcome = remote.call(entry, job)
-        if "base_model" in job.cause.inputs:
-            gc.collect()  # A model is held in reference cycles; the next stage needs its memory.
-        return_freed_memory()
-        return outcome
+    def executor(self, slots: TrainingSlots, step_context: Any = None) -> Executor:
+        return PodExecutor(slots, cluster, step_context) if (cluster := self.cluster()) else Executor(slots)

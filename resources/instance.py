@@ -1,24 +1,20 @@
 """The one Dagster instance that the command line and the UI share."""
 
-import json
-from functools import lru_cache
 from pathlib import Path
 
 from dagster import DagsterInstance
-from dagster._core.storage.event_log.sqlite import sqlite_event_log
-from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from filelock import FileLock
-from sqlalchemy import Engine, NullPool, create_engine
 
 from mindxtrain_assets.core.files import write_atomic
-from mindxtrain_assets.core.home import make_private, plain_path
+from mindxtrain_assets.core.home import is_writable, make_private, plain_path
+from mindxtrain_assets.pipeline.executor import TrainingSlots
 
 _SETTINGS = """\
 telemetry:
   enabled: false
 nux:
   enabled: false
-# Training takes every core, so generations wait their turn. `status` and `rollback` do not.
+# How many generations train at once, wherever they were started. `status` and `rollback` do not wait.
 concurrency:
   runs:
     tag_concurrency_limits:
@@ -27,24 +23,23 @@ concurrency:
 """
 
 
-@lru_cache(maxsize=32)
-def _engine(url: str, options: str) -> Engine:
-    return create_engine(url, poolclass=NullPool, connect_args=json.loads(options))
+def training_limit(instance: DagsterInstance) -> int:
+    """How many generations may train at once: the limit that the instance's queue has for them, or else 1."""
+    queue = instance.get_concurrency_config().run_queue_config
+    limits = (each for each in (queue.tag_concurrency_limits if queue else ()) if "value" not in each)
+    return max(1, next((int(each["limit"]) for each in limits if each["key"] == "dagster/partition"), 1))
 
 
-def reuse_compiled_sql() -> None:
-    """Dagster's SQLite stores make an engine for each query, and so compile each anew. These hold no connection."""
-
-    def kept(url: str, poolclass: type, connect_args: dict[str, float] | None = None) -> Engine:
-        return _engine(url, json.dumps(connect_args or {}))
-
-    for store in (sqlite_event_log, sqlite_run_storage):
-        vars(store)["create_engine"] = kept
+def slots_of(home: Path) -> TrainingSlots:
+    """For training that is no Dagster run."""
+    if not is_writable(home):
+        return TrainingSlots(home, 1)
+    with open_instance(home) as instance:
+        return TrainingSlots(home, training_limit(instance))
 
 
 def open_instance(home: Path) -> DagsterInstance:
     """Creates it on first use. dagster.yaml is the operator's to edit from then on."""
-    reuse_compiled_sql()
     make_private(home)
     folder = home / "dagster"
     folder.mkdir(exist_ok=True)

@@ -4,23 +4,38 @@ A run holds a lock while its steps run, and the system frees the lock of a proce
 its steps a live run holds none, so then only a long silence tells.
 """
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dagster import DagsterInstance, DagsterRunStatus, RunRecord, RunsFilter
+from dagster import DagsterInstance, DagsterRun, DagsterRunStatus, RunRecord, RunsFilter
 from dagster._core.events import DagsterEvent
 from filelock import FileLock, Timeout
 
-JOBS = ("generation", "promote", "rollback", "status", "__ASSET_JOB")
-HOLDS_A_LOCK = "mindxtrain/holds_a_lock"
-"""The tag of any other job that uses the store."""
+from mindxtrain_assets.core.hashing import digest_bytes
+
+HOME_TAG, LOCATION = "mindxtrain/home", "mindxtrain"
 STARTING_SECONDS = 300
 """For a run to import its code."""
 SILENT_SECONDS = 60
 _STARTING = [DagsterRunStatus.NOT_STARTED, DagsterRunStatus.STARTING]
 _UNDER_WAY = [DagsterRunStatus.STARTED, DagsterRunStatus.CANCELING]
+
+
+def tags_of(home: Path) -> dict[str, str]:
+    """They mark the runs of our own jobs, on an instance that may have others too."""
+    return {HOME_TAG: digest_bytes(os.fsencode(home.resolve()))[:16]}
+
+
+def is_ours(instance: DagsterInstance, run: DagsterRun, home: Path) -> bool:
+    """An ad hoc materialization has no tag of ours. It counts only in the home's own instance and code location."""
+    if tags_of(home).items() <= run.tags.items():
+        return True
+    origin = run.remote_job_origin
+    is_from_here = HOME_TAG in run.tags or not origin or origin.location_name == LOCATION
+    return is_from_here and Path(instance.root_directory).resolve() == (home / "dagster").resolve()
 
 
 def _lock(home: Path, run_id: str) -> FileLock:
@@ -55,7 +70,7 @@ def close_killed_runs(instance: DagsterInstance, home: Path) -> None:
     """Until it is closed, a killed run keeps every other from starting."""
     for record in instance.get_run_records(RunsFilter(statuses=_STARTING + _UNDER_WAY)):
         run = record.dagster_run
-        if run.job_name not in JOBS and HOLDS_A_LOCK not in run.tags:
+        if not is_ours(instance, run, home):
             continue
         with suppress(Timeout), (lock := _lock(home, run.run_id)).acquire(timeout=0):
             if not (_mark(lock).exists() or _is_overdue(instance, record)):

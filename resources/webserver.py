@@ -27,7 +27,7 @@ _DAEMON = ["mindxtrain_assets.resources.daemon", "run"]
 _WORKSPACE = """\
 load_from:
   - python_module:
-      module_name: mindxtrain_assets.definitions
+      module_name: mindxtrain_assets.graph.standalone
       location_name: mindxtrain
 """
 

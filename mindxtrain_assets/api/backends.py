@@ -14,7 +14,7 @@ from fastapi.concurrency import run_in_threadpool
 from mindxtrain_assets.clients.guard import SERVE_KEY
 from mindxtrain_assets.clients.http import LOCAL_SERVERS, address_from, options_from, secret_from
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.release.serve import is_up
 from mindxtrain_assets.release.serving.options import Options
 
@@ -58,7 +58,7 @@ class Backends:
     def _served(self) -> list[Backend]:
         with suppress(MindxtrainError):
             # Another program may have taken the port of a server that has ended, and must not get its key.
-            entries = [entry.details for entry in Standing(self.home).read().served.values() if is_up(entry)][::-1]
+            entries = [entry.details for entry in Registry(self.home).read().served.values() if is_up(entry)][::-1]
             keys = (secret_from(SERVE_KEY, Options(**each["options"]).key) if "pid" in each else "" for each in entries)
             return [
                 Backend(e["options"]["to"], e["url"], key, e["model"]) for e, key in zip(entries, keys, strict=True)

@@ -17,6 +17,7 @@ FIXED = {
     "model.trust_remote_code": "enable remote code",
     "eval.harness.run_unsafe_code": "run code",
     "eval.harness.include_path": "run code",
+    "stages": "run code",
     "data.gateway": "name a destination",
     "publish.public": "name a destination",
     "publish.hf": "name a destination",

@@ -22,7 +22,7 @@ from mindxtrain_assets.core.text import suggest
 from mindxtrain_assets.data.sources import data_root
 from mindxtrain_assets.graph.submissions import Submissions, Submitted, new_job_id
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
 from mindxtrain_assets.recipe.load import built_in_names, built_in_path, load_recipe, parse_recipe, revise
 from mindxtrain_assets.recipe.schema import Recipe

@@ -14,9 +14,9 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.metrics.mei.history import Entry, History
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.receipt.findings import Findings
 from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Manifest
 from mindxtrain_assets.release.mei_gate import last_score, score_of, shortfalls
@@ -33,7 +33,7 @@ def _promote(run: RunFolder) -> list[str]:
     try:
         if reasons := shortfalls(run.home, score_of(at(run.home, run.of("checkpoint")))[0]):
             return reasons
-        if (champion := Standing(run.home).read().champion_for(run.recipe())) == run:
+        if (champion := Registry(run.home).read().champion_for(run.recipe())) == run:
             return []
         if (verdict := standing_verdict(run, champion)) and verdict.reasons:
             return verdict.reasons

@@ -107,7 +107,7 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Tombstone rows: nothing trains on them again, and no model that saw one is promoted, served or published."""
-    from mindxtrain_assets.pipeline.registry import Standing
+    from mindxtrain_assets.pipeline.registry import Registry
     from mindxtrain_assets.pipeline.run_folder import find_generation
     from mindxtrain_assets.registry.audit.search import full_id
     from mindxtrain_assets.registry.audit.trace import trace
@@ -120,16 +120,16 @@ def forget(
     if not (ids := list(dict.fromkeys([*(full_id(home(), each) for each in row_ids or ()), *gone]))):
         return print_json({"row_ids": []}) if as_json else show(f"Every row of {departed} is still in the source.")
     erased = forget(home(), ids, purge, reason, say)
-    rows, standing = trace(home(), ids), Standing(home()).read()
+    rows, registry = trace(home(), ids), Registry(home()).read()
     tainted = {name for row in rows for name in row["generations"]}
-    for entry in standing.entries:
+    for entry in registry.entries:
         if entry.kind == "publish" and entry.generation in tainted:
             say(f"note: {entry.generation} learned it, and was published on {entry.at}. Withdraw it there.")
     for link in erased.other_links:
         say(f"note: a hard link outside the home still holds the text: {link}")
     if purge and row_ids:
         say("note: your own source files still hold the text. Later generations neither store nor learn it.")
-    champions = {project: run.name if run else None for project, run in standing.champions().items()}
+    champions = {project: run.name if run else None for project, run in registry.champions().items()}
     if as_json:
         facts: dict[str, Any] = {
             "champion": next(iter(champions.values()), None),

@@ -20,7 +20,7 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Write the home, with its ledger, tombstones and public keys, to one file. A run may be going on."""
-    from mindxtrain_assets.registry.backup.archive import back_up
+    from mindxtrain_assets.release.backup.archive import back_up
 
     result = back_up(home(), out, generation, force)
     for name in result["being_made"]:
@@ -40,7 +40,7 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Bring back what the home lacks or holds damaged. Nothing newer is lost, and forgotten rows stay forgotten."""
-    from mindxtrain_assets.registry.backup.restore import restore
+    from mindxtrain_assets.release.backup.restore import restore
 
     result = restore(home(), backup, trust or (), say)
     if as_json:

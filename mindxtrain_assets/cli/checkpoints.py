@@ -30,14 +30,14 @@ def _continue(recipe: "Recipe", checkpoint: Path, assets: list[str]) -> "RunFold
     from mindxtrain_assets.cli.generations import folder_of, make
     from mindxtrain_assets.core.hashing import digest_bytes, digest_directory
     from mindxtrain_assets.core.home import home
-    from mindxtrain_assets.pipeline.hub import HubResource
+    from mindxtrain_assets.pipeline.hub import Hub
     from mindxtrain_assets.pipeline.pins import pin_of
     from mindxtrain_assets.pipeline.run_folder import RunFolder
     from mindxtrain_assets.recipe.load import revise
 
     checkpoint, pin = checkpoint.resolve(), pin_of(checkpoint)
     if pin and pin.revision is None:
-        recipe = revise(recipe, {"model.name": str(HubResource().locate(recipe.model, pin))})
+        recipe = revise(recipe, {"model.name": str(Hub().locate(recipe.model, pin))})
     runs = (home() / "runs").resolve()
     if checkpoint == runs / checkpoint.parent.name / "checkpoint" and (checkpoint.parent / "lineage").is_dir():
         run = RunFolder(home(), checkpoint.parent.name)
@@ -119,9 +119,9 @@ def eval_checkpoint(
     if jsonl is None or not jsonl.is_file():
         raise MindxtrainError(f"{jsonl or 'A dream file under data.path'} was not found. Pass --jsonl FILE.", 2)
 
-    from mindxtrain_assets.pipeline.hub import HubResource
+    from mindxtrain_assets.pipeline.hub import Hub
     from mindxtrain_assets.pipeline.pins import trained_by
     from mindxtrain_assets.stages.eval_report.spot_check import spot_check
 
-    base = HubResource().folder_for_adapter(recipe.model, checkpoint)
+    base = Hub().folder_for_adapter(recipe.model, checkpoint)
     print_json(spot_check(recipe, base, checkpoint, trained_by(checkpoint), jsonl, max_samples, is_default, say))

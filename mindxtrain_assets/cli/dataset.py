@@ -85,9 +85,9 @@ def check(
         rows = checked.kept_rows(gathered.files)
         if recipe is not None:
             from mindxtrain_assets.model.encoding.chat import ChatEncoder
-            from mindxtrain_assets.pipeline.hub import HubResource
+            from mindxtrain_assets.pipeline.hub import Hub
 
-            folder, context_tokens = HubResource().tokenizer_of(chosen.model)
+            folder, context_tokens = Hub().tokenizer_of(chosen.model)
             checked.measure(rows, ChatEncoder(folder, chosen.model.trust_remote_code), context_tokens)
         for _ in rows:
             pass
@@ -121,16 +121,16 @@ def show_rows(
 
     from mindxtrain_assets.data.gather import gather
     from mindxtrain_assets.model.encoding.chat import ChatEncoder
-    from mindxtrain_assets.pipeline.hub import HubResource
-    from mindxtrain_assets.pipeline.registry import Standing
+    from mindxtrain_assets.pipeline.hub import Hub
+    from mindxtrain_assets.pipeline.registry import Registry
     from mindxtrain_assets.stages.curation.preview import preview
 
     chosen = _recipe_for(path, recipe, overrides)
     with TemporaryDirectory() as work:
         files, count = gather(chosen.data, Path(work)).files, 0
-        folder, context_tokens = HubResource().tokenizer_of(chosen.model)
+        folder, context_tokens = Hub().tokenizer_of(chosen.model)
         encoder, limit = ChatEncoder(folder, chosen.model.trust_remote_code), chosen.data.token_limit(context_tokens)
-        rows = preview(files, chosen, encoder, limit, Standing(home()).read().tombstones)
+        rows = preview(files, chosen, encoder, limit, Registry(home()).read().tombstones)
         for count, row in enumerate(islice(rows, most or (None if as_json else 5)), 1):  # noqa: B007
             if as_json:
                 print(to_json_line(row), end="")

@@ -43,17 +43,17 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Compare a generation with the champion, and make it the champion if it is better."""
-    from mindxtrain_assets.pipeline.registry import Standing
+    from mindxtrain_assets.pipeline.registry import Registry
     from mindxtrain_assets.pipeline.run_folder import find_generation
     from mindxtrain_assets.registry.decisions import check_eligible
 
     run = find_generation(home(), generation)
-    check_eligible(Standing(home()).read(), run)
+    check_eligible(Registry(home()).read(), run)
 
     from mindxtrain_assets.graph.launch import promote
 
     was_champion = promote(run, force, reason)["release"]
-    entry = next(entry for entry in Standing(home()).read().line if entry.generation == run.name)
+    entry = next(entry for entry in Registry(home()).read().line if entry.generation == run.name)
     if as_json:
         return print_json({"champion": run.name, "promoted": not was_champion} | entry.details)
     show(f"{run.name} is the champion{' already' * was_champion}.")

@@ -64,9 +64,11 @@ def reproduce(generation: Generation, as_json: AsJson = False) -> None:
     run = find_generation(home(), generation)
 
     from mindxtrain_assets.registry.audit.reproduce import reproduce
+    from mindxtrain_assets.resources.executor import ExecutorResource
+    from mindxtrain_assets.resources.instance import slots_of
 
     with redirect_stdout(sys.stderr):
-        result = reproduce(run, say)
+        result = reproduce(run, ExecutorResource.from_environment().executor(slots_of(run.home)), say)
     if as_json:
         print_json(result)
     else:

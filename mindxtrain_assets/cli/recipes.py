@@ -45,8 +45,8 @@ def init(
 def check(config: Config, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Validate a recipe without the network, and estimate its GPU memory if the model's config is at hand."""
     from mindxtrain_assets.cli.generations import resolve
+    from mindxtrain_assets.pipeline.readiness import check_rewards, memory_needed
     from mindxtrain_assets.recipe.applicability import idle_keys, refuse_unsupported
-    from mindxtrain_assets.stages.readiness import check_rewards, memory_needed
 
     recipe = resolve(config, overrides)
     refuse_unsupported(recipe)

@@ -15,21 +15,22 @@ from mindxtrain_assets.core.text import one_line, printable
 from mindxtrain_assets.data.funnel import Funnel
 from mindxtrain_assets.metrics import report
 from mindxtrain_assets.metrics.mei.formula import Basis, Score, describe
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import MANIFEST, STAGES
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.recipe.applicability import idle_keys
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.registry.departed import about_departed, count_departed
 from mindxtrain_assets.registry.reviews import objections
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
 from mindxtrain_assets.resources.cluster.settings import VARIABLE, read_cluster
+from mindxtrain_assets.stages.catalog import stages_of
 from mindxtrain_assets.stages.gate.verdict import Verdict
 from mindxtrain_assets.stages.gate.verdicts import contest_key, last_verdict, standing_verdict
 
 
 def dry_run(recipe: Recipe, cluster_file: Path | None) -> dict[str, Any]:
-    from mindxtrain_assets.stages.readiness import check_trains_here
+    from mindxtrain_assets.pipeline.readiness import check_trains_here
 
     given, notes = cluster_file or os.environ.get(VARIABLE), idle_keys(recipe)
     cluster = read_cluster(Path(given).expanduser()) if given else None
@@ -42,7 +43,7 @@ def dry_run(recipe: Recipe, cluster_file: Path | None) -> dict[str, Any]:
         "generation": recipe.meta.run_name,
         "recipe": recipe.model_dump(mode="json"),
         "executor": "kubernetes" if cluster else "local",
-        "pods": planned_pods(cluster, recipe, home()) if cluster else [],
+        "pods": planned_pods(cluster, recipe, home(), stages_of(recipe).values()) if cluster else [],
         "notes": notes,
     }
 
@@ -57,16 +58,16 @@ def _sample(run: RunFolder) -> dict[str, str] | None:
 
 def _judgement(run: RunFolder) -> tuple[Verdict | None, list[str]]:
     """With the review's objections. Another run may have changed the champion since the gate judged."""
-    standing = Standing(run.home).read()
-    champion = standing.champion_for(run.recipe())
+    registry = Registry(run.home).read()
+    champion = registry.champion_for(run.recipe())
     verdict = standing_verdict(run, champion) or last_verdict(run)
     if not verdict or verdict.reasons or champion == run:
         return verdict, []
-    return verdict, objections(standing, run, contest_key(run, champion))
+    return verdict, objections(registry, run, contest_key(run, champion))
 
 
 def collect(run: RunFolder, reused: dict[str, bool]) -> dict[str, Any]:
-    records = {name: record for name in reused if name in STAGES and (record := run.record(name))}
+    records = {name: record for name in reused if (record := run.record(name))}
     summaries = {name: record.summary for name, record in records.items()}
     counted = summaries.get("packed_shards") or summaries.get("dream_corpus") or {}
     verdict, raised = _judgement(run) if "gate" in reused else (None, [])

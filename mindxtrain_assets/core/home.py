@@ -4,7 +4,9 @@ import os
 import re
 import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,7 @@ from mindxtrain_assets.core.hashing import digest_bytes
 if TYPE_CHECKING:
     from filelock import FileLock
 
+_CHOSEN: ContextVar[Path | None] = ContextVar("home", default=None)
 _IGNORE_ALL = "# mindxtrain keeps training rows and weights here.\n*\n"
 _WITH_ROWS = ("runs", "sources", "superseded", "work", "cache", "dagster", "reports", "dataset", "datasets", "research")
 _MARKS_OF_A_HOME = ("ledger.jsonl", "runs/*/config.snapshot.yaml", "dagster/dagster.yaml", "datasets/*/script.jsonl")
@@ -28,8 +31,20 @@ def _is_only_a_checkout(folder: Path) -> bool:
 
 def home() -> Path:
     """MINDXTRAIN_HOME, or else ./out. To mindX that variable names the checkout, which does not become a home."""
+    if chosen := _CHOSEN.get():
+        return chosen
     given = Path(os.environ.get("MINDXTRAIN_HOME") or "out").expanduser().absolute()
     return Path("out").absolute() if _is_only_a_checkout(given) else given
+
+
+@contextmanager
+def using_home(folder: Path) -> Iterator[Path]:
+    """Makes it what `home` returns, for a process that serves several."""
+    token = _CHOSEN.set(folder)
+    try:
+        yield folder
+    finally:
+        _CHOSEN.reset(token)
 
 
 def shown(path: Path) -> str:

@@ -22,6 +22,7 @@ from mindxtrain_assets.data.sources import written_at
 from mindxtrain_assets.recipe.data import Fields
 
 PARSED = "parsed"
+FILES = "files.json"
 ROWS = "rows.jsonl"
 """Beside the parts: the id and place of every row, without text."""
 WHOLE = "conversations.jsonl"

@@ -10,6 +10,7 @@ from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.data.conversation import Conversation, with_an_answer
 from mindxtrain_assets.data.parsed import read_conversations
 
+INDEX, LEDGER = "index.json", "ledger.jsonl"
 Side = Literal["train", "holdout"]
 
 

@@ -2,21 +2,37 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from dagster import Config, JobDefinition, MetadataValue, OpExecutionContext, job, op
+from dagster import Config, JobDefinition, OpDefinition, OpExecutionContext, in_process_executor, job, op
 from pydantic import create_model
 
 from mindxtrain_assets.core.files import to_json
+from mindxtrain_assets.core.home import using_home
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.graph.failures import as_failure
-from mindxtrain_assets.graph.markdown import code
-from mindxtrain_assets.pipeline.store import StoreResource
-from mindxtrain_assets.resources.liveness import HOLDS_A_LOCK
+from mindxtrain_assets.graph.metadata import to_dagster
+from mindxtrain_assets.graph.namespace import Namespace
+from mindxtrain_assets.pipeline.display import code
 
 
-def action_job(action: Callable[..., dict[str, Any]]) -> JobDefinition:
+def home_of(context: OpExecutionContext, namespace: Namespace) -> AbstractContextManager[Path]:
+    return using_home(Path(namespace.resource(context, "store").home))
+
+
+def job_of(namespace: Namespace, name: str, description: str | None, only_op: OpDefinition) -> JobDefinition:
+    tags = namespace.run_tags
+
+    @job(name=namespace.named(name), description=description, run_tags=tags, executor_def=in_process_executor)
+    def definition() -> None:
+        only_op()
+
+    return definition
+
+
+def action_job(namespace: Namespace, action: Callable[..., dict[str, Any]]) -> JobDefinition:
     """`action` takes the home and a log. Its other parameters become the config of the op `run_<name>`."""
     name = action.__name__
     fields: dict[str, Any] = {
@@ -27,15 +43,15 @@ def action_job(action: Callable[..., dict[str, Any]]) -> JobDefinition:
     }
     settings = create_model(f"{name.title()}Config", __base__=Config, **fields)
 
-    @op(name=f"run_{name}", description=action.__doc__)
-    def run(context: OpExecutionContext, config: settings, store: StoreResource) -> None:
-        with as_failure(name):
-            result = action(Path(store.home), lambda text: context.log.info(redact(text)), **dict(config))
+    @op(
+        name=namespace.op_name(f"run_{name}"),
+        description=action.__doc__,
+        required_resource_keys=namespace.resource_keys,
+    )
+    def run(context: OpExecutionContext, config: settings) -> None:
+        with as_failure(name), home_of(context, namespace) as home:
+            result = action(home, lambda text: context.log.info(redact(text)), **dict(config))
         plain = {key: value for key, value in result.items() if isinstance(value, int | float)}
-        context.add_output_metadata(plain | {"result": MetadataValue.md(code(to_json(result), 20_000))})
+        context.add_output_metadata(to_dagster(plain | {"result": code(to_json(result), 20_000)}))
 
-    @job(name=name, description=action.__doc__, run_tags={HOLDS_A_LOCK: "true"})
-    def definition() -> None:
-        run()
-
-    return definition
+    return job_of(namespace, name, action.__doc__, run)

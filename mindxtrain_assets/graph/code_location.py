@@ -1,38 +1,46 @@
-"""Puts assets, jobs, the sensor and resources together."""
+"""Puts one model's assets, jobs, sensor and resources together."""
 
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from dagster import AssetSelection, Definitions, colored_console_logger, define_asset_job, in_process_executor
+from dagster import Definitions, define_asset_job, in_process_executor
 
 from mindxtrain_assets.core import extras
+from mindxtrain_assets.core.errors import MindxtrainError
+from mindxtrain_assets.core.home import home as default_home
 from mindxtrain_assets.core.home import make_private
 from mindxtrain_assets.core.text import is_on
 from mindxtrain_assets.graph.action_jobs import action_job
-from mindxtrain_assets.graph.ancestry_assets import parent, tombstones
-from mindxtrain_assets.graph.corpus_assets import corpus_models, dream_corpus
-from mindxtrain_assets.graph.curation_asset import curation
-from mindxtrain_assets.graph.gate_asset import gate
-from mindxtrain_assets.graph.logger import progress
-from mindxtrain_assets.graph.manifest_asset import manifest
-from mindxtrain_assets.graph.model_assets import model_assets
-from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, release, rollback_job, status_job
+from mindxtrain_assets.graph.assets import stage_asset
+from mindxtrain_assets.graph.dbt_assets import dbt_asset
+from mindxtrain_assets.graph.namespace import Namespace
+from mindxtrain_assets.graph.recipe_asset import recipe_asset
+from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, champion_jobs, release_asset
 from mindxtrain_assets.graph.sensor import dreams_sensor
-from mindxtrain_assets.graph.source_assets import base_model, dream_snapshot, recipe
-from mindxtrain_assets.pipeline.hub import HubResource
-from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.provenance.artifacts import CORPUS_TABLES, PROMOTION, RECIPE, VERDICT
+from mindxtrain_assets.recipe.load import DEFAULT_RECIPE
 from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.release.actions import publish, serve, stop_serving
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.stages.corpus_tables.dbt import CorpusDbt
+from mindxtrain_assets.resources.hub import HubResource
+from mindxtrain_assets.resources.store import StoreResource
+from mindxtrain_assets.stages.catalog import STAGES, stages_of
 
 JOB = "generation"
+PathLike = str | os.PathLike[str]
+_RICHER_ASSETS = {RECIPE: recipe_asset, CORPUS_TABLES: dbt_asset}
+"""The one takes run config, and the other shows its dbt models."""
 _HOW_TO = """\
 From dreams to a verified model. Press **Materialize all**, add a partition to name the generation, and select it.
 Without config it uses the default recipe. To choose another, open **Config** and add:
 
 ```yaml
 ops:
-  recipe:
+  {op}:
     config:
       recipe: quickstart  # or a file
       data: data/memory
@@ -41,33 +49,75 @@ ops:
 """
 _HOW_TO_PROMOTE = """\
 Compares a finished generation with the champion, and promotes it if it is better. To promote it whatever the
-verdict, add the config `ops: {release: {config: {force: true, reason: why}}}`.
+verdict, add the config `ops: {{{op}: {{config: {{force: true, reason: why}}}}}}`.
 """
 
 
-def build_definitions(home: Path, cluster_file: Path | None = None) -> Definitions:
-    make_private(home)
-    dbt = CorpusDbt()
-    models = corpus_models(dbt.parsed(home / "cache"))
-    inputs = [recipe, base_model, tombstones, parent, dream_snapshot]
-    generation = define_asset_job(JOB, AssetSelection.all(), description=_HOW_TO)
-    promote = define_asset_job(PROMOTE_JOB, [gate, release], description=_HOW_TO_PROMOTE)
-    actions = [action_job(serve), action_job(stop_serving), action_job(publish)]
-    if is_on(extras.SHOWN):
-        from mindxtrain_assets.graph.extra_jobs import extra_jobs
+def build_defs(
+    recipe: PathLike = DEFAULT_RECIPE,
+    name: str | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    watch: PathLike | None = None,
+    home: PathLike | None = None,
+    cluster: PathLike | None = None,
+) -> Definitions:
+    """The Dagster definitions of one model, to merge into your own.
 
-        actions += extra_jobs()
+    recipe: a file or a built-in name; what a generation uses unless its run config names another.
+    name: prefixes the asset keys, jobs, sensor and partitions, and gives the model a home and champion of its own.
+    overrides: changes to the recipe, each as `dotted.key=value`.
+    watch: a folder of dreams for the sensor, which stays off without one.
+    home: where everything is kept. By default MINDXTRAIN_HOME, or with a name its `models/<name>`.
+    cluster: a cluster file, to run the GPU stages in pods.
+    """
+    file = Path(recipe).expanduser()
+    watched = str(Path(watch).expanduser().absolute()) if watch else ""
+    target = Target(watched, str(file.absolute() if file.is_file() else recipe), tuple(overrides))
+    root = Path(home).expanduser().absolute() if home else default_home()
+    namespace = Namespace(
+        name, root / "models" / name if name and not home else root, target, stages_of(target.recipe())
+    )
+    return definitions_of(namespace, Path(cluster) if cluster else None, shares_slots_with=root)
+
+
+def namespace_from_environment(home: Path) -> Namespace:
+    """With the recipe and the watched folder that `ui` or `watch` were given."""
+    target, stages = Target.from_environment(), STAGES
+    with suppress(MindxtrainError, OSError):  # Each run and tick says what is wrong with the recipe.
+        stages = stages_of(target.recipe())
+    return Namespace(None, home, target, stages)
+
+
+def definitions_of(
+    namespace: Namespace, cluster_file: Path | None = None, shares_slots_with: Path | None = None
+) -> Definitions:
+    """They set no executor, logger or resource that a host project may have too."""
+    make_private(namespace.home)
+    assets = [_RICHER_ASSETS.get(stage.output, stage_asset)(namespace, stage) for stage in namespace.stages.values()]
+    assets.append(release_asset(namespace))
+    # A process for each step would import Dagster and PyTorch each time.
+    asset_job = partial(define_asset_job, executor_def=in_process_executor, run_tags=namespace.run_tags)
+    keys, deciding = [key for asset in assets for key in asset.keys], [VERDICT.name, PROMOTION.name]
+    generation = asset_job(namespace.named(JOB), keys, description=_HOW_TO.format(op=namespace.op_name(RECIPE.name)))
+    promote = asset_job(
+        namespace.named(PROMOTE_JOB),
+        list(map(namespace.key, deciding)),
+        description=_HOW_TO_PROMOTE.format(op=namespace.op_name(PROMOTION.name)),
+    )
+    actions: list[Any] = [serve, stop_serving, publish]
+    if is_on(extras.SHOWN):
+        from mindxtrain_assets.graph.extra_jobs import EXTRA_ACTIONS
+
+        actions += EXTRA_ACTIONS
+    resources = {
+        "store": StoreResource(home=str(namespace.home), slots_home=str(shares_slots_with or namespace.home)),
+        "executor": ExecutorResource.from_environment(cluster_file),
+        "hub": HubResource(),
+    }
     return Definitions(
-        assets=[*inputs, curation, models, dream_corpus, *model_assets, manifest, gate, release],
-        jobs=[generation, promote, rollback_job, status_job, *actions],
-        sensors=[dreams_sensor(home, JOB, Target.from_environment())],
-        resources={
-            "store": StoreResource(home=str(home)),
-            "executor": ExecutorResource.from_environment(cluster_file),
-            "hub": HubResource(),
-            "dbt": dbt,
-        },
-        # A process for each step would import Dagster and PyTorch each time.
-        executor=in_process_executor,
-        loggers={"console": colored_console_logger, "progress": progress},
+        assets=assets,
+        jobs=[generation, promote, *champion_jobs(namespace), *(action_job(namespace, each) for each in actions)],
+        sensors=[dreams_sensor(namespace, generation.name)],
+        resources={namespace.resource_key(plain): resource for plain, resource in resources.items()},
     )

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from dagster import JobDefinition
-
 from mindxtrain_assets.extras.chain.receipts import anchor
 from mindxtrain_assets.extras.hosts import cloud
 from mindxtrain_assets.extras.hosts.github import github_push
@@ -15,7 +13,6 @@ from mindxtrain_assets.extras.personas.script import script
 from mindxtrain_assets.extras.proof.loop import run_proof
 from mindxtrain_assets.extras.proof.review import boardroom, classroom
 from mindxtrain_assets.extras.research.actions import research
-from mindxtrain_assets.graph.action_jobs import action_job
 from mindxtrain_assets.pipeline.job import Log
 
 
@@ -56,7 +53,7 @@ def droplet_destroy(home: Path, log: Log, droplet_id: int, yes: bool = False) ->
     return cloud.destroy(droplet_id, lambda _: yes, log)
 
 
-def extra_jobs() -> list[JobDefinition]:
-    personas = (script, imprint, imprint_bankml, prompt_test, classroom, boardroom, prove)
-    others = (research, anchor, github_push, droplet_provision, droplet_sync, droplet_destroy)
-    return [action_job(action) for action in (*personas, *others)]
+EXTRA_ACTIONS: list[Any] = [
+    script, imprint, imprint_bankml, prompt_test, classroom, boardroom, prove, research, anchor, github_push,
+    droplet_provision, droplet_sync, droplet_destroy,
+]  # fmt: skip

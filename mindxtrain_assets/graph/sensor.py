@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from dagster import (
     DagsterInstance,
@@ -22,15 +21,12 @@ from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import duration, printable
 from mindxtrain_assets.graph.failures import failure_of
-from mindxtrain_assets.graph.partitions import generations
+from mindxtrain_assets.graph.namespace import Namespace
 from mindxtrain_assets.graph.release_assets import WATCHED
-from mindxtrain_assets.graph.run_config import generation_config
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.retraining import Watch
-from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.registry.watch.decision import Cursor, decide
-from mindxtrain_assets.registry.watch.target import Target
-from mindxtrain_assets.resources.liveness import close_killed_runs
+from mindxtrain_assets.resources.liveness import close_killed_runs, is_ours
 from mindxtrain_assets.stages.gate.verdicts import last_verdict
 
 PARTITION, REPORTED = "dagster/partition", "mindxtrain/failure_reported"
@@ -41,9 +37,10 @@ _UNFINISHED = [
 ]
 
 
-def _report_failures(context: SensorEvaluationContext, settings: Watch) -> None:
-    for run in context.instance.get_runs(RunsFilter(statuses=[DagsterRunStatus.FAILURE]), limit=20)[::-1]:
-        if WATCHED in run.tags and REPORTED not in run.tags:
+def _report_failures(context: SensorEvaluationContext, namespace: Namespace, settings: Watch) -> None:
+    failed = RunsFilter(job_name=namespace.named("generation"), statuses=[DagsterRunStatus.FAILURE])
+    for run in context.instance.get_runs(failed, limit=20)[::-1]:
+        if WATCHED in run.tags and REPORTED not in run.tags and is_ours(context.instance, run, namespace.home):
             name, attempt = run.tags[PARTITION], int(run.tags[WATCHED])
             text = f"{name} failed in attempt {attempt} of {settings.max_attempts}: "
             text += str(failure_of(context.instance, run.run_id))
@@ -57,6 +54,7 @@ def _next_attempt(instance: DagsterInstance, run: RunFolder, settings: Watch) ->
     """Its number, or why there is none."""
     records = instance.get_run_records(RunsFilter(tags={PARTITION: run.name}))
     attempts = [record for record in records if WATCHED in record.dagster_run.tags]
+    attempts = [record for record in attempts if is_ours(instance, record.dagster_run, run.home)]
     last = attempts[0].dagster_run if attempts else None
     if (not last or not last.is_failure) and (verdict := last_verdict(run)):
         return f"These rows made {run.name}, which was {verdict}. Waiting for more."
@@ -72,11 +70,12 @@ def _next_attempt(instance: DagsterInstance, run: RunFolder, settings: Watch) ->
     return len(attempts) + 1
 
 
-def _tick(context: SensorEvaluationContext, home: Path, recipe: Recipe) -> SensorResult:
+def _tick(context: SensorEvaluationContext, namespace: Namespace) -> SensorResult:
+    home, recipe = namespace.home, namespace.target.recipe()
     close_killed_runs(context.instance, home)
-    _report_failures(context, recipe.watch)
+    _report_failures(context, namespace, recipe.watch)
     for busy in context.instance.get_runs(RunsFilter(statuses=_UNFINISHED)):
-        if PARTITION in busy.tags:
+        if PARTITION in busy.tags and is_ours(context.instance, busy, home):
             return SensorResult(skip_reason=f"{busy.tags[PARTITION]} is running; one generation at a time.")
     cursor = Cursor()
     with suppress(ValidationError):
@@ -89,19 +88,20 @@ def _tick(context: SensorEvaluationContext, home: Path, recipe: Recipe) -> Senso
     request = RunRequest(
         run_key=f"{cursor.generation}/{attempt}",  # Dagster never runs a key twice, even one that failed.
         partition_key=cursor.generation,
-        run_config=generation_config(recipe),
-        tags={WATCHED: str(attempt)},
+        run_config=namespace.run_config("recipe", recipe_yaml=recipe.snapshot()),
+        tags={WATCHED: str(attempt)} | namespace.run_tags,
     )
-    partition = generations.build_add_request([cursor.generation])
+    partition = namespace.partitions.build_add_request([cursor.generation])
     return SensorResult([request], dynamic_partitions_requests=[partition], cursor=cursor.model_dump_json())
 
 
-def dreams_sensor(home: Path, job_name: str, target: Target) -> SensorDefinition:
-    interval = Watch().interval_seconds
+def dreams_sensor(namespace: Namespace, job_name: str) -> SensorDefinition:
+    target, interval = namespace.target, Watch().interval_seconds
     with suppress(MindxtrainError, OSError):  # Each tick says what is wrong with the recipe.
         interval = target.recipe().watch.interval_seconds if target.path else interval
 
     @sensor(
+        name=namespace.named("dreams"),
         job_name=job_name,
         minimum_interval_seconds=interval,
         default_status=DefaultSensorStatus.RUNNING if target.path else DefaultSensorStatus.STOPPED,
@@ -111,7 +111,7 @@ def dreams_sensor(home: Path, job_name: str, target: Target) -> SensorDefinition
         if not target.path:
             return SensorResult(skip_reason="Nothing is watched. Start with `mindxtrain ui --watch PATH`.")
         try:
-            return _tick(context, home, target.recipe())
+            return _tick(context, namespace)
         except (MindxtrainError, OSError) as error:
             reason = describe_os_error(error) if isinstance(error, OSError) else str(error)
             return SensorResult(skip_reason=printable(redact(reason)))

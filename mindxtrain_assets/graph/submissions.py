@@ -16,16 +16,14 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobO
 from filelock import FileLock
 
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.graph.code_location import JOB, build_definitions
+from mindxtrain_assets.graph.assets import ROOTS, TRAINING_STEP
+from mindxtrain_assets.graph.code_location import JOB, definitions_of, namespace_from_environment
 from mindxtrain_assets.graph.failures import failure_of
-from mindxtrain_assets.graph.partitions import generations
-from mindxtrain_assets.graph.run_config import generation_config
 from mindxtrain_assets.graph.sensor import PARTITION
-from mindxtrain_assets.graph.step import ROOTS, TRAINING_STEP
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.instance import open_instance
-from mindxtrain_assets.resources.liveness import close_killed_runs
+from mindxtrain_assets.resources.liveness import LOCATION, close_killed_runs
 
 Status = Literal["pending", "running", "succeeded", "failed", "cancelled"]
 Event = dict[str, Any]
@@ -71,10 +69,11 @@ class Submitted:
 class Submissions:
     def __init__(self, home: Path) -> None:
         self.home, self.instance, self._swept = home, open_instance(home), -float(_SWEEP_SECONDS)
+        self.namespace = namespace_from_environment(home)
 
     @cached_property
     def job(self) -> JobDefinition:
-        return build_definitions(self.home).resolve_job_def(JOB)
+        return definitions_of(self.namespace).resolve_job_def(JOB)
 
     def _from(self, record: RunRecord) -> Submitted:
         run = record.dagster_run
@@ -102,13 +101,13 @@ class Submissions:
     def submit(self, job_id: str, recipe: Recipe, label: str, roots: Sequence[Path] | None = None) -> Submitted:
         """With `roots`, the run reads no path outside them."""
         name, facts = recipe.meta.run_name, (label, recipe.train.backend, recipe.model.name)
-        tags = {SUBMITTED: "true", JOB_ID: job_id, PARTITION: name}
+        tags = {SUBMITTED: "true", JOB_ID: job_id, PARTITION: name} | self.namespace.run_tags
         tags |= {} if roots is None else {ROOTS: json.dumps(list(map(str, roots)))}
-        location = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("mindxtrain"), "__repository__")
-        self.instance.add_dynamic_partitions(str(generations.name), [name])
+        location = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
+        self.instance.add_dynamic_partitions(JOB, [name])
         run = self.instance.create_run_for_job(
             self.job,
-            run_config=generation_config(recipe),
+            run_config=self.namespace.run_config("recipe", recipe_yaml=recipe.snapshot()),
             tags=tags | {f"mindxtrain/{key}": value for key, value in zip(_FACTS, facts, strict=True)},
             remote_job_origin=RemoteJobOrigin(location, JOB),
         )

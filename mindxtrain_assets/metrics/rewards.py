@@ -10,6 +10,7 @@ from numbers import Real
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.metrics.answers import matching_fields, without_reasoning
 from mindxtrain_assets.recipe.methods import Method, Sampled
 
@@ -41,6 +42,11 @@ def json_fields(answer: str, reference: str, prompt: str) -> float:
 def reward_files(method: Method) -> list[Path]:
     names = method.rewards if isinstance(method, Sampled) else ()
     return [Path(name.rpartition(":")[0]) for name in names if ":" in name]
+
+
+def reward_digests(method: Method) -> dict[str, str]:
+    files = reward_files(method)
+    return {"the reward functions": digest_json([digest_file(path) for path in files])} if files else {}
 
 
 def _users_own(name: str) -> Reward:

@@ -5,8 +5,6 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from dagster import ConfigurableResource
-
 from mindxtrain_assets.clients.http import ServiceError, retried
 from mindxtrain_assets.clients.hub_errors import hub_error
 from mindxtrain_assets.core.errors import InputError, first_line
@@ -84,7 +82,7 @@ def _context_tokens(config: dict) -> int | None:
     return next((text[key] for key in ("max_position_embeddings", "n_positions") if text.get(key)), None)
 
 
-class HubResource(ConfigurableResource):
+class Hub:
     """Downloads into the usual Hugging Face cache, and asks the Hub nothing about a pinned model that is there."""
 
     def folder(self, model: Model, revision: str | None) -> Path:

@@ -1,65 +1,111 @@
-"""The contract of a stage: a function from input folders to an output folder."""
+"""What a stage's function is given, and what it returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Generic, TypeVar
 
-from mindxtrain_assets.pipeline.stages import STAGES
-from mindxtrain_assets.provenance.record import Cause, read_record
+from pydantic import Field
+
+from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.pipeline.stage import Stage
+from mindxtrain_assets.provenance.artifacts import BASE_MODEL, Artifact
+from mindxtrain_assets.provenance.base_model import read_pin
+from mindxtrain_assets.provenance.record import TEMPLATE_DATE, CacheKey
+from mindxtrain_assets.recipe.restricted import restricted
 from mindxtrain_assets.recipe.schema import Recipe
 
 Log = Callable[[str], None]
-DATE = "the date that the chat template prints"
+T = TypeVar("T")
 
 
-def template_date(run: Path) -> str | None:
-    """The day for a generation's chat template to print: the recorded one, or else that of its shards."""
-    shards = read_record(run, "packed_shards")
-    return shards.cause.outside.get(DATE, shards.created_at[:10]) if shards else None
+@dataclass(frozen=True, kw_only=True)
+class Job(Generic[T]):
+    """One call of a stage. It is plain data, so that a pod gets the same."""
 
-
-@dataclass(frozen=True)
-class Job:
-    recipe: Recipe
-    cause: Cause
-    run: Path
-    staging: Path
-    """Laid out like the run folder. The store moves it there once the stage has returned."""
-    scratch: Path
+    artifact: Artifact
+    key: CacheKey
+    inputs: dict[str, Path]
+    readable_keys: tuple[str, ...]
+    whole_recipe: Recipe
+    """For the executor. The stage reads `recipe`."""
+    external: T
+    """What the stage's `fetch` got from beyond the graph."""
+    base_folder: Path | None
+    work: Path
     cache: Path
-    log: Log
-    given: dict[str, Any] = field(default_factory=dict)
-    """What resources fetched for the stage, such as the base model's folder."""
-    report: Callable[[dict[str, float]], None] = lambda _: None
+    resume: Path
+    """Outlives a crash, for the next attempt with the same cache key. The store clears it afterwards."""
+    log: Annotated[Log, Field(exclude=True)] = print
+    report: Annotated[Callable[[dict[str, float]], None], Field(exclude=True)] = lambda _: None
     """Takes the figures of a training step."""
 
-    def input(self, asset: str) -> Path:
-        if asset not in self.cause.inputs:
-            raise KeyError(f"{self.cause.asset} does not declare {asset} as an input")
-        return self.run / STAGES[asset].paths[0]
+    @cached_property
+    def recipe(self) -> Recipe:
+        """Holds only the keys that the stage declared."""
+        return restricted(self.whole_recipe, self.readable_keys)
+
+    def input(self, artifact: Artifact) -> Path:
+        if artifact.name not in self.inputs:
+            raise StageError(f"{self.artifact.name} reads {artifact.name}. Add that to the stage's inputs.")
+        return self.inputs[artifact.name]
+
+    @property
+    def staging(self) -> Path:
+        """Laid out like the run folder. The store moves it there once the stage has returned."""
+        return self.work / "staging"
+
+    @property
+    def scratch(self) -> Path:
+        return self.work / "scratch"
 
     @property
     def output(self) -> Path:
-        return self.staging / STAGES[self.cause.asset].paths[0]
-
-    @property
-    def resume(self) -> Path:
-        """Outlives a crash, for the next attempt with the same cause. The store clears it afterwards."""
-        return self.cache / "resume" / self.run.name / self.cause.asset / self.cause.key
-
-    @property
-    def date(self) -> str | None:
-        """None where the chat template prints none."""
-        return self.cause.outside.get(DATE)
+        return self.artifact.under(self.staging)
 
     @property
     def model_dir(self) -> Path:
-        return Path(self.given["model_dir"])
+        """The folder of the base model."""
+        if self.base_folder is None:
+            raise StageError(f"{self.artifact.name} reads the base model. Set the stage's uses_model.")
+        return self.base_folder
+
+    @property
+    def token_limit(self) -> int:
+        return self.recipe.data.token_limit(read_pin(self.input(BASE_MODEL)).context_tokens)
+
+    @property
+    def date(self) -> str | None:
+        """The day for the chat template to print; None where it prints none."""
+        return self.key.external_digests.get(TEMPLATE_DATE)
+
+
+def job_for(
+    stage: Stage, key: CacheKey, recipe: Recipe, run: Path, work: Path, cache: Path, log: Log, **more: Any
+) -> Job[Any]:
+    """A job that reads its inputs in `run`, and writes in `work`."""
+    job: Job[Any] = Job(
+        artifact=stage.output,
+        key=key,
+        inputs={artifact.name: artifact.under(run) for artifact in stage.inputs},
+        readable_keys=(*stage.settings, *stage.unkeyed_settings),
+        whole_recipe=recipe,
+        work=work,
+        cache=cache,
+        resume=cache / "resume" / run.name / stage.name / key.digest,
+        log=log,
+        **{"external": None, "base_folder": None} | more,
+    )
+    job.staging.mkdir(parents=True, exist_ok=True)
+    job.scratch.mkdir(exist_ok=True)
+    return job
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a stage says of its artifact. The receipt repeats it, so it holds no row text."""
+
     summary: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     ran_on: dict[str, Any] = field(default_factory=dict)

@@ -9,11 +9,12 @@ from mindxtrain_assets.core.text import some
 from mindxtrain_assets.data.parsed import ROWS
 from mindxtrain_assets.data.rows import Side
 from mindxtrain_assets.model.encoding.for_method import takes
+from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.pins import locate_local
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import MANIFEST
 from mindxtrain_assets.provenance.ancestry import Carry, Origin, Parent, read_parent
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.recipe.schema import Model, Recipe
@@ -46,9 +47,7 @@ def check_base(champion: RunFolder, model: Model | None = None) -> None:
         if pin.revision is None:
             locate_local(model or champion.recipe().model, pin)
         else:
-            from mindxtrain_assets.pipeline.hub import HubResource  # It imports Dagster.
-
-            HubResource().locate(champion.recipe().model, pin)
+            Hub().locate(champion.recipe().model, pin)
     except (InputError, MismatchError) as error:
         raise type(error)(
             f"The champion {champion.name} cannot be loaded. {error}\nTo go on with another base, set "
@@ -64,18 +63,18 @@ def check_local_base(champion: RunFolder, model: Model | None = None) -> None:
 
 def check_champion(home: Path, recipe: Recipe) -> str:
     """For `doctor`: whether a run of the recipe could be compared with its champion."""
-    standing = Standing(home).read()
-    if (champion := standing.champion(_project_followed(standing, recipe))) is None:
+    registry = Registry(home).read()
+    if (champion := registry.champion(_project_followed(registry, recipe))) is None:
         return f"the base model, as {recipe.meta.project} has no other"
     if recipe.incremental.start == "champion":
         check_local_base(champion, recipe.model)
     return champion.name
 
 
-def _project_followed(standing: Standing, recipe: Recipe) -> str:
-    project = standing.project_followed(recipe)
-    if project != recipe.meta.project and not standing.line_of(project):
-        known = f"Choose from {some(standing.projects())}, or" if standing.line else "Promote one, or"
+def _project_followed(registry: Registry, recipe: Recipe) -> str:
+    project = registry.project_followed(recipe)
+    if project != recipe.meta.project and not registry.line_of(project):
+        known = f"Choose from {some(registry.projects())}, or" if registry.line else "Promote one, or"
         raise InputError(f"incremental.from_project: {project} has promoted no generation. {known} remove the key.")
     return project
 
@@ -120,12 +119,12 @@ def _carry(givers: list[RunFolder], start: Parent, to_replay: set[str], tombston
     )
 
 
-def choose_parent(standing: Standing, run: RunFolder, recipe: Recipe) -> tuple[Parent, list[str]]:
+def choose_parent(registry: Registry, run: RunFolder, recipe: Recipe) -> tuple[Parent, list[str]]:
     """With notes on why it is not the last promoted generation."""
-    line = standing.line_of(project := _project_followed(standing, recipe))
+    line = registry.line_of(project := _project_followed(registry, recipe))
     if recipe.incremental.start == "base" or recipe.train.import_checkpoint or not line:
         return Parent(), []
-    champion, last = standing.champion(project), standing.promoted(line[-1])
+    champion, last = registry.champion(project), registry.promoted(line[-1])
     start, notes, to_replay = Parent(), [], set[str]()
     if last != champion:
         instead = champion.name if champion else "the base"
@@ -141,36 +140,36 @@ def choose_parent(standing: Standing, run: RunFolder, recipe: Recipe) -> tuple[P
             if _form(champion.recipe()) != _form(recipe):  # Back to an earlier method, perhaps with other files.
                 to_replay = learned.row_ids - new
     givers = [each for each in dict.fromkeys([champion, last]) if each]
-    return start.model_copy(update={"carry": _carry(givers, start, to_replay, standing.tombstones)}), notes
+    return start.model_copy(update={"carry": _carry(givers, start, to_replay, registry.tombstones)}), notes
 
 
-def carried_from(run: RunFolder) -> dict[str, str]:
+def carried_from(run: RunFolder) -> dict[str, Path]:
     """The folders that its carried rows are read from, once they are known to be unchanged."""
     carry = read_parent(run.checked("parent", "parent.json")).carry
     givers = [giver for name in (carry.generations if carry else ()) if (giver := RunFolder(run.home, name)).is_sealed]
     return {giver.name: stored_rows(giver, "train", "holdout") for giver in givers}
 
 
-def held_out_of(run: RunFolder, champion: RunFolder | None) -> list[str]:
+def held_out_of(run: RunFolder, champion: RunFolder | None) -> list[Path]:
     """The folders whose hold-outs the gate draws on, oldest first: its own, and one for each method of the champion."""
     runs = {run, *(last_of_each_method(champion) if champion else ())}
     oldest_first = sorted(runs, key=lambda each: read_json(each.path / MANIFEST)["created_at"])
     return [stored_rows(each, "holdout") for each in oldest_first]
 
 
-def stored_rows(run: RunFolder, *sides: Side) -> str:
+def stored_rows(run: RunFolder, *sides: Side) -> Path:
     """The generation's folder, once its list of rows and these sides of its corpus are known to be unchanged."""
     run.checked("dream_snapshot", f"snapshot/{ROWS}")
     for side in sides:
         run.checked("dream_corpus", f"corpus/{side}.jsonl")
-    return str(run.path)
+    return run.path
 
 
 def origin_of(run: RunFolder) -> Origin | None:
     return read_parent(run.checked("parent", "parent.json")).origin if run.record("parent") else None
 
 
-def parent_checkpoint(run: RunFolder) -> str | None:
+def parent_checkpoint(run: RunFolder) -> Path | None:
     """The folder that the generation's training starts from, once it is known to be the recorded one."""
     if (origin := origin_of(run)) is None:
         return None
@@ -180,4 +179,4 @@ def parent_checkpoint(run: RunFolder) -> str | None:
             f"{run.name} continues from {origin.generation}, whose checkpoint was changed, removed or freed by gc. "
             f"Restore {folder}, or make a new generation."
         )
-    return str(folder)
+    return folder

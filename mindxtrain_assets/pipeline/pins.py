@@ -9,12 +9,12 @@ from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.pipeline.places import recall, remember
-from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.provenance.artifacts import BASE_MODEL
 from mindxtrain_assets.provenance.base_model import BaseModelPin, read_pin
 from mindxtrain_assets.provenance.record import read_record
 from mindxtrain_assets.recipe.schema import Model
 
-_PIN = STAGES["base_model"].paths[0]
+_PIN = BASE_MODEL.path
 # What Transformers reads. Repositories also hold ONNX exports, training logs and pickles.
 MODEL_FILES = (
     "config.json", "generation_config.json", "*.safetensors", "*.safetensors.index.json", "tokenizer*",

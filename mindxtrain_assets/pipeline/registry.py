@@ -9,8 +9,8 @@ from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import MANIFEST
 from mindxtrain_assets.provenance.ancestry import Tombstones
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.provenance.signing.tombstones import Kept, kept_for
 from mindxtrain_assets.recipe.schema import Recipe
@@ -19,7 +19,7 @@ UNKNOWN_PROJECT = "unknown"
 
 
 @dataclass
-class Standing:
+class Registry:
     home: Path
     entries: list[Entry] = field(default_factory=list)
     line: list[Entry] = field(default_factory=list)

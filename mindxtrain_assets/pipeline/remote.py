@@ -3,44 +3,52 @@
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from mindxtrain_assets import __version__
 from mindxtrain_assets.core.errors import MindxtrainError, StageError, describe_os_error, first_line
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.pipeline.job import Job, Outcome
-from mindxtrain_assets.provenance.record import Cause
-from mindxtrain_assets.recipe.schema import Recipe
 
 Message = dict[str, Any]
-_FOLDERS = ("run", "staging", "scratch", "cache")
 OUT_OF_GPU_MEMORY = (
     "The GPU ran out of memory. Lower data.seq_len, train.batch.per_device or autotune.max_activation_gb, turn on "
     "train.gradient_checkpointing, or use qlora or 8 GPUs. `mindxtrain recipe check` estimates the need."
 )
 
 
-def call(entry: str, job: Job) -> Outcome:
-    """`entry` is `module:function` below this package."""
-    module, _, function = entry.partition(":")
+def call(entry: str, job: Job[Any]) -> Outcome:
     try:
-        outcome: Outcome = getattr(import_module(f"mindxtrain_assets.{module}"), function)(job)
+        outcome: Outcome | None = resolve(entry)(job)
     except RuntimeError as error:
         if type(error).__name__ == "OutOfMemoryError":
             raise StageError(OUT_OF_GPU_MEMORY) from None
         raise
-    return outcome
+    return outcome or Outcome()
 
 
-def write_job(path: Path, entry: str, job: Job) -> None:
-    described = {"recipe": job.recipe.model_dump(mode="json"), "cause": job.cause.model_dump(), "given": job.given}
-    folders = {name: str(getattr(job, name)) for name in _FOLDERS}
-    write_json(path, {"version": __version__, "entry": entry} | described | folders)
+def write_job(path: Path, entry: str, job: Job[Any]) -> None:
+    kind = type(job.external)
+    external = None if job.external is None else f"{kind.__module__}:{kind.__name__}"
+    described = TypeAdapter(Job[Any]).dump_python(job, mode="json")
+    write_json(path, {"version": __version__, "entry": entry, "external": external, "job": described})
+
+
+def _read_job(asked: dict[str, Any], send: Callable[[Message], None]) -> Job[Any]:
+    job = TypeAdapter(Job[Any]).validate_python(asked["job"])
+    return replace(
+        job,
+        external=asked["external"] and resolve(asked["external"]).model_validate(job.external),
+        log=lambda text: send({"log": redact(text)}),
+        report=lambda figures: send({"step": figures}),
+    )
 
 
 def carry_out(path: Path, send: Callable[[Message], None], check: Callable[[Job], None] = lambda _: None) -> int:
@@ -51,18 +59,7 @@ def carry_out(path: Path, send: Callable[[Message], None], check: Callable[[Job]
             raise StageError(
                 f"The image has mindxtrain {__version__}, and the run {asked['version']}. Use one release."
             )
-        job = Job(
-            recipe=Recipe(**asked["recipe"]),
-            cause=Cause(**asked["cause"]),
-            run=Path(asked["run"]),
-            staging=Path(asked["staging"]),
-            scratch=Path(asked["scratch"]),
-            cache=Path(asked["cache"]),
-            log=lambda text: send({"log": redact(text)}),
-            given=asked["given"],
-            report=lambda figures: send({"step": figures}),
-        )
-        check(job)
+        check(job := _read_job(asked, send))
         outcome = call(asked["entry"], job)
     except Exception as error:  # Whatever it is, the other side must hear of it.
         text, code = f"{type(error).__name__}: {first_line(error)}", 3

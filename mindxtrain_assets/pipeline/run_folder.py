@@ -16,10 +16,10 @@ from mindxtrain_assets.core.hashing import compare_files, digest_file, digest_fi
 from mindxtrain_assets.core.home import lock_in, shown
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.core.text import some, suggest
-from mindxtrain_assets.pipeline.stages import LEARNED, MANIFEST, RECORDS, STAGES
 from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.artifacts import LEARNED, MANIFEST, RECORDED, RECORDS, Artifact
 from mindxtrain_assets.provenance.base_model import read_pin
-from mindxtrain_assets.provenance.receipt.authorship import is_as_made, note_generation
+from mindxtrain_assets.provenance.receipt.authorship import note_generation
 from mindxtrain_assets.provenance.receipt.findings import Findings
 from mindxtrain_assets.provenance.receipt.manifest import Manifest
 from mindxtrain_assets.provenance.receipt.signature import (
@@ -70,10 +70,15 @@ class RunFolder:
         return digest_file(self.path / MANIFEST)
 
     def of(self, asset: str) -> Path:
-        return self.path / STAGES[asset].paths[0]
+        return RECORDED[asset].under(self.path)
 
     def record(self, asset: str) -> Record | None:
         return read_record(self.path, asset)
+
+    def records(self) -> dict[str, Record]:
+        """All that it has: the built-in ones in the order of the graph, then those of a user's stages."""
+        names = {**RECORDED, **dict.fromkeys(sorted(path.stem for path in self.path.glob(f"{RECORDS}/[!.]*.json")))}
+        return {name: record for name in names if (record := self.record(name))}
 
     def recipe(self) -> Recipe:
         self.require("recipe")
@@ -125,27 +130,6 @@ class RunFolder:
             raise MismatchError(f"{self.name} {findings.verdict}")
         return manifest
 
-    def current(self, asset: str, recipe: Recipe) -> Record:
-        """As `require`, and the asset was made from today's recipe and upstream artifacts at every depth."""
-        record = self.require(asset)
-        if not self.is_sealed and not is_as_made(record):
-            raise MismatchError(f"The record of {asset} of {self.name} was edited. Materialize {asset} again.")
-        waiting, digests = [record], {asset: record.digest}
-        while waiting:
-            cause = waiting.pop().cause
-            is_stale = not cause.follows(recipe)
-            for source, digest in cause.inputs.items():
-                if source not in digests and (upstream := self.record(source)):
-                    digests[source] = upstream.digest
-                    waiting.append(upstream)
-                is_stale |= digests.get(source) != digest
-            if is_stale:
-                raise InputError(
-                    f"{cause.asset} of {self.name} was made from another recipe or other inputs. "
-                    f"Materialize {cause.asset} and what follows it again."
-                )
-        return record
-
     def lock(self) -> FileLock:
         """One writer at a time. The system frees the lock of a process that dies."""
         return lock_in(self.home, f"{self.name}.lock")
@@ -176,13 +160,13 @@ class RunFolder:
         finally:
             shutil.rmtree(root, ignore_errors=True)
 
-    def set_aside(self, asset: str) -> Path | None:
+    def set_aside(self, artifact: Artifact) -> Path | None:
         """Moves what the asset's paths hold to `superseded/`, so that nothing is ever overwritten."""
-        entries = [f"{RECORDS}/{asset}.json", *STAGES[asset].paths]
+        entries = [f"{RECORDS}/{artifact.name}.json", *artifact.paths]
         present = [entry for entry in entries if (self.path / entry).exists()]
         if not present:
             return None
-        folder = self.home / "superseded" / self.name / f"{asset}-{uuid.uuid4().hex[:8]}"
+        folder = self.home / "superseded" / self.name / f"{artifact.name}-{uuid.uuid4().hex[:8]}"
         (folder / RECORDS).mkdir(parents=True)
         for entry in present:
             (self.path / entry).rename(folder / entry)
@@ -197,7 +181,7 @@ class RunFolder:
             if (staging / entry).exists():
                 (staging / entry).rename(self.path / entry)
         sync(self.path)
-        (staging / "record").rename(record_path(self.path, record.cause.asset))
+        (staging / "record").rename(record_path(self.path, record.cache_key.asset))
         sync(self.path / RECORDS)
 
     def seal(self, manifest: str) -> None:

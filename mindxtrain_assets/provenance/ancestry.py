@@ -5,9 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from mindxtrain_assets.core.files import write_json
 from mindxtrain_assets.core.models import Frozen, read_model
-from mindxtrain_assets.pipeline.job import Job, Outcome
 
 
 class Origin(Frozen):
@@ -75,16 +73,3 @@ def read_parent(path: Path) -> Parent:
 
 def read_tombstones(path: Path) -> Tombstones:
     return read_model(Tombstones, path, "tombstone list")
-
-
-def write_parent(job: Job) -> Outcome:
-    parent = Parent(**job.given["parent"])
-    write_json(job.output, parent.model_dump(mode="json"))
-    start = parent.origin.generation if parent.origin else "the base model"
-    return Outcome({"starts_from": start, "rows_inherited": len(parent.learned.row_ids)}, job.given["notes"])
-
-
-def write_tombstones(job: Job) -> Outcome:
-    tombstones = Tombstones(**job.given["tombstones"])
-    write_json(job.output, tombstones.model_dump(mode="json"))
-    return Outcome({"tombstones": len(tombstones.row_ids), "purged": len(tombstones.purged)})

@@ -1,44 +1,42 @@
 """The record that every artifact leaves in `lineage/<asset>.json`."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
 
 from mindxtrain_assets.core.files import to_json
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import Machine
 from mindxtrain_assets.core.models import Frozen, read_model
-from mindxtrain_assets.pipeline.stages import RECORDS, STAGES
-from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.provenance.artifacts import RECORDS
+
+TEMPLATE_DATE = "the date that the chat template prints"
+_STORED_NAMES = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
-class Cause(Frozen):
-    """Everything that decides an artifact's files. An equal cause reuses the artifact."""
+class CacheKey(Frozen):
+    """Everything that decides an artifact's files. An equal key reuses the artifact."""
 
+    model_config = _STORED_NAMES
     asset: str
     stage_version: int
     settings: dict[str, Any]
     inputs: dict[str, str]
-    outside: dict[str, str]
-    """Digests of what it read from beyond the graph: source files, model files, the machine."""
+    external_digests: Annotated[dict[str, str], Field(alias="outside")]
+    """Of what it read from beyond the graph: source files, model files, the machine, a user's code."""
 
     @property
-    def key(self) -> str:
+    def digest(self) -> str:
         return digest_json(self.model_dump(mode="json"))
-
-    @property
-    def is_of_this_release(self) -> bool:
-        return self.stage_version == STAGES[self.asset].version
-
-    def follows(self, recipe: Recipe) -> bool:
-        """An earlier version of a stage is held only to the keys that it knew."""
-        now = STAGES[self.asset].settings(recipe)
-        return now == self.settings if self.is_of_this_release else now | self.settings == now
 
 
 class Record(Frozen):
+    model_config = _STORED_NAMES
     schema_version: Literal["1"]
-    cause: Cause
+    cache_key: Annotated[CacheKey, Field(alias="cause")]
     key: str
+    """The digest of the cache key."""
     paths: tuple[str, ...]
     digest: str
     files: dict[str, str]
@@ -62,3 +60,9 @@ def record_path(run: Path, asset: str) -> Path:
 def read_record(run: Path, asset: str) -> Record | None:
     path = record_path(run, asset)
     return read_model(Record, path, "lineage record") if path.exists() else None
+
+
+def template_date(run: Path) -> str | None:
+    """The day for a generation's chat template to print: the recorded one, or else that of its shards."""
+    shards = read_record(run, "packed_shards")
+    return shards.cache_key.external_digests.get(TEMPLATE_DATE, shards.created_at[:10]) if shards else None

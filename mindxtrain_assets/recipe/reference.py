@@ -61,7 +61,7 @@ def reference() -> str:
     schema = Recipe.model_json_schema()
     models, page = schema["$defs"], _HEAD
     for name, node in schema["properties"].items():
-        page += _table(f"## {name}", _rows(models[node["$ref"].rpartition("/")[2]], models, f"{name}."))
+        page += _table(f"## {name}", _rows({"properties": {name: node}}, models, ""))
     page += "\n## train.method\n"
     for option in _options(models["Train"]["properties"]["method"]):
         method = models[option["$ref"].rpartition("/")[2]]

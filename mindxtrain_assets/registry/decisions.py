@@ -5,28 +5,18 @@ from pathlib import Path
 from mindxtrain_assets.core.disk import draw_on_reserve
 from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.metrics.mei.history import Entry as Scored
-from mindxtrain_assets.metrics.mei.history import History
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.registry.reviews import objections
 from mindxtrain_assets.stages.gate.verdicts import contest_key, verdicts_of
+from mindxtrain_assets.stages.mei_score.listing import add_to_history
 
 
-def add_to_history(run: RunFolder, promoted: bool = False) -> None:
-    record = run.require("mei_score")
-    if record.summary["score"]:
-        digest = record.cause.inputs["checkpoint"]
-        measured = {key: record.summary[key] for key in ("score", "basis")}
-        entry = Scored(run_id=run.name, model_id=run.name, model_sha256=digest, promoted=promoted, **measured)
-        History(run.home).append(entry, once=not promoted)
-
-
-def check_eligible(standing: Standing, run: RunFolder) -> None:
+def check_eligible(registry: Registry, run: RunFolder) -> None:
     """What no flag overrides. Whatever promotes or publishes a generation calls it."""
     run.verified()
-    if rows := standing.taint(run):
+    if rows := registry.taint(run):
         raise GateError(
             f"{run.name} learned the forgotten row {some(rows)}, and can never be promoted or published. "
             "Make a new generation; it will start from the last clean champion."
@@ -35,21 +25,21 @@ def check_eligible(standing: Standing, run: RunFolder) -> None:
         raise InputError(f"gc has freed the weights of {run.name}. Make a new generation.")
 
 
-def _rollbacks_undone(standing: Standing, run: RunFolder, champion: RunFolder | None) -> list[str]:
+def _rollbacks_undone(registry: Registry, run: RunFolder, champion: RunFolder | None) -> list[str]:
     """The rolled-back generations that its weights would bring back. Those in the champion are back already."""
     brought = {run.name, *run.learned().inherited} - {*(champion.learned().inherited if champion else ())}
-    return sorted(brought & standing.rolled_back())
+    return sorted(brought & registry.rolled_back())
 
 
 def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: bool = True) -> Entry | None:
     """None if it is the champion already. Unless it `is_asked` for, it never undoes a rollback."""
     ledger = Ledger(run.home)
     with ledger.locked():
-        standing = Standing(run.home).read()
-        check_eligible(standing, run)
-        if (champion := standing.champion_for(run.recipe())) == run:
+        registry = Registry(run.home).read()
+        check_eligible(registry, run)
+        if (champion := registry.champion_for(run.recipe())) == run:
             return None
-        if not is_asked and (undone := _rollbacks_undone(standing, run, champion)):
+        if not is_asked and (undone := _rollbacks_undone(registry, run, champion)):
             raise GateError(
                 f"{run.name} is not promoted by itself, as that would undo the rollback of {some(undone)}. "
                 f"To promote it all the same, run `mindxtrain promote {run.name}`."
@@ -59,7 +49,7 @@ def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: boo
             raise GateError(f"{run.name} has no verdict against today's champion. Run `mindxtrain promote {run.name}`.")
         if verdict.reasons and not force:
             raise GateError("\n  ".join([f"{run.name} is not promoted. It is {verdict}:", *verdict.reasons]))
-        if (raised := objections(standing, run, key)) and not force:
+        if (raised := objections(registry, run, key)) and not force:
             raise GateError("\n  ".join([f"{run.name} is not promoted. It is {verdict}, but:", *raised]))
         details = {
             "project": run.recipe().meta.project,
@@ -75,13 +65,13 @@ def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: boo
     return entry
 
 
-def _project_to_roll_back(standing: Standing, to: str | None, project: str | None) -> str:
-    if not standing.line:
+def _project_to_roll_back(registry: Registry, to: str | None, project: str | None) -> str:
+    if not registry.line:
         raise InputError("No generation is promoted, so there is nothing to roll back.")
-    if project and not standing.line_of(project):
-        raise InputError(f"--project: {project} has promoted no generation. Choose from {some(standing.projects())}.")
-    named = next((standing.project_of(entry) for entry in standing.line if entry.generation == to), None)
-    return project or named or standing.only_project("Choose one with --project, or name a generation with --to.")
+    if project and not registry.line_of(project):
+        raise InputError(f"--project: {project} has promoted no generation. Choose from {some(registry.projects())}.")
+    named = next((registry.project_of(entry) for entry in registry.line if entry.generation == to), None)
+    return project or named or registry.only_project("Choose one with --project, or name a generation with --to.")
 
 
 def rollback(home: Path, to: str | None = None, reason: str = "", project: str | None = None) -> Entry:
@@ -89,16 +79,16 @@ def rollback(home: Path, to: str | None = None, reason: str = "", project: str |
     draw_on_reserve(home)
     ledger = Ledger(home)
     with ledger.locked():
-        standing = Standing(home).read()
-        project = _project_to_roll_back(standing, to, project)
-        fallbacks = standing.fallbacks(project)
+        registry = Registry(home).read()
+        project = _project_to_roll_back(registry, to, project)
+        fallbacks = registry.fallbacks(project)
         target = next((run for run in fallbacks if to in (None, run.name)), None)
         if to is not None and target is None:
             choices = f"Choose from {some([run.name for run in fallbacks])}" if fallbacks else "There is none"
             raise GateError(f"{to} is not an earlier champion that is clean and has its weights. {choices}.")
         if target:
-            check_eligible(standing, target)
-        line = [entry.generation for entry in standing.line_of(project)]
+            check_eligible(registry, target)
+        line = [entry.generation for entry in registry.line_of(project)]
         undone = line[line.index(target.name) + 1 :] if target else line
         details = {"project": project, "previous": line[-1], "undone": undone}
         entry = ledger.append("rollback", reason, generation=target and target.name, details=details)

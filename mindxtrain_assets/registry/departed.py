@@ -8,19 +8,12 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.data.corrections import Facts, ids_in_source, listed_rows
-from mindxtrain_assets.data.parsed import ROWS
+from mindxtrain_assets.data.parsed import FILES, ROWS
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.data.sources import check_readable, data_root, source_paths
 from mindxtrain_assets.pipeline.parentage import last_of_each_method
-from mindxtrain_assets.pipeline.places import recall, remember
+from mindxtrain_assets.pipeline.places import recall
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.stages.dream_snapshot.build import FILES
-
-
-def remember_working_folder(run: RunFolder) -> None:
-    """A relative `data.path` starts there."""
-    if (path := run.recipe().data.path) and not Path(path).expanduser().is_absolute():
-        remember(run.home, run.require("recipe").digest, Path.cwd())
 
 
 def _paths_now(run: RunFolder, files: list[Facts]) -> list[Path]:

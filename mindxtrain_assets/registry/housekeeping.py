@@ -16,9 +16,9 @@ from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.data.parsed import PARSED, WHOLE
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.parentage import origin_of
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
-from mindxtrain_assets.pipeline.stages import RECORDS
+from mindxtrain_assets.provenance.artifacts import RECORDS
 from mindxtrain_assets.provenance.receipt.signature import Amendment
 from mindxtrain_assets.provenance.receipt.verify import UNHASHED
 from mindxtrain_assets.provenance.record import read_record
@@ -30,16 +30,16 @@ _DERIVED = ("quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar
 _COPIES = (f"snapshot/{WHOLE}", "corpus/inherited.jsonl")
 
 
-def _protected(standing: Standing, runs: list[RunFolder], keep: int) -> tuple[dict[str, str], set[str]]:
+def _protected(registry: Registry, runs: list[RunFolder], keep: int) -> tuple[dict[str, str], set[str]]:
     """Generations that stay whole, each with why, and those that keep their checkpoint."""
     sealed = [run for run in runs if run.is_sealed]
     whole = {run.name: "unfinished" for run in runs if not run.is_sealed}
     whole |= {run.name: f"one of the newest {keep}" for run in sealed[::-1][:keep]}
-    champions = standing.champions()
+    champions = registry.champions()
     for project, champion in champions.items():
-        earlier = [run for run in standing.fallbacks(project) if run != champion]
+        earlier = [run for run in registry.fallbacks(project) if run != champion]
         whole |= {run.name: "where a rollback goes" for run in earlier[:1]}
-    whole |= {entry.generation: "served" for entry in standing.served.values() if entry.generation}
+    whole |= {entry.generation: "served" for entry in registry.served.values() if entry.generation}
     whole |= {run.name: "the champion" for run in champions.values() if run}
     parents = {origin.generation for run in runs if run.name in whole and (origin := origin_of(run))}
     return whole, parents | {name for run in champions.values() if run for name in run.learned().inherited}
@@ -93,7 +93,7 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
         draw_on_reserve(home)
     with maintenance(home), ledger.locked(), ExitStack() as locks:
         runs = generations_in(home)
-        whole, parents = _protected(Standing(home).read(), runs, keep)
+        whole, parents = _protected(Registry(home).read(), runs, keep)
         is_idle = True
         for run in runs:
             try:

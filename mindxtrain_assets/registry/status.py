@@ -8,37 +8,37 @@ from mindxtrain_assets.core.errors import GateError, MindxtrainError
 from mindxtrain_assets.core.text import figure
 from mindxtrain_assets.pipeline.parentage import check_local_base, origin_of
 from mindxtrain_assets.pipeline.pins import BaseIsGone
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.registry.departed import count_departed
 from mindxtrain_assets.stages.gate.verdicts import last_verdict
 
 
-def _state(standing: Standing, run: RunFolder, champions: Collection[str | None], taint: list[str]) -> str:
+def _state(registry: Registry, run: RunFolder, champions: Collection[str | None], taint: list[str]) -> str:
     if taint:
         return "tainted"
     if run.name in champions:
         return "champion"
     if not run.is_sealed:
         return "unfinished"
-    own = [e for e in standing.entries if e.kind == "promotion" and e.generation == run.name and standing.promoted(e)]
-    if any(entry in standing.line for entry in own):
+    own = [e for e in registry.entries if e.kind == "promotion" and e.generation == run.name and registry.promoted(e)]
+    if any(entry in registry.line for entry in own):
         return "former champion"
     return "rolled back" if own else "not promoted"
 
 
-def champion_names(standing: Standing) -> dict[str, str | None]:
-    return {project: run.name if run else None for project, run in standing.champions().items()}
+def champion_names(registry: Registry) -> dict[str, str | None]:
+    return {project: run.name if run else None for project, run in registry.champions().items()}
 
 
-def describe(standing: Standing, run: RunFolder, champions: Collection[str | None]) -> dict[str, Any]:
-    learned, taint, origin, verdict = run.learned(), standing.taint(run), origin_of(run), last_verdict(run)
+def describe(registry: Registry, run: RunFolder, champions: Collection[str | None]) -> dict[str, Any]:
+    learned, taint, origin, verdict = run.learned(), registry.taint(run), origin_of(run), last_verdict(run)
     evaluated = run.record("eval_report")
-    promotions = [entry for entry in standing.entries if entry.kind == "promotion" and entry.generation == run.name]
+    promotions = [entry for entry in registry.entries if entry.kind == "promotion" and entry.generation == run.name]
     return {
         "name": run.name,
         "project": run.recipe().meta.project,
-        "state": _state(standing, run, champions, taint),
+        "state": _state(registry, run, champions, taint),
         "created_at": run.require("recipe").created_at,
         "parent": origin and origin.generation,
         "new_rows": len(set(learned.trained) - learned.inherited_ids) if learned.trained else None,
@@ -55,18 +55,18 @@ def describe(standing: Standing, run: RunFolder, champions: Collection[str | Non
 
 def status(home: Path) -> dict[str, Any]:
     """Damage is reported beside whatever can still be said."""
-    standing, problems, is_intact = Standing(home), [], True
+    registry, problems, is_intact = Registry(home), [], True
     champions: dict[str, str | None] = {}
     departed: dict[str, int | None] = {}
     notes = []
     try:
-        standing.read()
+        registry.read()
     except GateError as error:
         problems.append(str(error))
         is_intact = False
-    for project in standing.projects() if is_intact else ():
+    for project in registry.projects() if is_intact else ():
         try:
-            champion = standing.champion(project)
+            champion = registry.champion(project)
             champions[project] = champion.name if champion else None
             if champion:
                 departed[champion.name], note = count_departed(champion)
@@ -79,7 +79,7 @@ def status(home: Path) -> dict[str, Any]:
     generations = []
     for run in generations_in(home):
         try:
-            generations.append(describe(standing, run, champions.values()))
+            generations.append(describe(registry, run, champions.values()))
         except MindxtrainError as error:
             generations.append({"name": run.name, "state": "damaged"})
             problems.append(str(error))
@@ -87,12 +87,12 @@ def status(home: Path) -> dict[str, Any]:
         "champion": next(iter(champions.values()), None),
         "champions": champions,
         "departed_rows": departed,
-        "ledger": {"intact": is_intact, "entries": len(standing.entries)},
-        "tombstones": sorted(standing.tombstones),
+        "ledger": {"intact": is_intact, "entries": len(registry.entries)},
+        "tombstones": sorted(registry.tombstones),
         "generations": generations,
         "served": [
             {"generation": entry.generation} | {key: entry.details[key] for key in ("place", "model", "url")}
-            for entry in standing.served.values()
+            for entry in registry.served.values()
         ],
         "notes": notes,
         "problems": problems,

@@ -19,7 +19,7 @@ from mindxtrain_assets.core.models import build
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
-from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.launched import folder_of, refused
@@ -77,7 +77,7 @@ def refuse_early(recipe: Recipe, options: Options) -> None:
         raise refused(
             "refused", "bankml takes F16 weights, and the recipe quantizes. Pass --set quantize.enabled=false."
         )
-    _refuse_other_than_llama(recipe, HubResource().config_at_hand(recipe.model))
+    _refuse_other_than_llama(recipe, Hub().config_at_hand(recipe.model))
     _modelfile(options, ".")
 
 

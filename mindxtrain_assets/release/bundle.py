@@ -14,8 +14,8 @@ from mindxtrain_assets.core.text import some
 from mindxtrain_assets.data.conversation import Conversation
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
-from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.pipeline.registry import Registry
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.receipt.published import public_base, public_manifest, seal_release
 from mindxtrain_assets.provenance.receipt.signature import sign_manifest
 from mindxtrain_assets.provenance.receipt.verify import verify
@@ -60,7 +60,7 @@ def _put(source: Path, target: Path, base: str) -> bool:
 
 def _put_rows(subject: Subject, rows: Path, target: Path) -> None:
     """The conversations alone, without their agents and files."""
-    tombstones = Standing(subject.home).read().tombstones
+    tombstones = Registry(subject.home).read().tombstones
     kept = (row for row in read_jsonl(rows) if row["row_id"] not in tombstones)
     target.parent.mkdir()
     write_jsonl(target, ({key: row[key] for key in Conversation.__annotations__ if key in row} for row in kept))

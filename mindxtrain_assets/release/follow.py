@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mindxtrain_assets.core.errors import MindxtrainError, StageError
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.signing.ledger import Entry
 from mindxtrain_assets.release import serve
@@ -32,24 +32,24 @@ def _replace(home: Path, earlier: list[Entry], subject: Subject, options: Option
     facts = serve.serve(subject, options, log)
     log(f"{subject.name} is served as {facts['model']} at {facts['url']}")
     for entry in earlier:
-        if Standing(home).read().served.get(entry.details["place"]) == entry:
+        if Registry(home).read().served.get(entry.details["place"]) == entry:
             serve.end(home, entry)
 
 
 def after_promotion(run: RunFolder, log: Log) -> None:
     """Does what the recipe asks and is not done yet, so promoting again finishes what failed."""
     recipe, home = run.recipe(), run.home
-    standing = Standing(home).read()
+    registry = Registry(home).read()
     steps: dict[str, Callable[[], object]] = {}
 
     def serve_it() -> None:
         options = Options(to=recipe.serve.on_promotion or "local")
         subject = serve.choose(home, run.path, recipe, options)
-        promotions = (entry for entry in standing.entries if entry.kind == "promotion")
-        champions = {each.generation for each in promotions if standing.project_of(each) == recipe.meta.project}
+        promotions = (entry for entry in registry.entries if entry.kind == "promotion")
+        champions = {each.generation for each in promotions if registry.project_of(each) == recipe.meta.project}
         earlier = [
             e
-            for e in standing.served.values()
+            for e in registry.served.values()
             if e.generation in champions
             and e.details["options"]["to"] == options.to
             and not e.details.get("is_derived")
@@ -60,12 +60,12 @@ def after_promotion(run: RunFolder, log: Log) -> None:
         result = publish(at(home, run.of("checkpoint")), log)
         log(f"{run.name} is published: {result['hf_repo_id']} {result['lighthouse_cid']}".rstrip(": "))
 
-    own = [entry for entry in standing.served.values() if entry.generation == run.name and serve.is_up(entry)]
+    own = [entry for entry in registry.served.values() if entry.generation == run.name and serve.is_up(entry)]
     if recipe.serve.on_promotion and not any(e.details["options"]["to"] == recipe.serve.on_promotion for e in own):
         steps["serving it"] = serve_it
     done = (
         e.details
-        for e in standing.entries
+        for e in registry.entries
         if e.kind == "publish" and not e.details["failed"] and "folder" not in e.details
     )
     if (
@@ -85,16 +85,16 @@ def _take_back(home: Path, entry: Entry, champion: str | None, log: Log, base_fr
         subject = at(home, source.of("checkpoint"), recipe) if champion else base_of(source, recipe)
         _replace(home, [entry], subject, options, log)
     except MindxtrainError as error:
-        if (now := Standing(home).read().served.get(entry.details["place"])) and now.generation == entry.generation:
+        if (now := Registry(home).read().served.get(entry.details["place"])) and now.generation == entry.generation:
             serve.end(home, now)
         raise MindxtrainError(f"{error}\nNothing is served there now. Run `mindxtrain serve`.") from None
 
 
 def after_rollback(home: Path, rollback: Entry, log: Log) -> None:
-    standing = Standing(home).read()
-    before = Standing(home).read(until=rollback.number)
-    dropped = {entry.generation for entry in before.line} - {entry.generation for entry in standing.line}
-    affected = [entry for entry in standing.served.values() if entry.generation in dropped and serve.is_up(entry)]
+    registry = Registry(home).read()
+    before = Registry(home).read(until=rollback.number)
+    dropped = {entry.generation for entry in before.line} - {entry.generation for entry in registry.line}
+    affected = [entry for entry in registry.served.values() if entry.generation in dropped and serve.is_up(entry)]
     affected = [entry for entry in affected if not entry.details.get("is_derived")]
     steps: dict[str, Callable[[], object]] = {
         f"serving on {entry.details['place']}": partial(_take_back, home, entry, rollback.generation, log)
@@ -103,16 +103,16 @@ def after_rollback(home: Path, rollback: Entry, log: Log) -> None:
     _each("The rollback", steps)
 
 
-def _stand_in(standing: Standing, entry: Entry, log: Log) -> None:
+def _stand_in(registry: Registry, entry: Entry, log: Log) -> None:
     """The clean champion of the project that was served there, or else that project's base model."""
-    runs = generations_in(standing.home)
-    project = entry.details.get("project") or RunFolder(standing.home, str(entry.generation)).recipe().meta.project
+    runs = generations_in(registry.home)
+    project = entry.details.get("project") or RunFolder(registry.home, str(entry.generation)).recipe().meta.project
     own = [run.name for run in runs if run.record("base_model") and run.recipe().meta.project == project]
     if not own:
         raise MindxtrainError(f"This home has no model of {project}. Nothing is served there now.")
-    champion = standing.champion(project)
+    champion = registry.champion(project)
     _take_back(
-        standing.home,
+        registry.home,
         entry,
         champion.name if champion else None,
         log,
@@ -124,7 +124,7 @@ def replace_tainted(home: Path, log: Log) -> None:
     """Ends every server and tag that answers with a tainted model. Only then are clean ones started in their places."""
     faults, ended = [], []
     with serve.locked(home):
-        for entry in Standing(home).read().served_tainted():
+        for entry in Registry(home).read().served_tainted():
             was_up, name = serve.is_up(entry), entry.generation or "the base model"
             try:
                 serve.end(home, entry)
@@ -134,8 +134,8 @@ def replace_tainted(home: Path, log: Log) -> None:
             if was_up:
                 log(f"{name} learned a forgotten row, and is no longer served on {entry.details['place']}")
                 ended += [] if entry.details.get("is_derived") else [entry]
-        standing = Standing(home).read()
+        registry = Registry(home).read()
         steps: dict[str, Callable[[], object]] = {
-            f"serving on {entry.details['place']}": partial(_stand_in, standing, entry, log) for entry in ended
+            f"serving on {entry.details['place']}": partial(_stand_in, registry, entry, log) for entry in ended
         }
         _each("The tombstone", steps, faults)

@@ -7,7 +7,7 @@ from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.core.home import is_writable
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.provenance.signing.ledger import DamagedLedger
 from mindxtrain_assets.registry.audit.forget import Erased, apply_tombstones, erase_without_the_ledger, tombstone
 
@@ -34,7 +34,7 @@ def uphold_tombstones(home: Path, log: Log) -> None:
         _tell(erase_without_the_ledger(home, log), log)
         raise
     _tell(erased, log)
-    if (standing := Standing(home).read()).tombstones and standing.served_tainted():
+    if (registry := Registry(home).read()).tombstones and registry.served_tainted():
         from mindxtrain_assets.release.follow import replace_tainted
 
         try:

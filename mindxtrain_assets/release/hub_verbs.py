@@ -10,7 +10,7 @@ from typing import Any
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.pipeline.hub import wanted_files
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import generations_in
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.schema import Recipe
@@ -100,7 +100,7 @@ def lineage(hub: Hub, home: Path, repo: str, kind: str, local_runs: Path | None)
     }
     if local_runs and not local_runs.is_dir():
         raise InputError(f"--local-runs: {local_runs} is no folder. Give the one that holds the runs.")
-    entries = Standing(home).read().entries
+    entries = Registry(home).read().entries
     sent = [e.generation for e in entries if e.kind == "publish" and e.details["hf_repo_id"] == hub.url(repo, kind)]
     local = [run.name for run in generations_in(home) if run.is_sealed]
     local = sorted(path.name for path in local_runs.iterdir() if path.is_dir()) if local_runs else local

@@ -6,7 +6,7 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.metrics.mei.formula import Basis, Score
 from mindxtrain_assets.metrics.mei.history import Entry, History, refusals
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import generations_in
 from mindxtrain_assets.release.subject import Subject
 
@@ -22,9 +22,9 @@ def last_score(home: Path, run_id: str) -> Entry | None:
 
 def shortfalls(home: Path, entry: Entry) -> list[str]:
     """The thresholds that it misses. It need not beat itself, a champion that was rolled back, or another project's."""
-    standing, run = Standing(home).read(), next((run for run in generations_in(home) if run.name == entry.run_id), None)
-    line = standing.line_of(run.recipe().meta.project) if run and run.record("recipe") else standing.line
-    out_of_line = {each.generation for each in standing.entries if each.kind == "promotion"}
+    registry, run = Registry(home).read(), next((run for run in generations_in(home) if run.name == entry.run_id), None)
+    line = registry.line_of(run.recipe().meta.project) if run and run.record("recipe") else registry.line
+    out_of_line = {each.generation for each in registry.entries if each.kind == "promotion"}
     out_of_line -= {each.generation for each in line}
     promoted = (each for each in reversed(History(home).read()[0]) if each.promoted and each.run_id not in out_of_line)
     champion = next((each for each in promoted if each.basis.like == entry.basis.like), None)

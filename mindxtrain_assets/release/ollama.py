@@ -20,7 +20,7 @@ from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.release.launched import refused
 from mindxtrain_assets.release.merging import merged, merged_path
@@ -73,7 +73,7 @@ def _is_ours(tag: str, digest: str, served: dict[str, Any] | None) -> bool:
 
 
 def _served_as(home: Path, tag: str) -> Entry | None:
-    tags = (entry for entry in Standing(home).read().served.values() if entry.details["options"]["to"] == "ollama")
+    tags = (entry for entry in Registry(home).read().served.values() if entry.details["options"]["to"] == "ollama")
     return next((entry for entry in tags if _full_name(entry.details["model"]) == _full_name(tag)), None)
 
 

@@ -8,7 +8,7 @@ from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.private import Parcel
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.metrics.mei.history import Entry
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.receipt.manifest import Manifest
 from mindxtrain_assets.recipe.load import load_recipe
@@ -38,13 +38,13 @@ def _own_run(subject: Subject) -> RunFolder | None:
     return next(same, None) if subject.manifest.lineage else None
 
 
-def _judgement(standing: Standing, run: RunFolder | None) -> tuple[str, list[str]]:
+def _judgement(registry: Registry, run: RunFolder | None) -> tuple[str, list[str]]:
     """The gate's last verdict, and why that does not let it out."""
     if not (run and (verdicts := verdicts_of(run))):
         return "not judged", ["the gate has not judged it"]
     contest, verdict = next(reversed(verdicts.items()))
     reasons = [f"the gate found it {verdict}"] if verdict.reasons else []
-    if not reasons and objections(standing, run, contest):
+    if not reasons and objections(registry, run, contest):
         reasons.append("no review has approved it")
     return str(verdict), reasons
 
@@ -53,13 +53,13 @@ def admit(subject: Subject, force: bool) -> Admitted:
     """`subject.at` has verified the model and found it clean, which nothing overrides. This asks if it is good."""
     if subject.manifest is None or subject.folder == subject.weights:
         raise InputError(f"{subject.folder} is no finished run: it has no manifest. Finish it with `mindxtrain run`.")
-    standing, run, lineage = Standing(subject.home).read(), _own_run(subject), subject.manifest.lineage
-    (scored, is_signed), (verdict, reasons) = score_of(subject), _judgement(standing, run)
+    registry, run, lineage = Registry(subject.home).read(), _own_run(subject), subject.manifest.lineage
+    (scored, is_signed), (verdict, reasons) = score_of(subject), _judgement(registry, run)
     is_imported = not (run and lineage) or bool(lineage.assets["checkpoint"].summary.get("imported"))
     reasons += shortfalls(subject.home, scored)
     if not is_signed:
         reasons.append("its MEI score comes from a record that no receipt vouches for")
-    if is_imported and standing.tombstones:
+    if is_imported and registry.tombstones:
         reasons.append("it was imported, so it may have learned a forgotten row")
     if reasons and not force:
         lines = "\n  ".join([f"{subject.name} is not published:", *reasons])
@@ -76,7 +76,7 @@ def admit_receipt(run: RunFolder) -> Manifest:
 
 
 def rules_for(home: Path, kind: Kind, allowed: Collection[str] = ()) -> Rules:
-    return Rules(kind, Standing(home).read().tombstones, allowed)
+    return Rules(kind, Registry(home).read().tombstones, allowed)
 
 
 def pack(home: Path, kind: Kind, files: Mapping[str, Path], public: bool, allowed: Collection[str] = ()) -> Parcel:

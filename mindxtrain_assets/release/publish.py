@@ -12,7 +12,7 @@ from mindxtrain_assets.core.files import beside, sync_tree
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.provenance.artifacts import RECIPE
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.release.bundle import bundle, files_in
 from mindxtrain_assets.release.hub_uploads import Hub
@@ -32,7 +32,7 @@ def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict
 
 def _recipe_says_public(subject: Subject) -> bool:
     """A recipe that was stored before `publish.public` existed has `private: false` whether or not anyone wrote it."""
-    settings, snapshot = subject.recipe.publish, subject.folder / STAGES["recipe"].paths[0]
+    settings, snapshot = subject.recipe.publish, subject.folder / RECIPE.path
     if settings.public or settings.hf is None or settings.hf.private:
         return settings.public
     stored = (yaml.safe_load(snapshot.read_bytes()).get("publish") or {}) if snapshot.is_file() else {}

@@ -13,7 +13,7 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageErro
 from mindxtrain_assets.core.home import lock_in, shown
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.release import Serve
@@ -163,7 +163,7 @@ def serve(subject: Subject, options: Options, log: Log) -> dict[str, Any]:
     verdict = _verdict(subject, log)
     with locked(home):
         refuse_tainted(subject)  # Again, since forgetting waits for this lock and must find all that is served.
-        earlier = Standing(home).read().served.get(_place(options, tag)) if options.is_launched else None
+        earlier = Registry(home).read().served.get(_place(options, tag)) if options.is_launched else None
         if options.is_launched and (group := launched.running(launched.folder_of(subject.outputs, options.to))):
             raise launched.refused("already_running", f"process {group} serves {subject.name}. End it with --stop.")
         _server(options).prepare(subject, options, tag, log)
@@ -192,7 +192,7 @@ def stop(home: Path, target: str, folder: Path | None, log: Log) -> dict[str, An
     stopped = []
     with locked(home):
         try:
-            for entry in Standing(home).read().served.values():
+            for entry in Registry(home).read().served.values():
                 is_meant = folder is None or entry.generation == folder.name
                 if is_meant and entry.details["options"]["to"] == target and not entry.details.get("is_derived"):
                     stopped += [entry.details["place"]] * is_up(entry)

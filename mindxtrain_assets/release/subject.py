@@ -11,11 +11,11 @@ from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.model.merged import is_adapter
-from mindxtrain_assets.pipeline.hub import HubResource
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.hub import Hub
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, damage, find_generation
-from mindxtrain_assets.pipeline.stages import LEARNED, MANIFEST, STAGES
 from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.artifacts import BASE_MODEL, LEARNED, MANIFEST, RECIPE
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.provenance.receipt.authorship import is_a_generation, is_as_made
 from mindxtrain_assets.provenance.receipt.manifest import Manifest
@@ -26,7 +26,7 @@ from mindxtrain_assets.recipe.load import load_recipe, parse_overrides, revise
 from mindxtrain_assets.recipe.schema import Model, Recipe
 
 Voucher = Literal["signed receipt", "unsigned receipt", "lineage record", "nothing"]
-_PIN, _SNAPSHOT = STAGES["base_model"].paths[0], STAGES["recipe"].paths[0]
+_PIN, _SNAPSHOT = BASE_MODEL.path, RECIPE.path
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Subject:
 
     @cached_property
     def base(self) -> Path:
-        hub, model = HubResource(), self.recipe.model
+        hub, model = Hub(), self.recipe.model
         pin = self.manifest.lineage.base_model if self.manifest and self.manifest.lineage else None
         if pin := pin or (read_pin(self.folder / _PIN) if (self.folder / _PIN).is_file() else None):
             return hub.locate(self.named if self.named and pin.revision is None else model, pin)
@@ -107,11 +107,11 @@ def base_of(run: RunFolder, recipe: Recipe) -> Subject:
 
 def refuse_tainted(subject: Subject) -> None:
     """By the rows that it says it learned, and by its weights' digests, which a copy under any name keeps."""
-    if not (standing := Standing(subject.home).read()).tombstones:
+    if not (registry := Registry(subject.home).read()).tombstones:
         return
-    rows = standing.kept.taint_of(subject.weight_files)
+    rows = registry.kept.taint_of(subject.weight_files)
     if not subject.is_base and (subject.folder / LEARNED).is_file():
-        rows += read_model(Learned, subject.folder / LEARNED, "list of learned rows").row_ids & standing.tombstones
+        rows += read_model(Learned, subject.folder / LEARNED, "list of learned rows").row_ids & registry.tombstones
     if rows:
         raise GateError(
             f"{subject.name} learned the forgotten row {some(sorted(set(rows)))}, and can never be served or "
@@ -135,7 +135,7 @@ def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | N
         vouched_by = "nothing" if weights.name == "quantized" and not manifest.lineage else vouched_by
     elif is_of_the_run and record:
         problems, vouched_by = damage(folder, record), "lineage record"
-        problems += [] if is_as_made(record) else [f"the record of {record.cause.asset} was edited"]
+        problems += [] if is_as_made(record) else [f"the record of {record.cache_key.asset} was edited"]
     elif is_of_the_run and folder.parent.name == "runs" and is_a_generation(folder):
         problems = [f"nothing records its {weights.name}, though it is a generation of its home"]
     elif (weights / MANIFEST).exists():  # A published model.
@@ -156,7 +156,7 @@ def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | N
 
 
 def champion_of(home: Path) -> RunFolder:
-    if (champion := Standing(home).read().champion()) is None:
+    if (champion := Registry(home).read().champion()) is None:
         raise InputError("No generation is promoted. Promote one, or name one with --generation.")
     return champion
 

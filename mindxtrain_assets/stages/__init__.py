@@ -1,1 +1,1 @@
-"""One folder for each stage of a generation."""
+"""One folder for each stage of a generation. Its `__init__.py` declares it, and `catalog.py` lists them all."""

@@ -7,6 +7,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.cluster.api import Api
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
 from mindxtrain_assets.resources.cluster.settings import Cluster
+from mindxtrain_assets.stages.catalog import stages_of
 
 VERBS = ("create", "get", "list", "delete")
 
@@ -29,7 +30,7 @@ class Checkup:
 
     def pods(self) -> str:
         check_shared(self.cluster, self.recipe, self.home)
-        for pod in (pods := planned_pods(self.cluster, self.recipe, self.home)):
+        for pod in (pods := planned_pods(self.cluster, self.recipe, self.home, stages_of(self.recipe).values())):
             self.api.create(pod, dry_run="All")
         return f"the API accepts all {len(pods)}, in a dry run"
 

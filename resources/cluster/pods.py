@@ -2,28 +2,21 @@
 
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.hashing import digest_bytes
 from mindxtrain_assets.metrics.rewards import reward_files
+from mindxtrain_assets.pipeline.stage import Placement, Stage
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.recipe.train import MI300X_ENV
 from mindxtrain_assets.resources.cluster.settings import Cluster
 
 Pod = dict[str, Any]
-IN_PODS = ("autotune_plan", "checkpoint", "quantized_model", "eval_report", "mei_score", "gate")
 GENERATION, CONTAINER = "mindxtrain/generation", "stage"
 WORKER = "mindxtrain_assets.resources.cluster.worker"
-
-
-def needs_a_pod(asset: str, recipe: Recipe) -> bool:
-    is_idle = (asset == "quantized_model" and not recipe.quantize.active) or (
-        asset == "checkpoint" and recipe.train.import_checkpoint
-    )
-    return asset in IN_PODS and not is_idle
 
 
 def generation_label(run: Path) -> str:
@@ -78,10 +71,9 @@ def _container(cluster: Cluster, recipe: Recipe, gpus: int, job_file: Path, env:
     }
 
 
-def pod_for(cluster: Cluster, recipe: Recipe, asset: str, run: Path, job_file: Path, env: Mapping[str, str]) -> Pod:
-    """Only training takes a whole node."""
+def pod_for(cluster: Cluster, recipe: Recipe, stage: Stage, run: Path, job_file: Path, env: Mapping[str, str]) -> Pod:
     wanted = 0 if recipe.train.backend == "trl_cpu" else recipe.hardware.gpus
-    gpus = wanted if asset == "checkpoint" else min(1, wanted)
+    gpus = wanted if stage.placement is Placement.ALL_GPUS else min(1, wanted)
     name, user = recipe.meta.run_name, cluster.run_as_user
     spec = {
         "restartPolicy": "Never",
@@ -104,16 +96,16 @@ def pod_for(cluster: Cluster, recipe: Recipe, asset: str, run: Path, job_file: P
         ],
     }
     metadata = {
-        "name": f"mindxtrain-{asset.replace('_', '-')}-{uuid.uuid4().hex[:10]}",
+        "name": f"mindxtrain-{stage.name.replace('_', '-')[:40]}-{uuid.uuid4().hex[:10]}",
         "namespace": cluster.namespace,
         "labels": {"app.kubernetes.io/name": "mindxtrain-stage", GENERATION: generation_label(run)},
-        "annotations": {GENERATION: name, "mindxtrain/asset": asset},
+        "annotations": {GENERATION: name, "mindxtrain/asset": stage.name},
     }
     given = {key: value for key, value in spec.items() if value is not None}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": given}
 
 
-def planned_pods(cluster: Cluster, recipe: Recipe, home: Path) -> list[Pod]:
+def planned_pods(cluster: Cluster, recipe: Recipe, home: Path, stages: Iterable[Stage]) -> list[Pod]:
     """A real pod also gets the two variables of its Dagster Pipes session."""
     run, job_file = home / "runs" / recipe.meta.run_name, home / "work" / recipe.meta.run_name / "ATTEMPT" / "job.json"
-    return [pod_for(cluster, recipe, asset, run, job_file, {}) for asset in IN_PODS if needs_a_pod(asset, recipe)]
+    return [pod_for(cluster, recipe, stage, run, job_file, {}) for stage in stages if stage.needs_a_gpu(recipe)]

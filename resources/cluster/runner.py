@@ -16,7 +16,8 @@ from dagster import PipesFileContextInjector, PipesFileMessageReader, open_pipes
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.pipeline.remote import Inbox, write_job
-from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.pipeline.stage import Stage
+from mindxtrain_assets.provenance.artifacts import VERDICT
 from mindxtrain_assets.resources.cluster import lease
 from mindxtrain_assets.resources.cluster.api import Api
 from mindxtrain_assets.resources.cluster.fate import Fate, fate_of, whereabouts
@@ -31,7 +32,8 @@ LAST_MESSAGE_POLLS = 10
 class Attempt:
     """One pod."""
 
-    def __init__(self, api: Api, job: Job, folder: Path) -> None:
+    def __init__(self, api: Api, stage: Stage, job: Job, folder: Path) -> None:
+        self.stage = stage
         self.api, self.cluster, self.job, self.folder = api, api.cluster, job, folder
         self.inbox, self.taken, self.name = Inbox(job), 0, ""
         self.pod: Pod | None = None
@@ -70,9 +72,9 @@ class Attempt:
             self._refuse_if_stuck(fate, time.monotonic() - since.setdefault(fate.kind, time.monotonic()))
             time.sleep(self.cluster.poll_seconds)
 
-    def run(self, entry: str, context: Any) -> Fate:
+    def run(self, run: Path, context: Any) -> Fate:
         self.folder.mkdir()
-        write_job(job_file := self.folder / "job.json", entry, self.job)
+        write_job(job_file := self.folder / "job.json", self.stage.run, self.job)
         injector = PipesFileContextInjector(str(self.folder / "context.json"))
         reader = PipesFileMessageReader(str(self.folder / "messages.jsonl"))
         with (
@@ -80,7 +82,7 @@ class Attempt:
             open_pipes_session(context, injector, reader) as session,
         ):
             variables = session.get_bootstrap_env_vars()
-            pod = pod_for(self.cluster, self.job.recipe, self.job.cause.asset, self.job.run, job_file, variables)
+            pod = pod_for(self.cluster, self.job.whole_recipe, self.stage, run, job_file, variables)
             self.name = pod["metadata"]["name"]
             try:
                 self.api.create(pod)
@@ -96,7 +98,7 @@ class Attempt:
                     self.api.delete(self.name, patience=self.cluster.poll_seconds)
 
     def outcome(self, fate: Fate) -> Outcome:
-        asset, outcome = self.job.cause.asset, self.inbox.outcome
+        asset, outcome = self.stage.name, self.inbox.outcome
         if fate.kind == "out_of_memory":
             raise StageError(
                 f"The pod of {asset} ran out of host memory. Raise the cluster file's memory_gb_per_gpu, now "
@@ -106,9 +108,8 @@ class Attempt:
             raise self.inbox.error
         if fate.exit_code != 0:
             raise StageError(f"The pod of {asset} ended with code {fate.exit_code}: {fate.why or 'no reason is given'}")
-        missing = (
-            [path for path in STAGES[asset].paths if not (self.job.staging / path).exists()] if asset in STAGES else []
-        )
+        expected = () if self.stage.output == VERDICT else self.stage.output.paths  # A verdict is in the report.
+        missing = [path for path in expected if not (self.job.staging / path).exists()]
         if missing or not outcome:
             raise StageError(
                 f"The pod of {asset} exited 0 without leaving {missing[0] if missing else 'its report'}. "
@@ -118,9 +119,9 @@ class Attempt:
         return replace(outcome, summary=outcome.summary | {"pod": whereabouts(self.pod)})
 
 
-def _clear(api: Api, job: Job) -> None:
+def _clear(api: Api, run: Path) -> None:
     """An earlier pod of this generation may still write its saves."""
-    label, deadline = generation_label(job.run), time.monotonic() + api.cluster.lease_seconds
+    label, deadline = generation_label(run), time.monotonic() + api.cluster.lease_seconds
     for name in api.pods_of(label):
         api.delete(name)
     # On a node that is gone a pod stays listed, but by then its lease has ended it.
@@ -128,18 +129,18 @@ def _clear(api: Api, job: Job) -> None:
         time.sleep(api.cluster.poll_seconds)
 
 
-def run_in_pod(cluster: Cluster, entry: str, job: Job, context: Any) -> Outcome:
+def run_in_pod(cluster: Cluster, stage: Stage, job: Job, run: Path, context: Any) -> Outcome:
     api = Api(cluster, job.log)
     for number in range(cluster.max_restarts + 1):
-        _clear(api, job)
+        _clear(api, run)
         for folder in (job.staging, job.scratch):
             shutil.rmtree(folder)
             folder.mkdir()
-        attempt = Attempt(api, job, job.scratch.with_name(f"pod-{number}"))
-        if (fate := attempt.run(entry, context)).kind != "lost":
+        attempt = Attempt(api, stage, job, job.scratch.with_name(f"pod-{number}"))
+        if (fate := attempt.run(run, context)).kind != "lost":
             return attempt.outcome(fate)
         job.log(f"pod {attempt.name} was lost ({fate.why})")
     raise StageError(
-        f"The pod of {job.cause.asset} was lost {cluster.max_restarts + 1} times, last as {fate.why}. Run the same "
+        f"The pod of {stage.name} was lost {cluster.max_restarts + 1} times, last as {fate.why}. Run the same "
         "command again to go on from the last saved step; max_restarts sets how often that is done for you."
     )

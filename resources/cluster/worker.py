@@ -21,7 +21,7 @@ LEASE = "lease"
 
 def _check_gpus(job: Job) -> None:
     """A pod that holds a GPU must not quietly train on its CPU."""
-    wants_gpu = job.recipe.hardware.gpus and job.recipe.train.backend != "trl_cpu"
+    wants_gpu = job.whole_recipe.hardware.gpus and job.whole_recipe.train.backend != "trl_cpu"
     if wants_gpu and not this_machine().gpus and os.environ.get("MINDXTRAIN_FORCE_CPU") != "1":
         raise StageError(
             "PyTorch sees no GPU in the pod. Use the image's training target, and check the AMD device plugin and "

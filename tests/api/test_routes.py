@@ -11,12 +11,12 @@ from fastapi.testclient import TestClient
 from mindxtrain_assets.api import confinement
 from mindxtrain_assets.api.app import build_app
 from mindxtrain_assets.api.settings import Settings
-from mindxtrain_assets.graph import source_assets
 from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.recipe import confined
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import Recipe, is_under
+from mindxtrain_assets.stages.dream_snapshot import fetch
 from tests.services import completion, service
 from tests.support import chat, write_rows
 
@@ -150,7 +150,7 @@ def test_a_link_that_is_added_after_submitting_is_not_followed(tmp_path, recipe_
     if when == "queued":
         rows.with_name("more.jsonl").symlink_to(secret)
     else:
-        monkeypatch.setattr(source_assets, "copy_inside", copy_through_a_link)
+        monkeypatch.setattr(fetch, "copy_inside", copy_through_a_link)
     submissions = Submissions(home)
     queued, instance = submissions.instance.get_run_by_id(job["dagster_run_id"]), submissions.instance
     selection = AssetSelection.assets("dream_snapshot").upstream().resolve(submissions.job.asset_layer.asset_graph)

@@ -5,7 +5,7 @@ from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data import parsed
 from mindxtrain_assets.data.sources import find_files
-from mindxtrain_assets.pipeline.store import StoreResource
+from mindxtrain_assets.pipeline.shared_files import ingest
 from mindxtrain_assets.recipe.data import NO_FIELDS, Data
 from tests.fleet import Fleet, write_day, write_recipe
 from tests.support import chat, sets, write_rows
@@ -33,11 +33,13 @@ def test_only_new_files_are_parsed_and_tokenized_and_the_rest_are_shared(tmp_pat
 
 
 def test_parts_are_the_same_from_workers_and_after_damage_to_a_kept_one(tmp_path, dreams, monkeypatch):
-    store = StoreResource(home=str(tmp_path))
-    parts = parsed.in_parts(store.ingest(find_files(Data(source="mindx_dreams", path=str(dreams)), dreams), tmp_path))
+    files = find_files(Data(source="mindx_dreams", path=str(dreams)), dreams)
+    parts = parsed.in_parts(ingest(tmp_path, files, tmp_path))
 
     def place(name, cache):
-        return parsed.place_parts(parts, store.blobs, NO_FIELDS, frozenset(), tmp_path / name, tmp_path / cache)
+        return parsed.place_parts(
+            parts, tmp_path / "sources", NO_FIELDS, frozenset(), tmp_path / name, tmp_path / cache
+        )
 
     assert place("alone", "cache") == 56
     expected = digest_directory(tmp_path / "alone")

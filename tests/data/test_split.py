@@ -90,6 +90,8 @@ def test_the_real_dreams(cli, recipe_file):
 
 
 def test_the_dbt_unit_tests(first_folder, tmp_path):
-    warehouse.load_sources(RunFolder(first_folder.parents[1], "tiny").of, tmp_path / "corpus.duckdb")
+    warehouse.load_sources(
+        lambda artifact: artifact.under(RunFolder(first_folder.parents[1], "tiny").path), tmp_path / "corpus.duckdb"
+    )
     results = invoke(["build"], tmp_path, {})
     assert [each.status for each in results if each.node.resource_type == "unit_test"] == ["pass"] * 9

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from dagster import Definitions
 
-from mindxtrain_assets.graph.code_location import build_definitions
+from tests.graphs import build_definitions
 from tests.support import REPOSITORY
 
 

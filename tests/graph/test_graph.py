@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 from dagster import AssetKey, DagsterRunStatus
 
+from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory
-from mindxtrain_assets.graph.code_location import JOB, build_definitions
-from mindxtrain_assets.graph.markdown import code, table
-from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.graph.code_location import JOB
+from mindxtrain_assets.pipeline.display import code, table
 from mindxtrain_assets.resources.instance import open_instance
+from tests.graphs import build_definitions
 
 SNAPSHOT = Path(__file__).with_name("graph.txt")
 
@@ -35,15 +36,12 @@ def test_the_graph_is_the_reviewed_one(job):
     assert lines == SNAPSHOT.read_text().splitlines()
 
 
-def test_whatever_a_stage_reads_lies_upstream_of_it(job):
-    graph = job.asset_layer.asset_graph
-    names = {"corpus_tables": "row_ledger"}
-    for name, inputs in {
-        "manifest": STAGES,
-        **{stage.name: stage.inputs for stage in STAGES.values()},
-    }.items():
-        upstream = graph.get_ancestor_asset_keys(AssetKey(names.get(name, name)))
-        assert {AssetKey(names.get(source, source)) for source in inputs} <= set(upstream), name
+def test_every_input_that_a_record_or_the_manifest_names_is_an_asset_and_a_drawn_edge(job, first_folder):
+    graph, records = job.asset_layer.asset_graph, read_json(first_folder / "manifest.json")["lineage"]["assets"]
+    named = {name: record["cause"]["inputs"] for name, record in records.items()} | {"manifest": records}
+    assert len(records) == 14
+    for name, inputs in named.items():
+        assert {AssetKey(source) for source in inputs} <= graph.get(AssetKey(name)).parent_keys, name
 
 
 def latest(instance, name):
@@ -60,7 +58,7 @@ def test_assets_show_what_an_operator_looks_for(instance):
         return latest(instance, asset).metadata[key].value
 
     assert "| trained | 48 |" in shown("packed_shards", "row funnel")
-    assert "Recent traces" in shown("dream_corpus", "sample rows")
+    assert shown("dream_corpus", "sample rows").endswith("/tiny/rows")
     assert b"<polyline" in base64.b64decode(shown("checkpoint", "loss curve").split(",")[1][:-1])
     assert "| base | new | lookup |" in shown("eval_report", "base, new and lookup")
     assert "decode" in shown("mei_score", "breakdown")
@@ -98,5 +96,5 @@ def test_one_asset_alone_refuses_missing_or_stale_inputs(job, instance, cli, rec
 
 
 def test_row_text_stays_text_in_markdown():
-    assert code("```\n![x](y)").startswith("````text\n")
-    assert table(["a"], [["x | <b>[y](z)\nw"]]).value.splitlines()[-1] == r"| x \| \<b\>\[y\]\(z\) w |"
+    assert code("```\n![x](y)").text.startswith("````text\n")
+    assert table(["a"], [["x | <b>[y](z)\nw"]]).text.splitlines()[-1] == r"| x \| \<b\>\[y\]\(z\) w |"

@@ -5,10 +5,10 @@ import pytest
 
 from mindxtrain_assets.core.hashing import digest_files
 from mindxtrain_assets.pipeline.job import Outcome
-from mindxtrain_assets.pipeline.run_folder import damage
-from mindxtrain_assets.pipeline.stages import STAGES
-from mindxtrain_assets.pipeline.store import StoreResource
-from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.pipeline.run_folder import RunFolder, damage
+from mindxtrain_assets.pipeline.store import store
+from mindxtrain_assets.provenance.artifacts import DREAM_SNAPSHOT
+from mindxtrain_assets.provenance.record import CacheKey
 from mindxtrain_assets.resources.instance import open_instance
 from tests.forked import Forked
 from tests.support import Program, sets
@@ -20,34 +20,26 @@ class Killed(BaseException):
 
 def assert_whole(run):
     """Whatever has a record matches it."""
-    for asset in STAGES:
-        if record := run.record(asset):
-            assert damage(run.path, record) == []
+    for record in run.records().values():
+        assert damage(run.path, record) == []
     assert not [name for name in digest_files(run.path) if "partial" in name]
 
 
 def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
-    def materialize(store, text):
-        def build(job):
-            job.output.mkdir()
+    def materialize(run, text):
+        def build(work):
+            DREAM_SNAPSHOT.under(work / "staging").mkdir()
             for name in "ab":
-                (job.output / name).write_text(text)
+                (DREAM_SNAPSHOT.under(work / "staging") / name).write_text(text)
             return Outcome()
 
-        def nothing(job):
-            job.output.touch()
-            return Outcome()
-
-        run, recipe = store.generation("g"), load_recipe("quickstart")
-        for asset in ("tombstones", "base_model", "parent"):
-            store.materialize(run, asset, recipe, nothing, print)
-        store.materialize(run, "dream_snapshot", recipe, build, print, {"x": text})
+        key = CacheKey(asset="dream_snapshot", stage_version=1, settings={}, inputs={}, external_digests={"x": text})
+        store(run, DREAM_SNAPSHOT, key, build, print)
 
     rename = Path.rename
     for fatal in itertools.count():
-        store, calls = StoreResource(home=str(tmp_path / str(fatal))), itertools.count()
-        run = store.generation("g")
-        materialize(store, "old")
+        run, calls = RunFolder(tmp_path / str(fatal), "g"), itertools.count()
+        materialize(run, "old")
 
         def dying(self, target, calls=calls, fatal=fatal):
             if next(calls) == fatal:
@@ -57,13 +49,13 @@ def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
         with monkeypatch.context() as patched:
             patched.setattr(Path, "rename", dying)
             try:
-                materialize(store, "new")
+                materialize(run, "new")
                 break
             except Killed:
                 pass
         assert_whole(run)
         assert len(set(digest_files(run.path, "snapshot").values())) <= 1
-        materialize(store, "new")
+        materialize(run, "new")
         assert (run.of("dream_snapshot") / "a").read_text() == "new"
         assert any(path.read_text() == "old" for path in (run.home / "superseded").rglob("a"))
     assert fatal >= 4
@@ -73,7 +65,7 @@ def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
 def test_the_same_command_finishes_a_killed_run(tmp_path, recipe_file):
     cli = Program(tmp_path)
     command = ("run", recipe_file, *sets(train__schedule__epochs=6, autotune__enabled=False))
-    run = StoreResource(home=str(tmp_path)).generation("tiny")
+    run = RunFolder(tmp_path, "tiny")
     for moment in ("dream_snapshot: done", "checkpoint: step 3/", "quantizing to", "mei_score: measuring"):
         process = Forked(cli, *command)
         assert process.says(moment)

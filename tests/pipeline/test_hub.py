@@ -6,9 +6,10 @@ import pytest
 from huggingface_hub import constants
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.recipe.schema import Model
-from tests.services import Hub, service
+from tests.services import Hub as LoopbackHub
+from tests.services import service
 
 SHARDS = [f"model-0000{number}-of-00002.safetensors" for number in (1, 2)]
 FILES = dict.fromkeys([*SHARDS, "chat_template.jinja"], b"x") | {
@@ -19,10 +20,10 @@ FILES = dict.fromkeys([*SHARDS, "chat_template.jinja"], b"x") | {
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    state = Hub()
+    state = LoopbackHub()
     state.repos["ann/base"], state.private["ann/base"], state.refusals = FILES, False, []
     with service(lambda request: state.refusals.pop() if state.refusals else state(request)) as server:
-        monkeypatch.setenv("HF_TOKEN", Hub.TOKEN)
+        monkeypatch.setenv("HF_TOKEN", LoopbackHub.TOKEN)
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
@@ -34,7 +35,7 @@ def hub(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("lost", [SHARDS[1], "chat_template.jinja"])
 def test_a_half_downloaded_model_is_finished_before_it_is_pinned(hub, lost):
-    model, resource = Model(name="ann/base", revision=hub.sha), HubResource()
+    model, resource = Model(name="ann/base", revision=hub.sha), Hub()
     (resource.folder(model, model.revision) / lost).unlink()
     assert (pin := resource.pin(model)).files.keys() == FILES.keys()
     hub.requests.clear()
@@ -46,12 +47,12 @@ def test_a_half_copied_folder_is_refused(tmp_path, lost):
     for name in FILES.keys() - {lost}:
         (tmp_path / name).write_bytes(FILES[name])
     with pytest.raises(InputError, match=f"lacks {lost}"):
-        HubResource().pin(Model(name=str(tmp_path)))
+        Hub().pin(Model(name=str(tmp_path)))
 
 
 def test_a_download_waits_as_the_hub_asks_and_tells_its_reason(hub, monkeypatch):
     monkeypatch.setattr("time.sleep", (waits := []).append)
     hub.refusals += [(403, {"error": "Access is awaiting review"}), (429, {"error": "slow"}, {"Retry-After": 7})]
     with pytest.raises(InputError, match="Access is awaiting review"):
-        HubResource().pin(Model(name="ann/base"))
+        Hub().pin(Model(name="ann/base"))
     assert max(waits) >= 7

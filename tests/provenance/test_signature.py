@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from mindxtrain_assets.core.files import read_json, to_json
 from mindxtrain_assets.core.hashing import digest_directory, digest_file, digest_files
 from mindxtrain_assets.core.models import read_model
-from mindxtrain_assets.pipeline.stages import digest_of_path
+from mindxtrain_assets.provenance.artifacts import digest_of_path
 from mindxtrain_assets.provenance.receipt.build import build_manifest
 from mindxtrain_assets.provenance.receipt.manifest import Manifest
 from mindxtrain_assets.provenance.receipt.signature import sign_manifest
@@ -24,8 +24,13 @@ def forge(run):
     records = dict(read_model(Manifest, run / "manifest.json", "manifest").lineage.assets)
     for name, record in records.items():
         files = digest_files(run, *record.paths)
-        cause = record.cause.model_copy(update={"inputs": {n: records[n].digest for n in record.cause.inputs}})
-        changes = {"files": files, "digest": digest_of_path(record.paths[0], files), "cause": cause, "key": cause.key}
+        cause = record.cache_key.model_copy(update={"inputs": {n: records[n].digest for n in record.cache_key.inputs}})
+        changes = {
+            "files": files,
+            "digest": digest_of_path(record.paths[0], files),
+            "cache_key": cause,
+            "key": cause.digest,
+        }
         records[name] = record.model_copy(update=changes)
         (run / "lineage" / f"{name}.json").write_text(records[name].to_json())
     manifest = build_manifest(run, records, "")

@@ -4,9 +4,9 @@ from dagster import AssetCheckKey, AssetKey
 
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_file
-from mindxtrain_assets.graph.code_location import build_definitions
 from mindxtrain_assets.resources.instance import open_instance
 from tests.fleet import write_day
+from tests.graphs import build_definitions
 from tests.support import sets
 
 

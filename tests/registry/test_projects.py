@@ -1,7 +1,7 @@
 import pytest
 
 from mindxtrain_assets.core.errors import GateError, InputError
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.registry import decisions
 from tests.fleet import write_day
@@ -28,7 +28,7 @@ def test_each_project_has_its_own_gate_champion_and_rollback(fleet, tmp_path):
     assert set(fleet("gc", "--keep", 0, "--json").json["kept"]) == {"one", "two", "theirs"}
     assert len(fleet.lines("audit", "sql", "from generations where state = 'champion'")) == 2
     with pytest.raises(InputError, match="has a champion of its own"):
-        Standing(fleet.home).read().champion()
+        Registry(fleet.home).read().champion()
 
     assert [fleet("rollback", *more).code for more in ([], ["--project", "third"])] == [1, 1]
     assert fleet("rollback", "--project", "other", "--to", "one").code == 4

@@ -10,13 +10,13 @@ import pytest
 
 from mindxtrain_assets.clients.http import send
 from mindxtrain_assets.clients.process import free_port
-from mindxtrain_assets.graph.code_location import build_definitions
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.release import launched
 from mindxtrain_assets.release.parity import is_what_remains_of
 from tests import bankml_stand_in, vllm_stand_in
 from tests.fleet import write_day
+from tests.graphs import build_definitions
 from tests.services import mindx, service
 from tests.support import chat, save_model, sets, write_rows
 

@@ -12,7 +12,7 @@ from mindxtrain_assets.extras.chain.contracts import as_word, registry
 from mindxtrain_assets.extras.chain.evm import Node
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.run_folder import find_generation
-from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.receipt.manifest import Manifest
 from mindxtrain_assets.provenance.receipt.published import public_manifest
 from mindxtrain_assets.provenance.signing.ledger import Ledger

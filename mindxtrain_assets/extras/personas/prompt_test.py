@@ -13,7 +13,7 @@ from mindxtrain_assets.extras.personas.persona import load_persona
 from mindxtrain_assets.extras.personas.script import lessons_of
 from mindxtrain_assets.extras.personas.voice import Ear
 from mindxtrain_assets.model.chat_model import Speaker
-from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, load_recipe, parse_overrides
 from mindxtrain_assets.release.merging import on_the_cpu
@@ -61,7 +61,7 @@ def prompt_test(
     if cases and len(asked) < len(offered):
         log(f"note: {len(offered) - len(asked)} cases are examples too, and are left out.")
     judge, ear, system = Judge(judge_model) if judge_model else None, Ear(log), system or chosen.system_prompt
-    base = HubResource().folder(model, model.revision)
+    base = Hub().folder(model, model.revision)
     speaker = Speaker(base, None, on_the_cpu(base), model.trust_remote_code)
     head = [{"role": "system", "content": system}, *(turn for each in shown for turn in each.messages[-2:])]
     plain = [replace(case, system="").prompt for case in asked]

@@ -29,11 +29,11 @@ class Ear:
         self._model: Any = None
         self._vectors: dict[str, Any] = {}
         if (name := os.environ.get(VARIABLE) or MODEL) != "lexical":
-            from mindxtrain_assets.pipeline.hub import HubResource
+            from mindxtrain_assets.pipeline.hub import Hub
             from mindxtrain_assets.stages.curation.semantic import Embedder
 
             try:
-                self._model = Embedder(str(HubResource().embedder(name)[0]), "cpu").model
+                self._model = Embedder(str(Hub().embedder(name)[0]), "cpu").model
             except InputError as error:
                 why = first_line(error).partition(": ")[2]
                 if name != MODEL:

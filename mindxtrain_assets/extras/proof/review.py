@@ -10,7 +10,7 @@ from mindxtrain_assets.extras.governance import classroom as lessons
 from mindxtrain_assets.extras.governance.bodies import convene, settle
 from mindxtrain_assets.extras.personas.imprint import recall
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
@@ -47,7 +47,7 @@ def record(home: Path, generation: str | None, sitting: Sitting, log: Log, **fac
 
 def review(run: RunFolder, verdict: Verdict, contest: str, log: Log) -> Entry:
     """A refusal stands, so that no one can ask until the answer is yes. One with a judge unheard does not."""
-    earlier = review_of(Standing(run.home).read(), contest)
+    earlier = review_of(Registry(run.home).read(), contest)
     if earlier and (earlier.details["all_were_heard"] or not earlier.details["objections"]):
         return earlier
     gate, sitting = run.recipe().gate, {}

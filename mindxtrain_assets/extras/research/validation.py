@@ -7,13 +7,12 @@ from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.data.conversation import with_an_answer
 from mindxtrain_assets.data.parsed import read_conversations
-from mindxtrain_assets.data.rows import Row, desirable, draw_prompts
+from mindxtrain_assets.data.rows import LEDGER, Row, desirable, draw_prompts
 from mindxtrain_assets.model.engine.plan import read_execution
-from mindxtrain_assets.pipeline.hub import HubResource
-from mindxtrain_assets.pipeline.job import template_date
+from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.base_model import read_pin
-from mindxtrain_assets.stages.dream_corpus.build import LEDGER
+from mindxtrain_assets.provenance.record import template_date
 from mindxtrain_assets.stages.gate.contender import Contender
 
 MOST_ROWS = 96
@@ -31,7 +30,7 @@ def validation_rows(run: RunFolder) -> list[Row]:
 
 def validate(run: RunFolder) -> dict[str, Any]:
     recipe, pin, rows = run.recipe(), read_pin(run.of("base_model")), validation_rows(run)
-    base, execution = HubResource().locate(recipe.model, pin), read_execution(run.of("autotune_plan"))
+    base, execution = Hub().locate(recipe.model, pin), read_execution(run.of("autotune_plan"))
     limit = recipe.data.token_limit(pin.context_tokens)
     trusted, date = recipe.model.trust_remote_code, template_date(run.path)
     losses = Contender(base, run.of("checkpoint"), execution, trusted, limit, date).sit(rows, [], [], 0).losses

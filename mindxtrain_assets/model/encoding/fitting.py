@@ -9,8 +9,6 @@ from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.model.encoding.chat import ChatEncoder, Unencodable
 from mindxtrain_assets.model.encoding.for_method import ANSWERS, sequences_for
 from mindxtrain_assets.model.encoding.tree import Sequence
-from mindxtrain_assets.pipeline.job import Job
-from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.data import Data
 
 TOO_LONG, UNRENDERABLE = "too long", "unrenderable"
@@ -69,10 +67,6 @@ class Fitted:
     @property
     def sequences(self) -> list[Sequence]:
         return [sequence for _, sequences in self.rows for sequence in sequences]
-
-
-def token_limit(job: Job) -> int:
-    return job.recipe.data.token_limit(read_pin(job.input("base_model")).context_tokens)
 
 
 def fit(rows: Iterable[Row], encoder: ChatEncoder, limit: int, taken: str = ANSWERS) -> Fitted:

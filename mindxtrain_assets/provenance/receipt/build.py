@@ -8,14 +8,19 @@ from typing import Any
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_bytes
 from mindxtrain_assets.core.machine import all_package_versions
-from mindxtrain_assets.metrics.report import REPORT
-from mindxtrain_assets.pipeline.stages import STAGES, digest_of_path
 from mindxtrain_assets.provenance.ancestry import read_parent
+from mindxtrain_assets.provenance.artifacts import (
+    BASE_MODEL,
+    DREAM_SNAPSHOT,
+    EVAL_REPORT,
+    PARENT,
+    RECIPE,
+    digest_of_path,
+)
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Digests, Lineage, Manifest
 from mindxtrain_assets.provenance.record import Record
 from mindxtrain_assets.recipe.load import load_recipe
-from mindxtrain_assets.stages.dream_snapshot.build import FILES
 
 
 def recorded_files(records: Mapping[str, Record]) -> dict[str, str]:
@@ -24,9 +29,9 @@ def recorded_files(records: Mapping[str, Record]) -> dict[str, str]:
 
 def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields of the manifest, and of its lineage, that follow from the files and records."""
-    meta = load_recipe(run / STAGES["recipe"].paths[0]).meta
-    pin = read_pin(run / STAGES["base_model"].paths[0])
-    snapshot = read_json(run / STAGES["dream_snapshot"].paths[0] / FILES)
+    meta = load_recipe(RECIPE.under(run)).meta
+    pin = read_pin(BASE_MODEL.under(run))
+    snapshot = read_json(DREAM_SNAPSHOT.under(run) / "files.json")
     machine = records["checkpoint"].machine
     files = recorded_files(records)
     digests = {key: digest_of_path(path, files) for key, path in HASHED_PATHS.items()}
@@ -38,13 +43,13 @@ def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, 
         "rocm_version": machine.rocm_version,
         "gfx_arch": machine.gpu_arch,
         "blake3": Digests(**digests, attempt_diff=edit).model_dump(),
-        "eval_summary": read_json(run / STAGES["eval_report"].paths[0] / REPORT)["scores"]["new"],
+        "eval_summary": read_json(EVAL_REPORT.under(run) / "report.json")["scores"]["new"],
     }
     lineage = {
         "synthetic": snapshot["synthetic"],
         "sources": snapshot["files"],
         "base_model": pin.model_dump(mode="json"),
-        "parent": read_parent(run / STAGES["parent"].paths[0]).model_dump(mode="json")["origin"],
+        "parent": read_parent(PARENT.under(run)).model_dump(mode="json")["origin"],
         "hardware": machine.model_dump(mode="json"),
     }
     return top, lineage

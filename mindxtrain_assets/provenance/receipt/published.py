@@ -11,7 +11,7 @@ from securesystemslib.signer import Key, Signer
 from mindxtrain_assets.core.files import to_json, write_atomic
 from mindxtrain_assets.core.hashing import compare_files, digest_file, digest_files, digest_listing
 from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.receipt.findings import Findings
 from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Manifest, Public
 from mindxtrain_assets.provenance.receipt.signature import open_beside

@@ -8,7 +8,7 @@ from securesystemslib.signer import Key, Signer
 
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.signing.envelope import BadSignature, Statement, open_signed, sign, subject_of
 from mindxtrain_assets.provenance.signing.ledger import SIGNATURE
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.hashing import compare_files, digest_bytes, digest_files, irregular_entries
 from mindxtrain_assets.core.models import read_model
-from mindxtrain_assets.pipeline.stages import STAGES, digest_of_path
+from mindxtrain_assets.provenance.artifacts import digest_of_path
 from mindxtrain_assets.provenance.receipt.authorship import is_a_generation
 from mindxtrain_assets.provenance.receipt.build import derived_fields, recorded_files
 from mindxtrain_assets.provenance.receipt.findings import Findings
@@ -29,15 +29,20 @@ from mindxtrain_assets.recipe.schema import differing_keys
 
 # What serving leaves in a run folder, as in 1.x.
 UNHASHED = ("serve", "ollama_push")
+# Those of the first release. A stage that came later is verified from its record, and never required.
+_IN_EVERY_RECEIPT = (
+    "recipe", "base_model", "tombstones", "parent", "dream_snapshot", "corpus_tables", "dream_corpus", "packed_shards",
+    "autotune_plan", "checkpoint", "quantized_model", "eval_report", "mei_score",
+)  # fmt: skip
 
 
 def _chain_breaks(records: Mapping[str, Record]) -> Iterator[str]:
     for name, record in records.items():
-        if record.key != record.cause.key or record.cause.asset != name:
+        if record.key != record.cache_key.digest or record.cache_key.asset != name:
             yield f"{name}: its key is not that of its inputs"
         if not record.paths or record.digest != digest_of_path(record.paths[0], record.files):
             yield f"{name}: its digest is not that of its files"
-        for source, digest in record.cause.inputs.items():
+        for source, digest in record.cache_key.inputs.items():
             if source not in records or records[source].digest != digest:
                 yield f"{name}: was made from another {source}"
 
@@ -51,7 +56,7 @@ def _field_breaks(run: Path, manifest: Manifest, records: Mapping[str, Record]) 
     )
     recipe = load_recipe(run / HASHED_PATHS["config_yaml"]).flat()
     for name, record in records.items():
-        if keys := [key for key, value in record.cause.settings.items() if recipe.get(key) != value]:
+        if keys := [key for key, value in record.cache_key.settings.items() if recipe.get(key) != value]:
             yield f"{name}: was made with another {', '.join(keys)}"
 
 
@@ -85,8 +90,7 @@ def verify_files(
     if any(name.startswith("shards/") for names in differences.values() for name in names):
         findings.checks["dataset"] = False
     findings.broken += _chain_breaks(records)
-    required = (name for name, stage in STAGES.items() if stage.is_in_every_receipt)
-    findings.broken += [f"{name}: is not in the manifest" for name in required if name not in records]
+    findings.broken += [f"{name}: is not in the manifest" for name in _IN_EVERY_RECEIPT if name not in records]
     if not findings.problems():
         try:
             findings.broken += _field_breaks(run, manifest, records)

@@ -19,7 +19,7 @@ from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.hashing import digest_bytes, digest_file
 from mindxtrain_assets.core.home import config_folder
 from mindxtrain_assets.core.models import Frozen, read_model
-from mindxtrain_assets.pipeline.stages import RECORDS, STAGES
+from mindxtrain_assets.provenance.artifacts import RECIPE, RECORDS
 from mindxtrain_assets.recipe.load import load_recipe
 
 IDENTITY = "home.json"
@@ -73,7 +73,7 @@ def identify(home: Path) -> str:
 
 def _dreams_of_the_bridge(home: Path) -> Iterator[str]:
     """mindX makes each generation in a new folder. What those homes share is the folder of dreams that it names."""
-    for path in home.glob(f"runs/{_BRIDGE_RUNS}/{STAGES['recipe'].paths[0]}"):
+    for path in home.glob(f"runs/{_BRIDGE_RUNS}/{RECIPE.path}"):
         with suppress(InputError):
             if (dreams := Path(load_recipe(path).data.path or "")).is_absolute():
                 yield digest_bytes(b"dreams " + os.fsencode(dreams.resolve()))

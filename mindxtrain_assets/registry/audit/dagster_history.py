@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.core.home import plain_path
 
 WITH_ROW_TEXT = ("sample rows", "sample answers")
 _ERASED = "Erased by a purge."
@@ -49,9 +50,9 @@ def _scrub_postgres(storage: Any) -> None:
 def erase_samples(home: Path) -> None:
     settings = home / "dagster" / "dagster.yaml"
     if settings.exists() and "postgres" in settings.read_text().lower():
-        from mindxtrain_assets.resources.instance import open_instance
+        from dagster import DagsterInstance
 
-        with open_instance(home) as instance:
+        with DagsterInstance.from_config(str(plain_path(home) / "dagster")) as instance:
             if "Postgres" in type(instance.event_log_storage).__name__:
                 _scrub_postgres(instance.event_log_storage)
     for path in sorted(home.glob("dagster/history/runs/*.db")):

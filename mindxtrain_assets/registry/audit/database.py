@@ -14,9 +14,8 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import beside, read_json, sync, to_json
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.home import is_plain, is_writable, make_private
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
-from mindxtrain_assets.pipeline.stages import STAGES
 from mindxtrain_assets.provenance.signing.keys import untrusted_keys_of
 from mindxtrain_assets.provenance.signing.tombstones import kept_for
 from mindxtrain_assets.registry.audit.rows import fates
@@ -41,13 +40,13 @@ TABLES = {
 Rows = list[tuple[Any, ...]]
 
 
-def _of_generation(standing: Standing, run: RunFolder, champions: list[str | None]) -> Iterator[tuple[str, Rows]]:
-    facts, name, learned = describe(standing, run, champions), run.name, run.learned()
+def _of_generation(registry: Registry, run: RunFolder, champions: list[str | None]) -> Iterator[tuple[str, Rows]]:
+    facts, name, learned = describe(registry, run, champions), run.name, run.learned()
     facts["manifest"] = run.manifest_digest if run.is_sealed else None
     yield "generations", [tuple(facts[column.split()[0]] for column in TABLES["generations"].split(","))]
-    records = {asset: record for asset in STAGES if (record := run.record(asset))}
+    records = run.records()
     yield "assets", [(name, asset, r.digest, r.key, r.created_at, r.seconds) for asset, r in records.items()]
-    yield "asset_inputs", [(name, asset, *pair) for asset, r in records.items() for pair in r.cause.inputs.items()]
+    yield "asset_inputs", [(name, asset, *pair) for asset, r in records.items() for pair in r.cache_key.inputs.items()]
     if "dream_snapshot" in records:
         files = read_json(run.checked("dream_snapshot", "snapshot/files.json"))["files"]
         yield "source_files", [(name, f["file"], f["agent"], f["blake3"], f["bytes"]) for f in files]
@@ -66,17 +65,17 @@ def _fingerprint(home: Path) -> str:
 
 def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
     yield "built_from", [(VERSION, _fingerprint(home))]
-    standing = Standing(home).read()
-    champions = list(champion_names(standing).values())
+    registry = Registry(home).read()
+    champions = list(champion_names(registry).values())
     yield (
         "ledger",
         [
             (e.number, e.at, e.user, e.kind, e.generation, e.row_id, e.reason, to_json(e.details))
-            for e in standing.entries
+            for e in registry.entries
         ],
     )
     for run in generations_in(home):
-        yield from _of_generation(standing, run, champions)
+        yield from _of_generation(registry, run, champions)
 
 
 def _build(home: Path, path: Path) -> Path:

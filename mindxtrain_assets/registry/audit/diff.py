@@ -5,7 +5,6 @@ from typing import Any
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import compare_files
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import STAGES
 from mindxtrain_assets.recipe.schema import differing_keys
 
 
@@ -23,7 +22,9 @@ def diff(a: RunFolder, b: RunFolder) -> dict[str, Any]:
     rows_a, rows_b = a.learned().row_ids, b.learned().row_ids
     recipe_a, recipe_b, scores_a, scores_b = a.recipe().flat(), b.recipe().flat(), _scores(a), _scores(b)
     files = compare_files(_sources(a), _sources(b))
-    digests = {name: [getattr(run.record(name), "digest", None) for run in (a, b)] for name in STAGES}
+    digests = {
+        name: [getattr(run.record(name), "digest", None) for run in (a, b)] for name in a.records() | b.records()
+    }
     return {
         "a": a.name,
         "b": b.name,

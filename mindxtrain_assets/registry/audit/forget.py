@@ -14,10 +14,10 @@ from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.home import maintenance
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
-from mindxtrain_assets.pipeline.stages import LEARNED
 from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.artifacts import LEARNED
 from mindxtrain_assets.provenance.record import read_record
 from mindxtrain_assets.provenance.signing.envelope import BadSignature, open_signed
 from mindxtrain_assets.provenance.signing.keys import trusted_keys
@@ -50,33 +50,33 @@ def _models_in(folder: Path, row_id: str) -> Iterable[TaintedModel]:
     return (TaintedModel(files=files, row_id=row_id) for files in map(weight_digests, listings) if files)
 
 
-def _tainted_models(standing: Standing) -> Iterable[TaintedModel]:
+def _tainted_models(registry: Registry) -> Iterable[TaintedModel]:
     """Damage in one folder does not hold up a tombstone. Such a folder is refused wherever it is verified."""
-    for run in generations_in(standing.home):
+    for run in generations_in(registry.home):
         with suppress(InputError, MismatchError):
-            for row_id in standing.taint(run)[:1]:
+            for row_id in registry.taint(run)[:1]:
                 yield from _models_in(run.path, row_id)
-    for path in standing.home.glob(f"superseded/*/*/{LEARNED}"):
+    for path in registry.home.glob(f"superseded/*/*/{LEARNED}"):
         with suppress(InputError):
-            for row_id in sorted(read_model(Learned, path, "list of learned rows").row_ids & standing.tombstones)[:1]:
+            for row_id in sorted(read_model(Learned, path, "list of learned rows").row_ids & registry.tombstones)[:1]:
                 yield from _models_in(path.parent, row_id)
 
 
-def _record(home: Path, row_ids: Iterable[str], purged: Iterable[str], reason: str) -> Standing:
+def _record(home: Path, row_ids: Iterable[str], purged: Iterable[str], reason: str) -> Registry:
     """Brings the ledger and the list beside the key up to each other, and adds these rows to both."""
     ledger = Ledger(home)
     with ledger.locked():
-        standing = Standing(home).read()
-        standing.tombstones.update(row_ids)
-        standing.purged.update(purged)
-        held = {(entry.kind, entry.row_id) for entry in standing.entries}
-        wanted = {"tombstone": sorted(standing.tombstones), "purge": sorted(standing.purged)}
+        registry = Registry(home).read()
+        registry.tombstones.update(row_ids)
+        registry.purged.update(purged)
+        held = {(entry.kind, entry.row_id) for entry in registry.entries}
+        wanted = {"tombstone": sorted(registry.tombstones), "purge": sorted(registry.purged)}
         asked, again = set(row_ids), "it was forgotten before this copy of the ledger was restored"
         if missing := [(kind, row) for kind, rows in wanted.items() for row in rows if (kind, row) not in held]:
             ledger.append_all([ledger.entry(k, reason if row in asked else again, row_id=row) for k, row in missing])
-        models = frozenset(_tainted_models(standing))
-        keep(home, Kept(row_ids=frozenset(standing.tombstones), purged=frozenset(standing.purged), weights=models))
-    return standing
+        models = frozenset(_tainted_models(registry))
+        keep(home, Kept(row_ids=frozenset(registry.tombstones), purged=frozenset(registry.purged), weights=models))
+    return registry
 
 
 def tombstone(home: Path, row_ids: Collection[str], purge: bool, reason: str) -> None:
@@ -98,9 +98,9 @@ def _fingerprint(folder: Path) -> str:
 class _Checked:
     """Which generations were held against today's tombstones and have not changed since. Losing it costs time."""
 
-    def __init__(self, standing: Standing) -> None:
-        self.path = standing.home / "cache" / "held-against-tombstones.json"
-        self.against = digest_json([1, sorted(standing.tombstones), sorted(standing.purged)])
+    def __init__(self, registry: Registry) -> None:
+        self.path = registry.home / "cache" / "held-against-tombstones.json"
+        self.against = digest_json([1, sorted(registry.tombstones), sorted(registry.purged)])
         self.runs: dict[str, str] | None = None
         with suppress(OSError, ValueError, KeyError, TypeError):
             self.runs = read_json(self.path)[self.against]
@@ -112,24 +112,24 @@ class _Checked:
         write_json(self.path, {self.against: (self.runs or {}) | runs})
 
 
-def _erase(standing: Standing, runs: list[RunFolder], checked: _Checked, log: Log, wait: bool) -> Erased:
-    home, erased, faults, clear = standing.home, Erased(), [], {}
-    purge = Purge(home, holdings := Holdings(standing.purged, standing.kept.answers))
-    for run in runs if standing.purged else ():
+def _erase(registry: Registry, runs: list[RunFolder], checked: _Checked, log: Log, wait: bool) -> Erased:
+    home, erased, faults, clear = registry.home, Erased(), [], {}
+    purge = Purge(home, holdings := Holdings(registry.purged, registry.kept.answers))
+    for run in runs if registry.purged else ():
         holdings.look(run.path)
     with Ledger(home).locked():
         keep(home, Kept(answers=holdings.answers))
     for run in runs:
         try:
-            with run.locked(log) if wait and standing.purged else run.lock().acquire(timeout=0):
-                if standing.purged and (files := purge.erase_from(run)):
+            with run.locked(log) if wait and registry.purged else run.lock().acquire(timeout=0):
+                if registry.purged and (files := purge.erase_from(run)):
                     erased.files[run.name] = files
                 clear[run.name] = _fingerprint(run.path)
         except Timeout:
             continue  # It is being made, and was held against the tombstones when it began.
         except MismatchError as error:
             faults.append(str(error))
-    if standing.purged and (wait or erased.files or checked.runs is None):
+    if registry.purged and (wait or erased.files or checked.runs is None):
         purge.erase_copies()
     checked.save(clear)
     if faults:
@@ -144,27 +144,27 @@ def apply_tombstones(home: Path, log: Log, wait: bool = False) -> Erased:
     With `wait`, it looks at every generation and waits for those that are being made. Without, it looks only at what
     is new or was put back, and leaves what is busy to the next time.
     """
-    if not (standing := Standing(home).read()).tombstones:
+    if not (registry := Registry(home).read()).tombstones:
         return Erased()
-    checked = _Checked(standing)
+    checked = _Checked(registry)
     runs = [run for run in generations_in(home) if wait or checked.lacks(run)]
-    recorded = {(entry.kind, entry.row_id) for entry in standing.entries}
-    is_recorded = all(("tombstone", row) in recorded for row in standing.tombstones) and all(
-        ("purge", row) in recorded for row in standing.purged
+    recorded = {(entry.kind, entry.row_id) for entry in registry.entries}
+    is_recorded = all(("tombstone", row) in recorded for row in registry.tombstones) and all(
+        ("purge", row) in recorded for row in registry.purged
     )
-    if not (runs or wait or checked.runs is None) and is_recorded and standing.kept.row_ids == standing.tombstones:
+    if not (runs or wait or checked.runs is None) and is_recorded and registry.kept.row_ids == registry.tombstones:
         return Erased()
     with suppress(Timeout), maintenance(home).acquire(timeout=-1 if wait else 0):
-        standing = _record(home, (), (), "")
-        return _erase(standing, generations_in(home) if wait else runs, _Checked(standing), log, wait)
+        registry = _record(home, (), (), "")
+        return _erase(registry, generations_in(home) if wait else runs, _Checked(registry), log, wait)
     return Erased()
 
 
 def erase_without_the_ledger(home: Path, log: Log) -> Erased:
     """A damaged ledger stops every decision, but what is kept beside the key still says which text must go."""
     kept = kept_for(home)
-    standing = Standing(home, tombstones=set(kept.row_ids), purged=set(kept.purged), kept=kept)
+    registry = Registry(home, tombstones=set(kept.row_ids), purged=set(kept.purged), kept=kept)
     with suppress(Timeout), maintenance(home).acquire(timeout=0):
-        runs = list(filter((checked := _Checked(standing)).lacks, generations_in(home)))
-        return _erase(standing, runs, checked, log, wait=False) if kept.purged and runs else Erased()
+        runs = list(filter((checked := _Checked(registry)).lacks, generations_in(home)))
+        return _erase(registry, runs, checked, log, wait=False) if kept.purged and runs else Erased()
     return Erased()

@@ -14,15 +14,16 @@ from typing import Any
 
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.data.conversation import ID_LENGTH, all_messages, answer_turns, text_id, with_an_answer
-from mindxtrain_assets.data.parsed import former_ids_in, ids_in, text_files
+from mindxtrain_assets.data.parsed import FILES, former_ids_in, ids_in, text_files
 from mindxtrain_assets.data.reading.decoding import BAD_BYTES
 from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.metrics.exchanges import answer_text, question_id
 from mindxtrain_assets.metrics.report import CONTENDERS, SAMPLES
-from mindxtrain_assets.pipeline.stages import LEARNED, RECORDS, STAGES
+from mindxtrain_assets.provenance.artifacts import LEARNED, RECORDS
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
-from mindxtrain_assets.stages.dream_snapshot.build import FILES, ROWS, fields_of
+from mindxtrain_assets.stages import dream_snapshot
+from mindxtrain_assets.stages.dream_snapshot.build import ROWS, fields_of
 
 _ID = re.compile(rb"\b[0-9a-f]{32}\b")
 # The ids of a stored line come before its text, which may quote anything.
@@ -60,7 +61,7 @@ def source_copies(snapshot: Path) -> dict[Path, list[str]]:
 def _is_read_as_today(folder: Path) -> bool:
     with suppress(OSError, ValueError, KeyError, TypeError):
         version = read_json(folder / RECORDS / "dream_snapshot.json")["cause"]["stage_version"]
-        return bool(version == STAGES["dream_snapshot"].version)
+        return bool(version == dream_snapshot.STAGE.version)
     return False
 
 

@@ -23,7 +23,7 @@ def lay_out(records: Mapping[str, Record]) -> tuple[list[Box], list[tuple[Box, B
     boxes: dict[str, Box] = {}
     edges = []
     for name, record in records.items():
-        inputs = set(record.cause.inputs) & above.keys()
+        inputs = set(record.cache_key.inputs) & above.keys()
         implied = {far for near in inputs for far in above[near]}
         above[name], level = inputs | implied, max((depth[source] + 1 for source in inputs), default=0)
         boxes[name] = Box(name, record.digest, 5 + ACROSS * list(depth.values()).count(level), 5 + DOWN * level)

@@ -12,7 +12,7 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import printable, timestamp
 from mindxtrain_assets.data.funnel import Funnel
 from mindxtrain_assets.metrics.report import table
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.registry.audit import picture
 from mindxtrain_assets.registry.audit.rows import rows_of
@@ -32,14 +32,14 @@ def render(run: RunFolder) -> tuple[str, list[str]]:
     manifest, findings = run.examined()
     if manifest.lineage is None:
         raise MismatchError(f"The manifest of {run.name} has lost its lineage. Restore it.")
-    records, problems, standing = manifest.lineage.assets, findings.problems(), Standing(run.home)
+    records, problems, registry = manifest.lineage.assets, findings.problems(), Registry(run.home)
     facts, verdicts, rows, trained_by = {}, [], [], {}
     try:
-        facts = describe(standing.read(), run, [getattr(standing.champion(run.recipe().meta.project), "name", None)])
+        facts = describe(registry.read(), run, [getattr(registry.champion(run.recipe().meta.project), "name", None)])
         verdicts = list(verdicts_of(run).values())
         if (learned := run.learned()).is_known:
             trained_by = learned.handed_down(run.name).inherited
-            usable = (row for row in rows_of(run) if row["messages"] and row["row_id"] not in standing.tombstones)
+            usable = (row for row in rows_of(run) if row["messages"] and row["row_id"] not in registry.tombstones)
             rows = list(islice(usable, SHOWN_ROWS))
     except (GateError, MismatchError) as error:
         problems.append(str(error))
@@ -63,7 +63,7 @@ def render(run: RunFolder) -> tuple[str, list[str]]:
         verdicts=verdicts,
         entries=[
             entry
-            for entry in standing.entries
+            for entry in registry.entries
             if run.name in (entry.generation, entry.details.get("previous"))
             or entry.row_id in facts.get("tombstoned_rows", ())
         ],

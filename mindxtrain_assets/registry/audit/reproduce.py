@@ -1,9 +1,9 @@
 """Trains a generation again from its stored inputs, beside it, and compares the digests."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,29 +12,30 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import compare_files
 from mindxtrain_assets.core.home import is_writable
-from mindxtrain_assets.pipeline.hub import HubResource
-from mindxtrain_assets.pipeline.job import Job, Log, Outcome
+from mindxtrain_assets.data.parsed import FILES
+from mindxtrain_assets.pipeline.executor import Executor
+from mindxtrain_assets.pipeline.hub import Hub
+from mindxtrain_assets.pipeline.job import Log, job_for
 from mindxtrain_assets.pipeline.parentage import parent_checkpoint
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import STAGES
-from mindxtrain_assets.pipeline.store import StoreResource, build_record
+from mindxtrain_assets.pipeline.store import build_record
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.provenance.record import Record
 from mindxtrain_assets.recipe.schema import differing_keys
-from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.stages.corpus_tables.dbt import DBT_PROJECT, CorpusDbt, project_digest
-from mindxtrain_assets.stages.dream_snapshot.build import FILES
+from mindxtrain_assets.stages.catalog import STAGES
+from mindxtrain_assets.stages.checkpoint.fetch import Start
+from mindxtrain_assets.stages.corpus_tables.dbt import DBT_PROJECT, project_digest
 from mindxtrain_assets.stages.dream_snapshot.carried import CARRIED
+from mindxtrain_assets.stages.dream_snapshot.fetch import SourceFiles
 
 _FROM_SOURCES = ("dream_snapshot", "corpus_tables", "dream_corpus", "packed_shards", "checkpoint")
 _TAKEN_AS_STORED = ("base_model", "tombstones", "parent", "curation", "autotune_plan")
 
 
 def _is_of_this_release(run: RunFolder) -> bool:
-    causes = [record.cause for asset in _FROM_SOURCES if (record := run.record(asset))]
-    return all(
-        cause.is_of_this_release and cause.outside.get(DBT_PROJECT) in (None, project_digest()) for cause in causes
-    )
+    keys = [record.cache_key for asset in _FROM_SOURCES if (record := run.record(asset))]
+    has_same_sql = all(key.external_digests.get(DBT_PROJECT) in (None, project_digest()) for key in keys)
+    return has_same_sql and all(key.stage_version == STAGES[key.asset].version for key in keys)
 
 
 def _stages(run: RunFolder, files: list[dict[str, Any]], is_current: bool) -> tuple[str, ...]:
@@ -64,23 +65,29 @@ def _workspace(run: RunFolder, log: Log) -> Iterator[Path]:
             yield Path(work_elsewhere)
 
 
-def reproduce(run: RunFolder, log: Log) -> dict[str, Any]:
+def _external_inputs(run: RunFolder, listing: dict[str, Any]) -> dict[str, Any]:
+    """What each stage once fetched, from the generation's own files."""
+    snapshot = run.of("dream_snapshot")
+    sources = SourceFiles(
+        described=str(snapshot),
+        files=listing["files"],
+        folder=snapshot / "sources",
+        origin=listing.get("origin"),
+        carried=snapshot / CARRIED,
+    )
+    return {"dream_snapshot": sources, "checkpoint": Start(parent_checkpoint=parent_checkpoint(run))}
+
+
+def reproduce(run: RunFolder, executor: Executor, log: Log) -> dict[str, Any]:
     with _workspace(run, log) as work:
         run.verified()
-        recipe, store, compared = run.recipe(), StoreResource(home=str(run.home)), {}
+        recipe, compared = run.recipe(), {}
         if recipe.train.import_checkpoint:
             raise InputError(f"The checkpoint of {run.name} was imported, so there is no training to repeat.")
         listing, is_current = read_json(run.of("dream_snapshot") / FILES), _is_of_this_release(run)
         stages = _stages(run, listing["files"], is_current)
-        given = {
-            "files": listing["files"],
-            "origin": listing.get("origin"),
-            "blobs": str(run.of("dream_snapshot") / "sources"),
-            "carried": str(run.of("dream_snapshot") / CARRIED),
-            "parent_checkpoint": parent_checkpoint(run),
-            "model_dir": str(HubResource().locate(recipe.model, read_pin(run.of("base_model")))),
-        }
-        executor = ExecutorResource.from_environment()
+        external = _external_inputs(run, listing)
+        base = Hub().locate(recipe.model, read_pin(run.of("base_model")))
         (again := work / "run").mkdir()
         write_json(again / run.of("curation").name, {"excluded": []})  # For a generation that has none.
         for asset in filter(run.record, _TAKEN_AS_STORED):
@@ -89,12 +96,12 @@ def reproduce(run: RunFolder, log: Log) -> dict[str, Any]:
             shutil.copytree(run.of("packed_shards"), again / run.of("packed_shards").name)
         for asset in stages:
             log(f"making {asset} again")
-            stored = run.require(asset)
-            inputs = dict.fromkeys(STAGES[asset].inputs, "") | stored.cause.inputs
-            cause = stored.cause.model_copy(update={"inputs": inputs})
-            job = replace(store.job(recipe, cause, again, work / asset, log, given), cache=work / "cache")
-            build: Callable[[Job], Outcome] = CorpusDbt().build if asset == "corpus_tables" else executor.run
-            made = build_record(job, build)
+            stage, stored = STAGES[asset], run.require(asset)
+            inputs = {artifact.name: "" for artifact in stage.inputs} | stored.cache_key.inputs
+            key = stored.cache_key.model_copy(update={"inputs": inputs})
+            given = {"external": external.get(asset), "base_folder": base}
+            job = job_for(stage, key, recipe, again, work / asset, work / "cache", log, **given)
+            made = build_record(stage.output, key, partial(executor.run, stage, job, run), job.staging)
             for entry in job.staging.iterdir():
                 entry.rename(Path(again, entry.name))
             differing = sorted(name for names in compare_files(stored.files, made.files).values() for name in names)

@@ -19,7 +19,7 @@ from mindxtrain_assets.data.reading.decoding import BAD_BYTES, as_text
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.metrics.exchanges import answer_text
 from mindxtrain_assets.metrics.report import SAMPLES
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import generations_in
 from mindxtrain_assets.pipeline.shared_files import snapshots_in
 from mindxtrain_assets.registry.audit.holdings import said_in, source_copies
@@ -148,7 +148,7 @@ def full_id(home: Path, given: str) -> str:
         known.update(row_id for row_id in ids if row_id.startswith(start))
         if start in known:
             break
-    known = known or {row_id for row_id in Standing(home).read().tombstones if row_id.startswith(start)}
+    known = known or {row_id for row_id in Registry(home).read().tombstones if row_id.startswith(start)}
     known = known or {row_id for row_id in _stored_ids(home) if row_id.startswith(start)}
     if not known:
         raise InputError(f"No generation in {shown(home)} has read the row {start}. Find it with `audit search TEXT`.")

@@ -4,21 +4,21 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import generations_in
 from mindxtrain_assets.registry.audit.rows import lines_read
 
 
 def trace(home: Path, row_ids: Collection[str]) -> list[dict[str, Any]]:
-    standing = Standing(home).read()
+    registry = Registry(home).read()
     found: dict[str, dict[str, Any]] = {
         row_id: {
             "row_id": row_id,
             "sources": [],
             "generations": [],
             "fates": {},
-            "tombstoned": row_id in standing.tombstones,
-            "purged": row_id in standing.purged,
+            "tombstoned": row_id in registry.tombstones,
+            "purged": row_id in registry.purged,
         }
         for row_id in row_ids
     }

@@ -9,7 +9,7 @@ from mindxtrain_assets.core.text import duration
 from mindxtrain_assets.data.conversation import corpus_hash
 from mindxtrain_assets.data.sources import refuse_future, written_at
 from mindxtrain_assets.pipeline.parentage import last_of_each_method
-from mindxtrain_assets.pipeline.registry import Standing
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.registry.audit.rows import fates
@@ -53,11 +53,11 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
     if (wait := cursor.since + settings.quiet_seconds - now) > 0:
         return cursor, f"Files changed {duration(now - cursor.since)} ago; waiting {duration(wait)} more for quiet."
 
-    standing = Standing(home).read()
-    champion, line = standing.champion_for(recipe), standing.line_of(standing.project_followed(recipe))
-    if (counted_for := digest_json([len(standing.entries), recipe.snapshot()])) != cursor.counted_for:
+    registry = Registry(home).read()
+    champion, line = registry.champion_for(recipe), registry.line_of(registry.project_followed(recipe))
+    if (counted_for := digest_json([len(registry.entries), recipe.snapshot()])) != cursor.counted_for:
         try:
-            rows = row_ids(home, found, standing.tombstones, recipe.data.fields)
+            rows = row_ids(home, found, registry.tombstones, recipe.data.fields)
         except StillReading as progress:
             return cursor, str(progress)
         new = rows - _read_by(champion) if champion else rows

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mindxtrain_assets.clients.guard import IN_UVICORN, VLLM_FLAGS
 from mindxtrain_assets.core.files import read_json
-from mindxtrain_assets.model import vllm
+from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.serving.options import Options
 

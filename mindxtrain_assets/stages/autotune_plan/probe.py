@@ -16,6 +16,7 @@ from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
 from mindxtrain_assets.model.engine.choices import Choices, to_plan
 from mindxtrain_assets.model.engine.plan import Plan, read_plan
 from mindxtrain_assets.pipeline.job import Job
+from mindxtrain_assets.provenance.artifacts import PACKED_SHARDS
 from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.stages.autotune_plan.search import Search
 from mindxtrain_assets.stages.autotune_plan.specimen import Specimen
@@ -44,9 +45,9 @@ def _measure(job: Job, config: Any, choices: Choices, machine: Machine, step: li
 
 
 def probe(job: Job, config: Any, choices: Choices, machine: Machine) -> Plan:
-    sequences = read_shards(job.input("packed_shards"))
+    sequences = read_shards(job.input(PACKED_SHARDS))
     steps = plan_steps(sequences, job.recipe.train.batch.rows_per_step, epochs=1, seed=0)[:SAMPLED_STEPS]
-    cause = job.cause.model_dump(mode="json", exclude={"inputs": {"packed_shards"}})
+    cause = job.key.model_dump(mode="json", exclude={"inputs": {"packed_shards"}})
     key = digest_json([cause, _shape(steps), repr(asdict(choices)), library_versions()])
     path = job.cache / "probes" / f"{key}.json"
     if path.exists():

@@ -11,22 +11,23 @@ from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.plan import Execution, read_execution
 from mindxtrain_assets.model.engine.rocm import select_libraries
 from mindxtrain_assets.pipeline.job import Job, Outcome
-from mindxtrain_assets.pipeline.stages import LEARNED
 from mindxtrain_assets.provenance.ancestry import Learned, read_parent
+from mindxtrain_assets.provenance.artifacts import AUTOTUNE_PLAN, LEARNED, PACKED_SHARDS, PARENT
 from mindxtrain_assets.recipe.methods import Preference, Sampled, adapter_of
 from mindxtrain_assets.stages.checkpoint import weights
 from mindxtrain_assets.stages.checkpoint.arguments import Setup
 from mindxtrain_assets.stages.checkpoint.common import trained
 from mindxtrain_assets.stages.checkpoint.examples import by_row, in_steps
+from mindxtrain_assets.stages.checkpoint.fetch import Start
 from mindxtrain_assets.stages.checkpoint.progress import Progress, loss_curve
 from mindxtrain_assets.stages.checkpoint.resume import Saves
 from mindxtrain_assets.stages.checkpoint.team import Team, join, local, shard
 
 
-def _trainer(job: Job, setup: Setup, model: Any, encoder: ChatEncoder) -> tuple[Any, list[list[Sequence]]]:
+def _trainer(job: Job[Start], setup: Setup, model: Any, encoder: ChatEncoder) -> tuple[Any, list[list[Sequence]]]:
     """With the sequences of each optimizer step."""
     train, team = job.recipe.train, setup.team
-    method, sequences = train.method, list(read_shards(job.input("packed_shards")))
+    method, sequences = train.method, list(read_shards(job.input(PACKED_SHARDS)))
     per_step, order = train.batch.rows_per_step * team.size, (train.schedule.epochs, job.recipe.meta.seed)
     reference = weights.reference_model(job, setup.execution, team)
     if isinstance(method, Preference):
@@ -47,8 +48,8 @@ def _trainer(job: Job, setup: Setup, model: Any, encoder: ChatEncoder) -> tuple[
     return TreeTrainer(setup, model, encoder.tokenizer, planned), planned
 
 
-def train(job: Job, execution: Execution, team: Team) -> Outcome:
-    recipe, method, parent = job.recipe, job.recipe.train.method, read_parent(job.input("parent"))
+def train(job: Job[Start], execution: Execution, team: Team) -> Outcome:
+    recipe, method, parent = job.recipe, job.recipe.train.method, read_parent(job.input(PARENT))
     encoder = ChatEncoder(job.model_dir, recipe.model.trust_remote_code)
     select_libraries(execution)
     model = weights.starting_model(job, execution)
@@ -80,7 +81,7 @@ def train(job: Job, execution: Execution, team: Team) -> Outcome:
     }
     weights.save(model, ChatEncoder(job.model_dir, recipe.model.trust_remote_code), job, execution, team)
     if team.rank == 0:
-        prompt_ids = read_json(job.input("packed_shards") / INDEX)["prompt_ids"]
+        prompt_ids = read_json(job.input(PACKED_SHARDS) / INDEX)["prompt_ids"]
         learned = Learned(
             trained=tuple(sorted({sequence.row_id for step in steps for sequence in step})),
             inherited=parent.learned.inherited,
@@ -91,8 +92,8 @@ def train(job: Job, execution: Execution, team: Team) -> Outcome:
     return Outcome(summary, weights.notes_on_shape(job))
 
 
-def as_a_rank(job: Job) -> Outcome:
-    planned = read_execution(job.input("autotune_plan"))
+def as_a_rank(job: Job[Start]) -> Outcome:
+    planned = read_execution(job.input(AUTOTUNE_PLAN))
     team = join(planned.device == "cpu")
     own = {"device": team.device, "threads": max(1, planned.threads // team.size)}
     return train(job, planned.model_copy(update=own), team)

@@ -15,7 +15,7 @@ _MARK = "mindxtrain: "
 
 
 def train_together(job: Job, processes: int) -> Outcome:
-    write_job(asked := job.scratch / "ranks.json", "stages.checkpoint.session:as_a_rank", job)
+    write_job(asked := job.scratch / "ranks.json", "mindxtrain_assets.stages.checkpoint.session:as_a_rank", job)
     command = [sys.executable, "-P", "-m", "torch.distributed.run", "--nnodes=1", f"--nproc-per-node={processes}"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     inbox, log = Inbox(job), job.scratch / "ranks.log"

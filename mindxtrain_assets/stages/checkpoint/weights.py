@@ -15,23 +15,25 @@ from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.stock import check_saved_chat
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.job import Job
+from mindxtrain_assets.provenance.artifacts import BASE_MODEL
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.methods import QLora, adapter_of, has_reference, imitates
 from mindxtrain_assets.stages.checkpoint.common import trained
 from mindxtrain_assets.stages.checkpoint.continuing import CONFIG, load_into, widened
+from mindxtrain_assets.stages.checkpoint.fetch import Start
 from mindxtrain_assets.stages.checkpoint.team import Team, local, shard, whole_weights
 
 # A copy of every weight would not fit, so the movement of a large tensor is judged on this many of its numbers.
 WATCHED = 1 << 20
 
 
-def _parent(job: Job) -> Path | None:
-    return Path(folder) if (folder := job.given.get("parent_checkpoint")) else None
-
-
-def _load(job: Job, execution: Execution) -> Any:
+def _load(job: Job[Start], execution: Execution) -> Any:
     """What is to be sharded waits on the CPU. A parent's adapter is merged in, unless an adapter goes on from it."""
-    method, parent, trusted = job.recipe.train.method, _parent(job), job.recipe.model.trust_remote_code
+    method, parent, trusted = (
+        job.recipe.train.method,
+        job.external.parent_checkpoint,
+        job.recipe.model.trust_remote_code,
+    )
     bits = method.quant_bits if isinstance(method, QLora) else None
     where = execution if bits or execution.sharding == "none" else execution.model_copy(update={"device": "cpu"})
     if parent and not adapter_of(method):
@@ -39,8 +41,8 @@ def _load(job: Job, execution: Execution) -> Any:
     return load_model(parent if parent and not is_adapter(parent) else job.model_dir, where, trusted, bits)
 
 
-def starting_model(job: Job, execution: Execution) -> Any:
-    method, model, parent = job.recipe.train.method, _load(job, execution), _parent(job)
+def starting_model(job: Job[Start], execution: Execution) -> Any:
+    method, model, parent = job.recipe.train.method, _load(job, execution), job.external.parent_checkpoint
     set_seed(job.recipe.meta.seed % 2**32)
     if (adapter := adapter_of(method)) and not imitates(method):
         compute_in(model, execution)
@@ -51,9 +53,9 @@ def starting_model(job: Job, execution: Execution) -> Any:
     return model
 
 
-def notes_on_shape(job: Job) -> list[str]:
+def notes_on_shape(job: Job[Start]) -> list[str]:
     """Where going on from the parent gives another checkpoint than the recipe describes."""
-    adapter, parent = adapter_of(job.recipe.train.method), _parent(job)
+    adapter, parent = adapter_of(job.recipe.train.method), job.external.parent_checkpoint
     instead = "For the recipe's own adapter, set incremental.start=relearn."
     if adapter and parent and not is_adapter(parent):
         return [f"The parent is a whole model, so the adapter is merged into it and saved as one. {instead}"]
@@ -63,7 +65,7 @@ def notes_on_shape(job: Job) -> list[str]:
     return []
 
 
-def reference_model(job: Job, execution: Execution, team: Team) -> Any:
+def reference_model(job: Job[Start], execution: Execution, team: Team) -> Any:
     if not has_reference(job.recipe.train.method):
         return None
     model = _load(job, execution).requires_grad_(False)
@@ -93,16 +95,18 @@ def update_norm(model: Any, before: torch.Tensor, team: Team) -> float:
     return norm
 
 
-def _save_adapter(model: Any, job: Job, weights: dict[str, torch.Tensor], folder: Path) -> None:
+def _save_adapter(model: Any, job: Job[Start], weights: dict[str, torch.Tensor], folder: Path) -> None:
     model.save_pretrained(folder, selected_adapters=["default"], save_embedding_layers=False, state_dict=weights)
     # PEFT writes this machine's cache path, an unordered set and a blank model card.
     (folder / "README.md").unlink(missing_ok=True)
-    pin, config = read_pin(job.input("base_model")), read_json(folder / CONFIG)
+    pin, config = read_pin(job.input(BASE_MODEL)), read_json(folder / CONFIG)
     config.update(base_model_name_or_path=pin.name, revision=pin.revision)
     write_json(folder / CONFIG, config | {"target_modules": sorted(config["target_modules"])})
 
 
-def _save_whole(model: Any, encoder: ChatEncoder, job: Job, dtype: str, weights: dict[str, torch.Tensor]) -> None:
+def _save_whole(
+    model: Any, encoder: ChatEncoder, job: Job[Start], dtype: str, weights: dict[str, torch.Tensor]
+) -> None:
     model.config.use_cache, model.generation_config.eos_token_id = True, encoder.stop_tokens
     model.save_pretrained(job.output, state_dict=weights)
     config = read_json(job.output / "config.json")
@@ -110,9 +114,9 @@ def _save_whole(model: Any, encoder: ChatEncoder, job: Job, dtype: str, weights:
     write_json(job.output / "config.json", config | {"dtype": dtype, "architectures": names_as_stored})
 
 
-def save(model: Any, encoder: ChatEncoder, job: Job, execution: Execution, team: Team) -> None:
+def save(model: Any, encoder: ChatEncoder, job: Job[Start], execution: Execution, team: Team) -> None:
     """An adapter is saved in float32, and a whole model in the dtype that it computed in."""
-    has_adapter, parent = adapter_of(job.recipe.train.method) is not None, _parent(job)
+    has_adapter, parent = adapter_of(job.recipe.train.method) is not None, job.external.parent_checkpoint
     dtype, names = torch.float32 if has_adapter else getattr(torch, execution.dtype), set(trained(model))
     if not has_adapter:
         names |= {name for name, _ in model.named_buffers()}

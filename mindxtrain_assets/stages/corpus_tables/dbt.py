@@ -8,13 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from dagster import ConfigurableResource
-
-from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_json, write_atomic
 from mindxtrain_assets.core.hashing import digest_files, digest_json, digest_listing
 from mindxtrain_assets.core.home import is_plain, user_cache
+from mindxtrain_assets.pipeline.context import Context, External
 from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.pipeline.stage import ChecksFailed
 from mindxtrain_assets.stages.corpus_tables import warehouse
 
 PROJECT = Path(__file__).parents[2] / "dbt_corpus"
@@ -49,8 +48,9 @@ def invoke(arguments: list[str], folder: Path, variables: dict[str, Any], manife
     if ended.exception and not isinstance(ended.exception, Exception):
         raise ended.exception  # dbt catches interrupts too.
     if not ended.success:
-        faults = (f"{r.node.name}: {r.message}" for r in ended.result or () if r.status in ("error", "fail"))
-        raise StageError(f"dbt {arguments[0]} failed: {ended.exception or '; '.join(faults)}")
+        faults = {r.node.name: str(r.message) for r in ended.result or () if r.status in ("error", "fail")}
+        why = ended.exception or "; ".join(f"{name}: {message}" for name, message in faults.items())
+        raise ChecksFailed(f"dbt {arguments[0]} failed: {why}", faults)
     return ended.result
 
 
@@ -74,23 +74,25 @@ def _parse() -> tuple[Any, bytes]:
     return manifest, text
 
 
-class CorpusDbt(ConfigurableResource):
-    """Builds `dbt_corpus` in a DuckDB file of the generation's own."""
+def parsed_project(cache_folder: Path) -> dict[str, Any]:
+    """The project's manifest. Parsing takes seconds, and the installed package may be read-only."""
+    path = cache_folder / "dbt" / f"{digest_json([project_digest(), metadata.version('dbt-core')])}.json"
+    if not path.exists():
+        write_atomic(path, _parse()[1])
+    return dict(read_json(path))
 
-    def parsed(self, cache_folder: Path) -> dict[str, Any]:
-        """The project's manifest. Parsing takes seconds, and the installed package may be read-only."""
-        path = cache_folder / "dbt" / f"{digest_json([project_digest(), metadata.version('dbt-core')])}.json"
-        if not path.exists():
-            write_atomic(path, _parse()[1])
-        return dict(read_json(path))
 
-    def build(self, job: Job) -> Outcome:
-        """The `corpus_tables` stage: every model and data test, then each model as Parquet."""
-        with TemporaryDirectory(dir=job.scratch if is_plain(job.scratch) else None) as scratch:
-            warehouse.load_sources(job.input, database := Path(scratch, DATABASE))
-            command = ["build", "--no-write-json", "--exclude-resource-type", "unit_test"]
-            results = invoke(command, Path(scratch), warehouse.dbt_variables(job.recipe), _parse()[0])
-            models = sorted(each.node.name for each in results if each.node.resource_type == "model")
-            tests = {each.node.name: each.failures for each in results if each.node.resource_type == "test"}
-            job.output.mkdir()
-            return Outcome({"rows": warehouse.export_models(database, models, job.output), "failing_rows": tests})
+def fetch(_: Context) -> External[None]:
+    return External({DBT_PROJECT: project_digest()})
+
+
+def run(job: Job) -> Outcome:
+    """Builds every model and runs every data test in a DuckDB file of its own, then writes each model as Parquet."""
+    with TemporaryDirectory(dir=job.scratch if is_plain(job.scratch) else None) as scratch:
+        warehouse.load_sources(job.input, database := Path(scratch, DATABASE))
+        command = ["build", "--no-write-json", "--exclude-resource-type", "unit_test"]
+        results = invoke(command, Path(scratch), warehouse.dbt_variables(job.recipe), _parse()[0])
+        models = sorted(each.node.name for each in results if each.node.resource_type == "model")
+        tests = {each.node.name: each.failures for each in results if each.node.resource_type == "test"}
+        job.output.mkdir()
+        return Outcome({"rows": warehouse.export_models(database, models, job.output), "failing_rows": tests})

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.data.parsed import ROWS, former_ids_in
 from mindxtrain_assets.provenance.ancestry import read_parent, read_tombstones
+from mindxtrain_assets.provenance.artifacts import CURATION, DREAM_SNAPSHOT, PARENT, TOMBSTONES, Artifact
 from mindxtrain_assets.recipe.schema import Recipe
 
 _ROW_SCHEMA = pa.schema(
@@ -52,17 +53,17 @@ def _prompts_learned_otherwise(snapshot: Path, learned: set[str]) -> set[str]:
         return {row["prompt_id"] for row in rows if row["prompt_id"] and not learned.isdisjoint(former_ids_in(row))}
 
 
-def load_sources(path_of: Callable[[str], Path], database: Path) -> None:
+def load_sources(path_of: Callable[[Artifact], Path], database: Path) -> None:
     """Fills dbt's source tables from the assets that `path_of` locates."""
     options = pyarrow.json.ParseOptions(explicit_schema=_ROW_SCHEMA, unexpected_field_behavior="ignore")
-    parent = read_parent(path_of("parent"))
-    read_otherwise = _prompts_learned_otherwise(path_of("dream_snapshot"), parent.learned.row_ids)
+    parent = read_parent(path_of(PARENT))
+    read_otherwise = _prompts_learned_otherwise(path_of(DREAM_SNAPSHOT), parent.learned.row_ids)
     learned = sorted({*parent.learned.row_ids, *parent.learned.prompt_ids, *read_otherwise} - {*parent.new_to_method})
     tables = {
-        "snapshot_rows": pyarrow.json.read_json(path_of("dream_snapshot") / ROWS, parse_options=options),
-        "excluded_rows": pa.Table.from_pylist(read_json(path_of("curation"))["excluded"], _EXCLUDED_SCHEMA),
+        "snapshot_rows": pyarrow.json.read_json(path_of(DREAM_SNAPSHOT) / ROWS, parse_options=options),
+        "excluded_rows": pa.Table.from_pylist(read_json(path_of(CURATION))["excluded"], _EXCLUDED_SCHEMA),
         "learned_ids": pa.table({"id": pa.array(learned, pa.string())}),
-        "tombstoned_rows": pa.table({"row_id": pa.array(read_tombstones(path_of("tombstones")).row_ids, pa.string())}),
+        "tombstoned_rows": pa.table({"row_id": pa.array(read_tombstones(path_of(TOMBSTONES)).row_ids, pa.string())}),
     }
     with connect(database) as connection:
         for name, table in tables.items():

@@ -16,21 +16,22 @@ from mindxtrain_assets.metrics.overlap import Questions
 from mindxtrain_assets.metrics.texts import asked_and_answered
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import read_tombstones
+from mindxtrain_assets.provenance.artifacts import DREAM_SNAPSHOT, TOMBSTONES
 from mindxtrain_assets.recipe.methods import Preference
+from mindxtrain_assets.stages.curation.fetch import EMBEDDER, Aids
 from mindxtrain_assets.stages.curation.rules import Objection, objection_to
 
-EMBEDDER = "the embedding model"
 Search = Callable[[np.ndarray, float], Iterator[tuple[int, int, float]]]
 
 
 class Curation:
-    def __init__(self, job: Job) -> None:
-        self.job, self.snapshot = job, job.input("dream_snapshot")
+    def __init__(self, job: Job[Aids]) -> None:
+        self.job, self.snapshot = job, job.input(DREAM_SNAPSHOT)
         self.excluded: dict[str, Objection] = {}
         self.first: dict[str, tuple[str, int, str, int]] = {}
         """Each row's first appearance: time, position, file and line. Undated rows sort last, as in dbt."""
         self.pairs: set[str] = set()
-        tombstones = set(read_tombstones(job.input("tombstones")).row_ids)
+        tombstones = set(read_tombstones(job.input(TOMBSTONES)).row_ids)
         for facts in read_jsonl(self.snapshot / ROWS):
             if row_id := facts["row_id"]:
                 place = (facts["written_at"] or "~", facts["position"], facts["file"], facts["line"])
@@ -53,7 +54,7 @@ class Curation:
             self.job.log(f"{name}: {memo.computed + len(rows)} new rows")
             return (each.tobytes() for each in make([asked_and_answered(text) for _, text in rows]))
 
-        memo = Memo(self.job.cache, name, [self.job.cause.stage_version, cause])
+        memo = Memo(self.job.cache, name, [self.job.key.stage_version, cause])
         return {row[0]: value for row, value in memo.through(self.remaining(), lambda row: row[0], compute)}
 
     def drop_alike(self, cause: str, vectors: dict[str, bytes], dtype: type, search: Search, threshold: float) -> None:
@@ -75,8 +76,8 @@ class Curation:
         if dedupe.semdedup:
             from mindxtrain_assets.stages.curation import semantic
 
-            embedder = semantic.Embedder(job.given["embedder"], job.given["device"])
-            vectors = self.vectors("embeddings", job.cause.outside[EMBEDDER], embedder.embed)
+            embedder = semantic.Embedder(str(job.external.embedder), job.external.device)
+            vectors = self.vectors("embeddings", job.key.external_digests[EMBEDDER], embedder.embed)
             self.drop_alike("semantic duplicate", vectors, np.float16, semantic.duplicates, dedupe.semdedup.threshold)
 
     def notes(self) -> Iterator[str]:
@@ -92,13 +93,13 @@ class Curation:
             yield f"{pairs} rows are preference pairs; {method.kind} learns their chosen answers."
 
 
-def run(job: Job) -> Outcome:
+def run(job: Job[Aids]) -> Outcome:
     curation = Curation(job)
-    if job.given["questions"]:
-        curation.drop_quotes(Questions(job.given["questions"]))
+    if job.external.questions:
+        curation.drop_quotes(Questions(job.external.questions))
     curation.drop_duplicates()
     excluded = [{"row_id": row_id, **objection._asdict()} for row_id, objection in sorted(curation.excluded.items())]
     write_json(job.output, {"schema_version": "1", "excluded": excluded})
     causes = Counter(row["cause"] for row in excluded)
     summary = {"distinct_rows": len(curation.first), "excluded": len(excluded), "causes": dict(sorted(causes.items()))}
-    return Outcome(summary, [*job.given["notes"], *curation.notes()])
+    return Outcome(summary, [*job.external.notes, *curation.notes()])

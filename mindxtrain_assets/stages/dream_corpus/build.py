@@ -9,11 +9,11 @@ from mindxtrain_assets.core.files import to_json_line, write_json, write_jsonl
 from mindxtrain_assets.data.conversation import corpus_hash
 from mindxtrain_assets.data.funnel import BAD_ROWS, Funnel, examples, refusal
 from mindxtrain_assets.data.parsed import read_conversations
-from mindxtrain_assets.data.rows import Row
+from mindxtrain_assets.data.rows import INDEX, LEDGER, Row
 from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.provenance.artifacts import CORPUS_TABLES, DREAM_SNAPSHOT
 from mindxtrain_assets.stages.dream_corpus.profile import PROFILE, Profile
 
-INDEX, LEDGER = "index.json", "ledger.jsonl"
 SIDES = {"train": "train", "holdout": "holdout", "newest": "holdout", "inherited": "inherited"}
 _COUNTED_APART = ("train", "holdout", "newest", "duplicate")
 
@@ -21,7 +21,7 @@ _COUNTED_APART = ("train", "holdout", "newest", "duplicate")
 def _table(job: Job, name: str) -> list[dict[str, Any]]:
     import pyarrow.parquet as pq
 
-    table = pq.read_table(job.input("corpus_tables") / f"{name}.parquet")
+    table = pq.read_table(job.input(CORPUS_TABLES) / f"{name}.parquet")
     return list(table.select([column for column in table.column_names if column != "position"]).to_pylist())
 
 
@@ -59,7 +59,7 @@ def _write_sides(job: Job, rows: dict[str, dict[str, Any]], sources: dict[str, l
             side: stack.enter_context((job.output / f"{side}.jsonl").open("w", encoding="utf-8", newline="\n"))
             for side in set(SIDES.values())
         }
-        for row_id, text in read_conversations(job.input("dream_snapshot")):
+        for row_id, text in read_conversations(job.input(DREAM_SNAPSHOT)):
             if (row := rows.get(row_id)) is None:
                 continue
             row = row | {

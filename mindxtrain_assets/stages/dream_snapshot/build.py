@@ -11,14 +11,15 @@ from mindxtrain_assets.core.files import link_or_copy, read_json, read_jsonl, to
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.data.conversation import ID_LENGTH, Conversation
 from mindxtrain_assets.data.funnel import examples
-from mindxtrain_assets.data.parsed import ROWS, File, in_parts, is_among, part_path, place_parts
+from mindxtrain_assets.data.parsed import FILES, ROWS, File, in_parts, is_among, part_path, place_parts
 from mindxtrain_assets.data.sources import written_at
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import read_tombstones
+from mindxtrain_assets.provenance.artifacts import TOMBSTONES
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 from mindxtrain_assets.stages.dream_snapshot.carried import carry_rows
+from mindxtrain_assets.stages.dream_snapshot.fetch import SourceFiles
 
-FILES = "files.json"
 SHOWN_KEYS = 50
 
 
@@ -49,9 +50,9 @@ def fields_of(snapshot: Path) -> Fields:
     return NO_FIELDS
 
 
-def run(job: Job) -> Outcome:
-    files, blobs = job.given["files"], Path(job.given["blobs"])
-    purged, parts = frozenset(read_tombstones(job.input("tombstones")).purged), in_parts(files)
+def run(job: Job[SourceFiles]) -> Outcome:
+    files, blobs = job.external.files, job.external.folder
+    purged, parts = frozenset(read_tombstones(job.input(TOMBSTONES)).purged), in_parts(files)
     parsed = place_parts(parts, blobs, job.recipe.data.fields, purged, job.output, job.cache)
     withheld = {file["blake3"] for file in files if file["blake3"][:ID_LENGTH] in purged}
     unused: Counter[str] = Counter()
@@ -68,13 +69,13 @@ def run(job: Job) -> Outcome:
                 usable += 1
     if not usable:
         cause = f"all {count} rows are unreadable:{examples(unreadable)}" if count else "its files are empty."
-        source = job.recipe.data.described
+        source = job.external.described
         raise InputError(f'{source} has no usable row: {cause}\nEach line should be {{"messages": […]}}.')
 
     (job.output / "sources").mkdir()
     for digest in {file["blake3"] for file in files} - withheld:
         link_or_copy(blobs / digest, job.output / "sources" / digest)
-    synthetic, origin = job.recipe.data.source == "synthetic", job.given.get("origin")
+    synthetic, origin = job.recipe.data.source == "synthetic", job.external.origin
     listing = {"synthetic": synthetic, "origin": origin, "files": files, "withheld": sorted(withheld)}
     listing["fields"] = job.recipe.data.fields.model_dump(mode="json", exclude_defaults=True)
     write_json(job.output / FILES, {"schema_version": "4"} | listing)

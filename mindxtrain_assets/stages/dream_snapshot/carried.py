@@ -15,6 +15,8 @@ from mindxtrain_assets.data.parsed import PARSED, ROWS, facts_of
 from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.pipeline.job import Job
 from mindxtrain_assets.provenance.ancestry import Carry, read_parent, read_tombstones
+from mindxtrain_assets.provenance.artifacts import PARENT, TOMBSTONES
+from mindxtrain_assets.stages.dream_snapshot.fetch import SourceFiles
 
 CARRIED = f"{PARSED}/carried.jsonl"
 
@@ -46,9 +48,9 @@ def _offered(carry: Carry, givers: dict[str, Path]) -> Iterator[tuple[str, dict[
         yield from ((name, row) for row in rows if row["split"] == "holdout")
 
 
-def _take_over(job: Job, carry: Carry) -> list[str]:
-    givers = {name: Path(run) for name, run in job.given["carried_from"].items()}
-    present, tombstones = ids_in_source(listed_rows(job.output)), read_tombstones(job.input("tombstones")).row_ids
+def _take_over(job: Job[SourceFiles], carry: Carry) -> list[str]:
+    givers = job.external.carried_from
+    present, tombstones = ids_in_source(listed_rows(job.output)), read_tombstones(job.input(TOMBSTONES)).row_ids
     replaced = replaced_rows([*(run / "snapshot" for run in givers.values()), job.output])
     settled, lines = {*present, *tombstones, *replaced}, []
     for giver, row in _offered(carry, givers):
@@ -66,14 +68,14 @@ def _take_over(job: Job, carry: Carry) -> list[str]:
     return [f"{count} rows of earlier generations {what}." for what, count in counts.items() if count]
 
 
-def carry_rows(job: Job, position: int) -> list[str]:
+def carry_rows(job: Job[SourceFiles], position: int) -> list[str]:
     """Lists them after the source's `position` rows, and returns notes. `reproduce` gives those that were stored."""
-    if (carry := read_parent(job.input("parent")).carry) is None:
+    if (carry := read_parent(job.input(PARENT)).carry) is None:
         return []
     notes = []
-    if (stored := job.given.get("carried")) is None:
+    if (stored := job.external.carried) is None:
         notes = _take_over(job, carry)
-    elif Path(stored).exists():
+    elif stored.exists():
         shutil.copyfile(stored, job.output / CARRIED)
     lines = read_jsonl(path) if (path := job.output / CARRIED).exists() else ()
     with (job.output / ROWS).open("a", encoding="utf-8") as rows:

@@ -21,19 +21,29 @@ from mindxtrain_assets.metrics.questions import Question, to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
 from mindxtrain_assets.metrics.report import LM_EVAL, QUANTIZATION, REPORT, SAMPLES
 from mindxtrain_assets.metrics.rewards import load_rewards
-from mindxtrain_assets.model import vllm
 from mindxtrain_assets.model.encoding import shards
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
-from mindxtrain_assets.model.encoding.fitting import Fitted, fit, token_limit
+from mindxtrain_assets.model.encoding.fitting import Fitted, fit
 from mindxtrain_assets.model.encoding.for_method import takes
 from mindxtrain_assets.model.encoding.tokenizers import has_tokenizer
 from mindxtrain_assets.model.engine.allocator import free_gpu_memory
 from mindxtrain_assets.model.engine.loading import load_model, load_trained
 from mindxtrain_assets.model.engine.plan import read_execution
 from mindxtrain_assets.model.engine.runner import Runner, make_runner
+from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.provenance.artifacts import (
+    AUTOTUNE_PLAN,
+    BASE_MODEL,
+    CHECKPOINT,
+    DREAM_CORPUS,
+    DREAM_SNAPSHOT,
+    PACKED_SHARDS,
+    QUANTIZED_MODEL,
+)
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.recipe.methods import Preference, Sampled, imitates
+from mindxtrain_assets.stages.eval_report.fetch import Withheld
 
 # An answer may run this much longer than the longest reference before it counts as not stopping.
 ANSWER_ROOM = 1.25
@@ -50,19 +60,19 @@ class Encoded:
 
 
 class Exam:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job[Withheld]) -> None:
         self.job = job
-        self.withheld: dict[str, str] = job.given["tasks_withheld"]
+        self.withheld = job.external.tasks
         asked = job.recipe.eval.harness
         scored = asked.model_copy(update={"tasks": tuple(name for name in asked.tasks if name not in self.withheld)})
         self.settings = job.recipe.eval.model_copy(update={"harness": scored})
-        self.execution = read_execution(job.input("autotune_plan"))
-        self.held_out = list(read_side(job.input("dream_corpus"), "holdout"))
+        self.execution = read_execution(job.input(AUTOTUNE_PLAN))
+        self.held_out = list(read_side(job.input(DREAM_CORPUS), "holdout"))
         drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
         self.method = method = job.recipe.train.method
         self.uses_vllm = bool(self.settings.harness.tasks) and vllm.is_used(job.recipe, self.execution.device)
-        trusted, limit = job.recipe.model.trust_remote_code, token_limit(job)
-        checkpoints = {"base": None, "new": job.input("checkpoint")}
+        trusted, limit = job.recipe.model.trust_remote_code, job.token_limit
+        checkpoints = {"base": None, "new": job.input(CHECKPOINT)}
         encoders = {who: ChatEncoder(job.model_dir, trusted, own, job.date) for who, own in checkpoints.items()}
         fitted = {who: fit(desirable(drawn), encoder, limit) for who, encoder in encoders.items()}
         lost = {row["row_id"]: row for each in fitted.values() for row in each.set_aside}
@@ -75,7 +85,7 @@ class Exam:
         longest = max((s.answer_length for question in self.questions for s in question.sequences), default=0)
         room = max(int(ANSWER_ROOM * longest) + 8, method.max_new_tokens if isinstance(method, Sampled) else 0)
         self.new_tokens = self.settings.holdout.max_new_tokens or room
-        self.context = read_pin(job.input("base_model")).context_tokens
+        self.context = read_pin(job.input(BASE_MODEL)).context_tokens
 
     def _tasks_on_vllm(self, is_new: bool) -> dict[str, Any]:
         job, length = self.job, min(self.context or TASK_TOKENS, TASK_TOKENS)
@@ -121,8 +131,8 @@ class Exam:
             return sit()
         asked = [[(s.tokens, s.answer_start, s.images) for s in q.sequences] for q in self.encoded["base"].questions]
         cause = [
-            job.cause.stage_version,
-            job.cause.inputs["base_model"],
+            job.key.stage_version,
+            job.key.inputs["base_model"],
             self.execution.dtype,
             library_versions(),
         ]
@@ -134,10 +144,10 @@ class Exam:
         return dict(read_json(path))
 
     def sit_lookup(self) -> dict[str, Any]:
-        trained = set(read_json(self.job.input("packed_shards") / shards.INDEX)["row_ids"])
-        corpus = self.job.input("dream_corpus")
+        trained = set(read_json(self.job.input(PACKED_SHARDS) / shards.INDEX)["row_ids"])
+        corpus = self.job.input(DREAM_CORPUS)
         own = (row for row in read_side(corpus, "train") if row["row_id"] in trained)
-        rows = desirable(chain(own, read_inherited(corpus, self.job.input("dream_snapshot"))))
+        rows = desirable(chain(own, read_inherited(corpus, self.job.input(DREAM_SNAPSHOT))))
         answers = nearest_answers(rows, self.questions) if self.questions and rows else [""] * len(self.questions)
         return {"replies": [Reply(text=answer) for answer in answers], "harness": {}}
 
@@ -150,12 +160,12 @@ def _by_field(questions: list[Question], replies: list[Reply]) -> dict[str, floa
     return {field: sum(rights) / len(rights) for field, rights in marks.items()}
 
 
-def run(job: Job) -> Outcome:
+def run(job: Job[Withheld]) -> Outcome:
     exam, trusted = Exam(job), job.recipe.model.trust_remote_code
     questions = exam.questions
     sittings = {
         "base": exam.sit_base(),
-        "new": exam.sit("new", lambda: load_trained(job.model_dir, job.input("checkpoint"), exam.execution, trusted)),
+        "new": exam.sit("new", lambda: load_trained(job.model_dir, job.input(CHECKPOINT), exam.execution, trusted)),
         "lookup": exam.sit_lookup(),
     }
     results = {
@@ -164,7 +174,7 @@ def run(job: Job) -> Outcome:
         )
         for who, sat in sittings.items()
     }
-    quantization = job.input("quantized_model") / QUANTIZATION
+    quantization = job.input(QUANTIZED_MODEL) / QUANTIZATION
     summary = {
         "prompts": len(questions),
         "prompts_held_out": len({row["prompt_id"] for row in exam.held_out}),

@@ -19,9 +19,10 @@ from mindxtrain_assets.model.engine.architectures import traits_of
 from mindxtrain_assets.model.engine.choices import open_choices
 from mindxtrain_assets.model.engine.loading import load_config, load_model, load_trained
 from mindxtrain_assets.model.engine.runner import Runner, answer_tokens, make_runner
-from mindxtrain_assets.pipeline.job import Log, template_date
-from mindxtrain_assets.pipeline.stages import LEARNED, STAGES
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.artifacts import DREAM_CORPUS, LEARNED
+from mindxtrain_assets.provenance.record import template_date
 from mindxtrain_assets.recipe.data import Fields
 from mindxtrain_assets.recipe.schema import Recipe
 
@@ -51,7 +52,7 @@ def _unseen(rows: list[Row], run: Path | None, path: Path, may_replace: bool, lo
         log(f"{path}: {len(rows) - len(unseen)} rows are set aside: the adapter was trained on them")
     if unseen or not rows:
         return unseen
-    why, corpus = f"the adapter was trained on every row of {path}", run / STAGES["dream_corpus"].paths[0]
+    why, corpus = f"the adapter was trained on every row of {path}", DREAM_CORPUS.under(run)
     if may_replace and (corpus / "holdout.jsonl").is_file() and (held_out := desirable(read_side(corpus, "holdout"))):
         log(f"note: {why}, so its generation's hold-out is scored.")
         return [(f"held-out row {row['row_id']}", row["row_id"], row) for row in held_out]

@@ -21,11 +21,12 @@ from mindxtrain_assets.model.engine.architectures import traits_of
 from mindxtrain_assets.model.engine.choices import open_choices
 from mindxtrain_assets.model.engine.loading import load_config
 from mindxtrain_assets.model.engine.plan import read_execution
-from mindxtrain_assets.pipeline.job import Job, Outcome, template_date
-from mindxtrain_assets.pipeline.stages import LEARNED, STAGES
+from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.artifacts import LEARNED, RECORDED
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.provenance.record import read_record as read_lineage
+from mindxtrain_assets.provenance.record import template_date
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.methods import AllWeights, Method, Preference, imitates
 from mindxtrain_assets.stages.gate import rules
@@ -33,6 +34,7 @@ from mindxtrain_assets.stages.gate.bootstrap import Pair, paired
 from mindxtrain_assets.stages.gate.contender import Contender, Costs, Marks
 from mindxtrain_assets.stages.gate.efficiency import compare_mei
 from mindxtrain_assets.stages.gate.holdouts import current_holdouts
+from mindxtrain_assets.stages.gate.judge import Pairing
 from mindxtrain_assets.stages.gate.sets import choose, general_text, unseen_permanent
 from mindxtrain_assets.stages.gate.tasks import ByPrompt, harness_findings, mark_replies
 from mindxtrain_assets.stages.gate.verdict import Check, Finding, Result, Verdict
@@ -46,7 +48,7 @@ class Entrant:
     """What a finished generation's folder says."""
 
     def __init__(self, run: Path, base: Path) -> None:
-        of = {name: run / stage.paths[0] for name, stage in STAGES.items()}
+        of = {name: artifact.under(run) for name, artifact in RECORDED.items()}
         self.name, self.pin = run.name, read_pin(of["base_model"])
         self.learned = Learned(**read_json(run / LEARNED))
         self.samples = list(read_jsonl(of["eval_report"] / SAMPLES))
@@ -99,18 +101,18 @@ def _measure(earlier: Method) -> Method:
 
 
 class Contest:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job[Pairing]) -> None:
         self.job, self.settings, self.limits = job, job.recipe.gate, job.recipe.eval.regression
-        self.own = Entrant(job.run, job.model_dir)
-        named = job.given["champion"]
-        self.rival = Entrant(Path(named["run"]), Path(named["model_dir"])) if named else None
+        pairing = job.external
+        self.own = Entrant(pairing.challenger, job.model_dir)
+        self.rival = Entrant(*pairing.champion) if pairing.champion else None
         if self.rival and self.rival.pin.digest == self.own.pin.digest:  # Two dtypes would differ by themselves.
             self.rival.model = replace(self.rival.model, execution=self.own.model.execution)
         self.entrants = [self.own, self.rival] if self.rival else [self.own]
         seen = {prompt for entrant in self.entrants for prompt in entrant.learned.prompt_ids}
         self.method = job.recipe.train.method
-        holdouts = current_holdouts(list(map(Path, job.given["held_out_of"])), set(job.given["tombstones"]))
-        self.held_out, most = holdouts.pop(job.run).rows, self.settings.max_prompts
+        holdouts = current_holdouts(pairing.held_out_of, set(pairing.tombstones))
+        self.held_out, most = holdouts.pop(pairing.challenger).rows, self.settings.max_prompts
         by_method = {takes(each.recipe.train.method.kind): each for each in holdouts.values()}
         rivals = by_method.pop(takes(self.method.kind), None)
         self.papers = choose(self.held_out, rivals.rows if rivals else None, seen, self.settings.min_prompts, most)
@@ -245,7 +247,7 @@ class Contest:
             yield from self.drift(theirs, ours, of_champion)
 
 
-def run(job: Job) -> Outcome:
+def run(job: Job[Pairing]) -> Outcome:
     start, contest = time.perf_counter(), Contest(job)
     findings = tuple(contest.findings())
     verdict = Verdict(

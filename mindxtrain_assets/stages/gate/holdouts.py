@@ -6,7 +6,7 @@ from pathlib import Path
 from mindxtrain_assets.data.conversation import kind_of
 from mindxtrain_assets.data.corrections import replaced_rows
 from mindxtrain_assets.data.rows import Row, desirable, read_side
-from mindxtrain_assets.pipeline.stages import STAGES
+from mindxtrain_assets.provenance.artifacts import DREAM_CORPUS, DREAM_SNAPSHOT, RECIPE
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import Recipe
 
@@ -19,14 +19,14 @@ class Holdout:
 
 def current_holdouts(runs: list[Path], tombstones: set[str]) -> dict[Path, Holdout]:
     """Of generations, oldest first. A prompt that several hold out has the answers that the newest of them read."""
-    dropped = tombstones | replaced_rows(run / STAGES["dream_snapshot"].paths[0] for run in runs)
-    stored = {run: list(read_side(run / STAGES["dream_corpus"].paths[0], "holdout")) for run in runs}
+    dropped = tombstones | replaced_rows(DREAM_SNAPSHOT.under(run) for run in runs)
+    stored = {run: list(read_side(DREAM_CORPUS.under(run), "holdout")) for run in runs}
     answers: dict[tuple[str, str], list[Row]] = {}
     for rows in stored.values():
         answers |= _by_question(rows)
     holdouts = {}
     for run, rows in stored.items():
-        recipe = load_recipe(run / STAGES["recipe"].paths[0])
+        recipe = load_recipe(RECIPE.under(run))
         current = [
             row | {"split": own[0]["split"]}
             for question, own in _by_question(rows).items()

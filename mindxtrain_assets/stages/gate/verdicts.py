@@ -6,7 +6,7 @@ from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.pipeline.stages import MANIFEST
+from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.signing.envelope import BadSignature, open_signed, sign, subject_of
 from mindxtrain_assets.provenance.signing.keys import signer, trusted_keys
 from mindxtrain_assets.stages.gate.sets import general_text

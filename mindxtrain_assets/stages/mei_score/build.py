@@ -13,10 +13,11 @@ from mindxtrain_assets.metrics.mei import formula
 from mindxtrain_assets.metrics.mei.profiles import RECORD, SCORE, quality_raw, tiers_to_measure
 from mindxtrain_assets.metrics.mei.record import LocalRecord, Record, StandardRecord
 from mindxtrain_assets.metrics.report import REPORT
-from mindxtrain_assets.model import vllm
 from mindxtrain_assets.model.encoding.shards import read_shards
 from mindxtrain_assets.model.engine.plan import Execution, read_execution
+from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.provenance.artifacts import AUTOTUNE_PLAN, BASE_MODEL, CHECKPOINT, EVAL_REPORT, PACKED_SHARDS
 from mindxtrain_assets.provenance.base_model import BaseModelPin, read_pin
 from mindxtrain_assets.stages.mei_score import on_vllm
 
@@ -37,10 +38,10 @@ def measure_apart(task: dict[str, Any], scratch: Path) -> dict[str, Any]:
 
 def _measure(job: Job, pin: BaseModelPin, execution: Execution, tiers: list[int]) -> dict[str, Any]:
     settings = job.recipe.mei
-    real_text = chain.from_iterable(sequence.tokens for sequence in read_shards(job.input("packed_shards")))
+    real_text = chain.from_iterable(sequence.tokens for sequence in read_shards(job.input(PACKED_SHARDS)))
     task = {
         "base": str(job.model_dir),
-        "checkpoint": str(job.input("checkpoint")),
+        "checkpoint": str(job.input(CHECKPOINT)),
         "trust_remote_code": job.recipe.model.trust_remote_code,
         "execution": execution.model_dump(),
         "context": pin.context_tokens,
@@ -63,7 +64,7 @@ def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict
     engine, version = measured["engine"]
     fields = measured | {
         "model_id": pin.name,
-        "model_sha256": job.cause.inputs["checkpoint"],
+        "model_sha256": job.key.inputs["checkpoint"],
         "tokenizer_revision": pin.revision or pin.digest,
         "quantization": {"scheme": execution.dtype, "bpw": 32 if execution.dtype == "float32" else 16},
         "hardware": {
@@ -80,7 +81,7 @@ def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict
         "seed": job.recipe.meta.seed,
         "warmup_requests": WARMUP[settings.profile],
         "sample_size": settings.requests,
-        "quality_raw": quality_raw(settings, read_json(job.input("eval_report") / REPORT)["scores"]["new"]),
+        "quality_raw": quality_raw(settings, read_json(job.input(EVAL_REPORT) / REPORT)["scores"]["new"]),
     }
     if settings.profile == "standard":
         provisional = "mab" not in fields["quality_raw"]
@@ -92,7 +93,7 @@ def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict
 
 
 def run(job: Job) -> Outcome:
-    pin, execution = read_pin(job.input("base_model")), read_execution(job.input("autotune_plan"))
+    pin, execution = read_pin(job.input(BASE_MODEL)), read_execution(job.input(AUTOTUNE_PLAN))
     tiers = tiers_to_measure(job.recipe.mei, pin.context_tokens)
     job.log(f"measuring speed and memory at {', '.join(map(str, tiers))} tokens of context")
     record = _to_record(job, pin, execution, _measure(job, pin, execution, tiers))

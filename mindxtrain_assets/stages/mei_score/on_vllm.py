@@ -9,9 +9,9 @@ import requests
 
 from mindxtrain_assets.clients import process
 from mindxtrain_assets.core.errors import StageError, first_line
-from mindxtrain_assets.model import vllm
 from mindxtrain_assets.model.engine.allocator import free_gpu_memory
 from mindxtrain_assets.model.engine.plan import Execution
+from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.job import Job
 from mindxtrain_assets.stages.mei_score.timing import CONCURRENCY_PROMPT, Answer, Bench
 

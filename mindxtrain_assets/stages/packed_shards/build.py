@@ -8,37 +8,38 @@ from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.core.machine import library_versions
 from mindxtrain_assets.core.memo import Memo
+from mindxtrain_assets.data import rows as corpus
 from mindxtrain_assets.data.funnel import Funnel, examples
 from mindxtrain_assets.data.rows import read_side
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
-from mindxtrain_assets.model.encoding.fitting import Sieve, encode, token_limit
+from mindxtrain_assets.model.encoding.fitting import Sieve, encode
 from mindxtrain_assets.model.encoding.for_method import takes
 from mindxtrain_assets.model.encoding.forest import Forest
 from mindxtrain_assets.model.encoding.shards import INDEX, write_shards
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.pipeline.job import Job, Outcome
-from mindxtrain_assets.stages.dream_corpus import build as corpus
+from mindxtrain_assets.provenance.artifacts import DREAM_CORPUS
 from mindxtrain_assets.stages.packed_shards.kept_tokens import encode_once
 
 TREE_TOKENS = 8192
 
 
 def run(job: Job) -> Outcome:
-    trusted, sieve = job.recipe.model.trust_remote_code, Sieve(token_limit(job))
+    trusted, sieve = job.recipe.model.trust_remote_code, Sieve(job.token_limit)
     encoder = ChatEncoder(job.model_dir, trusted, date=job.date)
     taken = takes(job.recipe.train.method.kind)
-    cause = [job.cause.stage_version, job.cause.inputs["base_model"], trusted, sieve.limit, taken, library_versions()]
+    cause = [job.key.stage_version, job.key.inputs["base_model"], trusted, sieve.limit, taken, library_versions()]
     memo, prompt_of = Memo(job.cache, "tokens", [*cause, job.date]), {}
 
     def sequences() -> Iterator[Sequence]:
-        rows = read_side(job.input("dream_corpus"), "train")
+        rows = read_side(job.input(DREAM_CORPUS), "train")
         encoded = encode_once(rows, lambda row: encode(row, encoder, sieve.limit, taken), memo)
         for row, own in sieve.passing(encoded):
             prompt_of[row["row_id"]] = row["prompt_id"]
             yield from own
 
     forest = Forest(sequences())
-    funnel = Funnel(**read_json(job.input("dream_corpus") / corpus.INDEX)["funnel"])
+    funnel = Funnel(**read_json(job.input(DREAM_CORPUS) / corpus.INDEX)["funnel"])
     if reason := sieve.refusal(funnel.trained, job.recipe.data):
         raise InputError(reason)
 

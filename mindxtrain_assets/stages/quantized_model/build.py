@@ -9,34 +9,35 @@ from mindxtrain_assets.core.files import write_json
 from mindxtrain_assets.data.rows import Side, desirable, draw_prompts, read_side
 from mindxtrain_assets.metrics.report import QUANTIZATION
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
-from mindxtrain_assets.model.encoding.fitting import fit, token_limit
+from mindxtrain_assets.model.encoding.fitting import fit
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.loading import cast_weights, load_model, load_trained
 from mindxtrain_assets.model.engine.plan import read_execution
 from mindxtrain_assets.model.engine.runner import make_runner, mean_loss
 from mindxtrain_assets.model.engine.stock import check_saved_chat
 from mindxtrain_assets.pipeline.job import Job, Outcome
+from mindxtrain_assets.provenance.artifacts import AUTOTUNE_PLAN, CHECKPOINT, DREAM_CORPUS
 from mindxtrain_assets.stages.quantized_model.quark_io import export_quantized
 from mindxtrain_assets.stages.quantized_model.schemes import scheme_name
 
 
 def _sample(job: Job, encoder: ChatEncoder, side: Side) -> list[Sequence]:
-    rows, most = desirable(read_side(job.input("dream_corpus"), side)), job.recipe.quantize.sample_prompts
+    rows, most = desirable(read_side(job.input(DREAM_CORPUS), side)), job.recipe.quantize.sample_prompts
     # If none of the drawn prompts fits, any that fit will do.
-    drawn = fit(draw_prompts(rows, most), encoder, token_limit(job)).sequences
-    return drawn or fit(rows, encoder, token_limit(job)).sequences[:most]
+    drawn = fit(draw_prompts(rows, most), encoder, job.token_limit).sequences
+    return drawn or fit(rows, encoder, job.token_limit).sequences[:most]
 
 
 def run(job: Job) -> Outcome:
     settings, trusted = job.recipe.quantize, job.recipe.model.trust_remote_code
     if not settings.active:
         return Outcome({"scheme": None}, ["Quantization is off in the recipe."])
-    execution = read_execution(job.input("autotune_plan"))
-    encoder = ChatEncoder(job.model_dir, trusted, job.input("checkpoint"), job.date)
+    execution = read_execution(job.input(AUTOTUNE_PLAN))
+    encoder = ChatEncoder(job.model_dir, trusted, job.input(CHECKPOINT), job.date)
     training_rows, held_out = _sample(job, encoder, "train"), _sample(job, encoder, "holdout")
     compared = held_out or training_rows
 
-    model = load_trained(job.model_dir, job.input("checkpoint"), execution, trusted)
+    model = load_trained(job.model_dir, job.input(CHECKPOINT), execution, trusted)
     attention = model.config._attn_implementation
     before = mean_loss(make_runner(model, execution), compared)
     model.set_attn_implementation(attention)

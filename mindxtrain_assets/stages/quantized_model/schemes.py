@@ -10,6 +10,8 @@ from typing import Any
 from unittest import mock
 
 from mindxtrain_assets.core.errors import InputError, StageError, first_line
+from mindxtrain_assets.pipeline.context import Context
+from mindxtrain_assets.provenance.base_model import BaseModelPin
 from mindxtrain_assets.recipe.measure import Quantize
 
 _WITHOUT = "To go without quantizing, set quantize.enabled=false."
@@ -54,3 +56,8 @@ def check_quantizable(model_type: str, here: bool = True) -> None:
         )
     if model_type not in _HAS_TEMPLATE and model_type not in import_quark().LLMTemplate.list_available():
         raise InputError(f"quantize.scheme: AMD Quark has no template for {model_type} models. {_WITHOUT}")
+
+
+def preflight(context: Context, pin: BaseModelPin) -> None:
+    if context.recipe.quantize.active:
+        check_quantizable(pin.model_type, here=not context.executor.uses_pods)

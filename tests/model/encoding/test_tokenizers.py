@@ -14,7 +14,7 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.data.conversation import TEXT, with_an_answer
 from mindxtrain_assets.model.encoding.chat import CHATML, ChatEncoder
 from mindxtrain_assets.model.encoding.shards import read_shards
-from mindxtrain_assets.pipeline.job import DATE
+from mindxtrain_assets.provenance.record import TEMPLATE_DATE
 from tests.support import chat, sets
 
 TURNS = [*chat("Which index?", "The first.")["messages"], *chat("When?", "At noon.")["messages"]]
@@ -77,7 +77,9 @@ def test_the_date_that_a_template_prints_is_an_input(cli, recipe_file, model_dir
     base = shutil.copytree(model_dir, tmp_path / "dated")
     (base / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y') }}" + CHATML)
     today = [date(2020, 1, 2)]
-    monkeypatch.setattr("mindxtrain_assets.graph.template_date.date", type("Clock", (), {"today": lambda: today[0]}))
+    monkeypatch.setattr(
+        "mindxtrain_assets.stages.packed_shards.fetch.date", type("Clock", (), {"today": lambda: today[0]})
+    )
 
     def make(name, until):
         keys = sets(model__name=base, meta__run_name=name, data__max_samples=8, autotune__enabled=False)
@@ -89,7 +91,9 @@ def test_the_date_that_a_template_prints_is_an_input(cli, recipe_file, model_dir
     make("one", "packed_shards")
     today[0] = date.today()
     assert make("one", "manifest")["packed_shards"] and printed("one") == {"02 Jan 2020"}
-    assert read_json(cli.run_folder("one") / "lineage" / "eval_report.json")["cause"]["outside"] == {DATE: "2020-01-02"}
+    assert read_json(cli.run_folder("one") / "lineage" / "eval_report.json")["cause"]["outside"] == {
+        TEMPLATE_DATE: "2020-01-02"
+    }
     assert cli("reproduce", "one", "--json").json["identical"]
     assert not make("two", "packed_shards")["packed_shards"] and printed("two") == {f"{today[0]:%d %b %Y}"}
     assert read_json(first_folder / "lineage" / "packed_shards.json")["cause"]["outside"] == {}

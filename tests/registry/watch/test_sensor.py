@@ -8,7 +8,6 @@ from dagster._core.test_utils import create_run_for_test
 
 from mindxtrain_assets.clients.webhook import notify
 from mindxtrain_assets.data.conversation import row_id
-from mindxtrain_assets.graph.code_location import build_definitions
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.registry.watch import row_index
 from mindxtrain_assets.registry.watch.decision import Cursor, decide
@@ -17,6 +16,7 @@ from mindxtrain_assets.resources import liveness
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.resources.liveness import alive
 from tests.fleet import write_day
+from tests.graphs import build_definitions
 from tests.support import Program, chat, write_rows
 
 

@@ -6,7 +6,7 @@ from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.hashing import walk_files
 from mindxtrain_assets.metrics.overlap import Questions
 from mindxtrain_assets.metrics.texts import asked_and_answered
-from mindxtrain_assets.pipeline.hub import HubResource
+from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.resources.instance import open_instance
 from mindxtrain_assets.stages.curation import minhash, semantic
 from tests.support import chat, sets, write_rows, write_task
@@ -45,7 +45,7 @@ def test_the_blocked_search_equals_the_plain_one(monkeypatch):
 
 @pytest.mark.slow
 def test_the_default_embedder_finds_a_paraphrase_and_reads_past_its_window():
-    folder, _ = HubResource().embedder("sentence-transformers/all-MiniLM-L6-v2")
+    folder, _ = Hub().embedder("sentence-transformers/all-MiniLM-L6-v2")
     log = "The disk filled up overnight, so the service was restarted. " * 22
     rows = [
         ("How do I restart the server?", "Run the restart script as root."),

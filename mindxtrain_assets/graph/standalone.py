@@ -1,0 +1,8 @@
+"""The code location of `ui`, `watch` and deploy/. Here, ad hoc materializations too run in one process."""
+
+from dagster import Definitions, in_process_executor
+
+from mindxtrain_assets.core.home import home
+from mindxtrain_assets.graph.code_location import definitions_of, namespace_from_environment
+
+defs = Definitions.merge(definitions_of(namespace_from_environment(home())), Definitions(executor=in_process_executor))

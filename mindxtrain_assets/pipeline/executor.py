@@ -1,0 +1,98 @@
+"""Runs a stage's function in this process, within the limit on how many train at once."""
+
+import gc
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.home import is_writable, lock_in
+from mindxtrain_assets.core.machine import this_machine, usable_threads
+from mindxtrain_assets.model.engine.allocator import return_freed_memory
+from mindxtrain_assets.model.engine.choices import device_for
+from mindxtrain_assets.pipeline.job import Job, Log, Outcome
+from mindxtrain_assets.pipeline.remote import call
+from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.stage import Stage
+from mindxtrain_assets.recipe.schema import Recipe
+
+_POLL_SECONDS = 0.5
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@dataclass(frozen=True)
+class TrainingSlots:
+    """The limit, as file locks in a home. They hold across processes, and a process that dies frees its own."""
+
+    home: Path
+    count: int
+
+    @contextmanager
+    def one(self, log: Log) -> Iterator[None]:
+        if not is_writable(self.home):  # An auditor's copy.
+            yield
+            return
+        locks, has_waited = [lock_in(self.home, f".training-{number}") for number in range(self.count)], False
+        while True:
+            for lock in locks:
+                try:
+                    held = lock.acquire(timeout=0)
+                except Timeout:
+                    continue
+                with held:
+                    yield
+                return
+            if not has_waited:
+                log(f"waiting for another generation, as {self.count} may train at once")
+            has_waited = True
+            time.sleep(_POLL_SECONDS)
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Runs every stage here. `resources.executor` has one that sends some to pods."""
+
+    slots: TrainingSlots
+    uses_pods = False
+
+    def machine_digests(self, recipe: Recipe) -> dict[str, str]:
+        """Of the machine that would train."""
+        machine = this_machine()
+        digests = {"the machine": digest_json([machine.traits, device_for(recipe, machine)])}
+        if (threads := usable_threads(machine.cores)) < machine.cores:
+            digests["OMP_NUM_THREADS"] = digest_json(threads)
+        return digests
+
+    def preflight(self, stages: list[Stage], recipe: Recipe, run: RunFolder, log: Log) -> None:
+        """Raises if these stages could not be started."""
+
+    def run(self, stage: Stage, job: Job[Any], run: RunFolder) -> Outcome:
+        with self.slots.one(job.log) if stage.needs_a_gpu(job.whole_recipe) else nullcontext():
+            return self._run(stage, job, run)
+
+    def _run(self, stage: Stage, job: Job[Any], run: RunFolder) -> Outcome:
+        with _environment(job.whole_recipe.train.env if stage.uses_model else {}):
+            outcome = call(stage.run, job)
+        if stage.uses_model:
+            gc.collect()  # A model is held in reference cycles; the next stage needs its memory.
+        return_freed_memory()
+        return outcome

@@ -1,0 +1,36 @@
+"""What the UI shows of the rows of a corpus or its shards: their funnel, and where those that were set aside stand."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
+
+from mindxtrain_assets.data.funnel import Funnel
+from mindxtrain_assets.pipeline.display import SHOWN_ROWS, Metadata, table
+
+_ROUTINE = ("train", "holdout", "newest", "validation", "duplicate", "unsampled", "inherited")
+
+
+def show_funnel(summary: Metadata) -> Metadata:
+    funnel = Funnel(**summary["funnel"])
+    counts = {
+        "read": funnel.read,
+        "trained": funnel.trained,
+        "held out": funnel.held_out,
+        "duplicate": funnel.duplicate,
+        "already learned": funnel.inherited,
+    }
+    counts |= {f"set aside: {cause}": count for cause, count in funnel.set_aside.items()}
+    return {
+        "rows": str(funnel),
+        "row funnel": table(["rows", "count"], counts.items()),
+        "dagster/partition_row_count": funnel.trained,
+    }
+
+
+def show_set_aside(rows: Iterable[Metadata], cause: str) -> Metadata:
+    """The first of each cause, so that a common one does not hide a rare one."""
+    cells: dict[str, list[tuple[object, ...]]] = defaultdict(list)
+    for row in rows:
+        if row[cause] not in _ROUTINE and len(cells[row[cause]]) < SHOWN_ROWS:
+            cells[row[cause]].append((row["file"], row["line"], row[cause], row["reason"]))
+    return {"set aside": table(["file", "line", "cause", "reason"], chain(*cells.values()))} if cells else {}

@@ -1,0 +1,84 @@
+"""Brings the source files into the home's `sources/`."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.data.gather import asked_for, check_source, gather
+from mindxtrain_assets.data.parsed import FILES
+from mindxtrain_assets.data.sources import check_readable
+from mindxtrain_assets.pipeline import shared_files
+from mindxtrain_assets.pipeline.context import Context, External
+from mindxtrain_assets.pipeline.parentage import carried_from
+from mindxtrain_assets.pipeline.places import remember
+from mindxtrain_assets.pipeline.registry import Registry
+from mindxtrain_assets.provenance.ancestry import read_tombstones
+from mindxtrain_assets.recipe.confined import copy_inside
+
+
+class SourceFiles(Frozen):
+    described: str
+    files: list[dict[str, Any]]
+    folder: Path
+    """Holds each of them under its digest."""
+    origin: dict[str, Any] | None
+    """What was downloaded."""
+    carried_from: dict[str, Path] = {}  # noqa: RUF012  (Pydantic copies it)
+    """The generations whose rows may be carried over."""
+    carried: Path | None = None
+    """In their place, for `reproduce`: the rows that were carried."""
+
+
+def preflight(context: Context) -> None:
+    check_source(context.recipe.data)
+
+
+def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+    """What this generation has downloaded is not downloaded again."""
+    run, data = context.run, context.recipe.data
+    earlier: dict[str, Any] = {}
+    with suppress(MindxtrainError):
+        earlier = read_json(run.checked("dream_snapshot", f"snapshot/{FILES}")) if data.is_remote else {}
+    origin = earlier.get("origin")
+    is_pinned = origin and origin["pinned_to"] and origin["asked"] == asked_for(data)
+    if is_pinned and all(shared_files.holds(run.home, file["blake3"]) for file in earlier["files"]):
+        return earlier["files"], origin
+    if data.is_remote:
+        context.log(f"downloading {data.described}")
+    with run.workspace() as work:
+        gathered = gather(data, work, origin)
+        for note in gathered.notes:
+            context.warn(note)
+        files = gathered.files
+        if context.roots is not None:
+            context.check_confined()
+            for file in files:
+                check_readable(file.path)
+            allowed = [*context.roots, work.resolve()]
+            files = [replace(f, path=copy_inside(f.path, work / f"{n}.inside", allowed)) for n, f in enumerate(files)]
+        return shared_files.ingest(run.home, files, work), gathered.origin
+
+
+def fetch(context: Context) -> External[SourceFiles]:
+    run, data = context.run, context.recipe.data
+    if run.is_sealed and data.is_remote:
+        return External(run.require("dream_snapshot").cache_key.external_digests)
+    if not run.is_sealed:
+        if Registry(run.home).read().purged - set(read_tombstones(run.of("tombstones")).purged):
+            raise InputError(f"A row was purged after {run.name} began. Materialize tombstones again.")
+        if data.path and not Path(data.path).expanduser().is_absolute():
+            remember(run.home, run.require("recipe").digest, Path.cwd())  # `status` looks for the source from there.
+    context.cleanup.enter_context(shared_files.storing(run.home))
+    files, origin = _store_sources(context)
+
+    def load() -> SourceFiles:
+        folder, givers = run.home / "sources", carried_from(run)
+        return SourceFiles(described=data.described, files=files, folder=folder, origin=origin, carried_from=givers)
+
+    digests = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
+    return External(digests, load)
