@@ -32,17 +32,17 @@ def _with_security(schema: dict[str, Any]) -> None:
             operation["security"] = [] if path in PROBES else [{"key": []}]
 
 
-def _autostart(desk: jobs.Desk, log: Log) -> None:
+def _autostart(queue: jobs.JobQueue, log: Log) -> None:
     try:
-        if (recipe := recommended_recipe()) and not desk.submissions.unfinished():
-            log(f"started {desk.submit(JobRequest(recipe=recipe), is_free=True)[0].run.name}, as mindX recommends")
+        if (recipe := recommended_recipe()) and not queue.submissions.unfinished():
+            log(f"started {queue.submit(JobRequest(recipe=recipe), is_free=True)[0].run.name}, as mindX recommends")
     except (MindxtrainError, HTTPException) as error:
         log(f"note: MINDXTRAIN_AUTOSTART started nothing: {error}")
 
 
 def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI:
     backends, submissions = Backends(settings.home), Submissions(settings.home)
-    desk, ending = jobs.Desk(settings, submissions), threading.Event()
+    queue, ending = jobs.JobQueue(settings, submissions), threading.Event()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -50,7 +50,7 @@ def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI
         if with_daemon:
             await run_in_threadpool(lambda: submissions.job)  # It parses the dbt project, as the daemon would.
             daemon.start()
-        await run_in_threadpool(_autostart, desk, log)
+        await run_in_threadpool(_autostart, queue, log)
         yield
         ending.set()
         await backends.client.aclose()
@@ -66,7 +66,7 @@ def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI
         lifespan=lifespan,
         responses=problems(401, 403, 413, 422),
     )
-    for router in (jobs.router(desk), chat.router(backends), records.router(submissions)):
+    for router in (jobs.router(queue), chat.router(backends), records.router(submissions)):
         app.include_router(router)
     answer_errors(app)
     app.add_exception_handler(PaymentRequired, ask_for_payment)

@@ -14,7 +14,7 @@ from fastapi.responses import StreamingResponse
 
 from mindxtrain_assets.api import x402
 from mindxtrain_assets.api.confinement import confine
-from mindxtrain_assets.api.payment import Till
+from mindxtrain_assets.api.payment import PaymentGate
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import Cancelled, Job, JobRequest, problems
 from mindxtrain_assets.core.errors import InputError
@@ -43,12 +43,12 @@ def _shown(job: Submitted) -> Job:
     )
 
 
-class Desk:
-    """Takes jobs in, one at a time, so that the queue's limit holds."""
+class JobQueue:
+    """Checks submitted jobs and queues them. It takes one at a time, so that the limit on its length holds."""
 
     def __init__(self, settings: Settings, submissions: Submissions) -> None:
         self.settings, self.submissions, self.turn = settings, submissions, threading.Lock()
-        self.till = Till.from_environment(settings.home)
+        self.payments = PaymentGate.from_environment(settings.home)
 
     def _recipe(self, request: JobRequest) -> tuple[Recipe, str]:
         if sum(given is not None for given in (request.recipe, request.config_yaml, request.config)) != 1:
@@ -83,9 +83,9 @@ class Desk:
         (recipe, label), job_id = self._recipe(request), new_job_id()
         refuse_unsupported(recipe)
         roots = None if request.recipe else self.settings.roots
-        till = None if is_free else self.till
-        if till and not (payment or request.settlement_tx):
-            raise till.demand(label, recipe.meta.run_name)
+        payments = None if is_free else self.payments
+        if payments and not (payment or request.settlement_tx):
+            raise payments.demand(label, recipe.meta.run_name)
         with self.turn:
             recipe = revise(recipe, {"meta.run_name": self._name(request.out_dir, recipe, job_id)})
             if len(self.submissions.unfinished()) >= self.settings.max_queue:
@@ -93,19 +93,19 @@ class Desk:
                 raise HTTPException(429, full, {"Retry-After": "60"})
             if recipe.data.source in ("local", "mindx_dreams"):
                 data_root(recipe.data)
-            if not till:
+            if not payments:
                 return self.submissions.submit(job_id, recipe, label, roots), {}
-            with till.settled(payment, request.settlement_tx) as tx_id:
+            with payments.settled(payment, request.settlement_tx) as tx_id:
                 job = self.submissions.submit(job_id, recipe, label, roots)
                 try:
-                    return job, till.take(tx_id, job_id, job.run.name)
+                    return job, payments.take(tx_id, job_id, job.run.name)
                 except BaseException:
                     self.submissions.cancel(job)
                     raise
 
 
-def router(desk: Desk) -> APIRouter:
-    routes, submissions = APIRouter(prefix="/v1/training/jobs", tags=["training"]), desk.submissions
+def router(queue: JobQueue) -> APIRouter:
+    routes, submissions = APIRouter(prefix="/v1/training/jobs", tags=["training"]), queue.submissions
 
     def find(job_id: str) -> Submitted:
         if not (job_id.isascii() and job_id.isalnum() and (job := submissions.get(job_id))):
@@ -117,7 +117,7 @@ def router(desk: Desk) -> APIRouter:
         request: JobRequest, response: Response, payment: Annotated[str | None, Header(alias=x402.SIGNATURE)] = None
     ) -> Job:
         """Queues a generation as a Dagster run."""
-        job, headers = desk.submit(request, payment)
+        job, headers = queue.submit(request, payment)
         response.headers.update(headers)
         return _shown(job)
 

@@ -40,7 +40,9 @@ def _service(prefix: str) -> tuple[str, str]:
 
 
 @dataclass(frozen=True)
-class Till:
+class PaymentGate:
+    """Asks for a payment, has it settled, and records in the ledger that it is spent."""
+
     home: Path
     network: Algorand | Facilitated
     price: Decimal

@@ -19,8 +19,8 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.receipt.findings import Findings
 from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Manifest
+from mindxtrain_assets.release.candidate import at
 from mindxtrain_assets.release.mei_gate import last_score, score_of, shortfalls
-from mindxtrain_assets.release.subject import at
 from mindxtrain_assets.stages.gate.verdicts import standing_verdict
 
 

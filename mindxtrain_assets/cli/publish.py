@@ -32,8 +32,8 @@ def publish(
     as_json: AsJson = False,
 ) -> None:
     """Publish a generation, by default the champion, to each target that is configured."""
+    from mindxtrain_assets.release.candidate import at, locate
     from mindxtrain_assets.release.publish import publish, write_release
-    from mindxtrain_assets.release.subject import at, locate
 
     if out and (dry_run or public):
         raise InputError("--out sends nothing, so it takes neither --dry-run nor --public. Leave those out.", 2)
@@ -44,11 +44,11 @@ def publish(
     beside = manifest and (manifest if manifest.is_dir() else manifest.parent)
     own = str(beside / "config.snapshot.yaml") if beside else None
     folder, recipe = locate(home(), config or own, generation, overrides)
-    subject = at(home(), (beside or folder) / "checkpoint", recipe)
+    candidate = at(home(), (beside or folder) / "checkpoint", recipe)
     if out:
-        result = write_release(subject, out, say, force, with_dreams)
+        result = write_release(candidate, out, say, force, with_dreams)
     else:
-        result = publish(subject, say, skip_hf, skip_pin, force, with_dreams, dry_run, public)
+        result = publish(candidate, say, skip_hf, skip_pin, force, with_dreams, dry_run, public)
     if as_json or dry_run:
         return print_json(result)
     places = [result.get("folder"), result["hf_repo_id"], result["lighthouse_cid"]]
@@ -58,4 +58,4 @@ def publish(
         else "was sent nowhere"
     )
     gate = "bypassed the gates (promotion_bypassed)" if result["promotion_bypassed"] else "passed the gates"
-    show(f"{subject.name} {gate}, and {where}")
+    show(f"{candidate.name} {gate}, and {where}")

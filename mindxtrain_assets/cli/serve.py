@@ -50,8 +50,8 @@ def serve(
     """Serve a generation, by default the champion. It is ready once it answers as the checkpoint does."""
     from mindxtrain_assets.core.models import build
     from mindxtrain_assets.release import serve as serving
+    from mindxtrain_assets.release.candidate import locate
     from mindxtrain_assets.release.serving.options import Options
-    from mindxtrain_assets.release.subject import locate
 
     given = {
         "to": to,
@@ -81,12 +81,12 @@ def serve(
         return print_json(result) if as_json else show("Stopped." if result["stopped"] else f"No {to} server runs.")
     if checkpoint and not (config or generation) and checkpoint.absolute().parent.parent == home() / "runs":
         generation = checkpoint.absolute().parent.name
-    subject = serving.choose(home(), *locate(home(), config, generation, overrides), options, checkpoint)
-    result = serving.rehearse(subject, options, say) if dry_run else serving.serve(subject, options, say)
+    candidate = serving.choose(home(), *locate(home(), config, generation, overrides), options, checkpoint)
+    result = serving.rehearse(candidate, options, say) if dry_run else serving.serve(candidate, options, say)
     if as_json or dry_run:
         return print_json(result)
     parity = f"Its answer is {result['parity']}." if result["parity"] else "It is not known to be ready."
-    show(f"{subject.name} is {result['status']} as {result['model']} at {result['url']}. {parity}")
+    show(f"{candidate.name} is {result['status']} as {result['model']} at {result['url']}. {parity}")
     show(f"The gate's verdict: {result['verdict']}.")
 
 
@@ -122,29 +122,29 @@ def chat(
 ) -> None:
     """Talk to the champion, with no server. With --json, one object a turn."""
     from mindxtrain_assets.core.files import to_json_line
-    from mindxtrain_assets.model.chat_model import Speaker
+    from mindxtrain_assets.model.chat_model import ChatModel
+    from mindxtrain_assets.release.candidate import at, locate, refuse_tainted
     from mindxtrain_assets.release.merging import on_the_cpu
-    from mindxtrain_assets.release.subject import at, locate, refuse_tainted
 
     folder, recipe = locate(home(), None, generation, overrides)
-    subject = at(home(), folder / "checkpoint", recipe)
-    speaker = Speaker(
-        subject.base, subject.checkpoint, on_the_cpu(subject.base), subject.recipe.model.trust_remote_code
+    candidate = at(home(), folder / "checkpoint", recipe)
+    chat_model = ChatModel(
+        candidate.base, candidate.checkpoint, on_the_cpu(candidate.base), candidate.recipe.model.trust_remote_code
     )
     decoding = {"do_sample": True, "temperature": temperature} if temperature else {}
-    names = {False: "base model", True: subject.name}
+    names = {False: "base model", True: candidate.name}
     talks = {side: [{"role": "system", "content": system}] * bool(system) for side in [False] * compare + [True]}
     for text in _typed() if prompt is None else [prompt]:
-        refuse_tainted(subject)  # A row may have been forgotten since the last turn.
+        refuse_tainted(candidate)  # A row may have been forgotten since the last turn.
         for side, turns in talks.items():
             turns.append({"role": "user", "content": text})
-            turns.append({"role": "assistant", "content": speaker.answer([turns], side, max_tokens, **decoding)[0]})
+            turns.append({"role": "assistant", "content": chat_model.answer([turns], side, max_tokens, **decoding)[0]})
         answers = {names[side]: turns[-1]["content"] for side, turns in talks.items()}
         if as_json:
-            facts = {"generation": subject.name, "answer": answers[subject.name], "base": answers.get(names[False])}
+            facts = {"generation": candidate.name, "answer": answers[candidate.name], "base": answers.get(names[False])}
             print(to_json_line(facts), end="", flush=True)
         else:
-            show(_side_by_side(answers) if compare else answers[subject.name])
+            show(_side_by_side(answers) if compare else answers[candidate.name])
 
 
 @app.command()

@@ -12,18 +12,18 @@ from multiformats import CID
 from requests_toolbelt import MultipartEncoder
 
 from mindxtrain_assets.clients.http import ServiceError, address_from, retried, secret_from, send
+from mindxtrain_assets.clients.upload import Upload, check_audience
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.private import Parcel, check_audience
 from mindxtrain_assets.recipe.release import Lighthouse
 
 HOSTED, TIMEOUT_SECONDS = "https://upload.lighthouse.storage", 600
 _OF_ANOTHER_SERVICE = re.compile(r"(HF|HUGGING\w*|GITHUB|GH|AMD_DEV_CLOUD|VLLM|OPENAI|MINDXTRAIN|DAGSTER|AWS)_.*")
 
 
-def write_tar(parcel: Parcel, path: Path) -> None:
+def write_tar(upload: Upload, path: Path) -> None:
     """Without times or owners, so that the same files have the same CID."""
     with tarfile.open(path, "w") as archive:
-        for name, file in parcel.files.items():
+        for name, file in upload.files.items():
             member = tarfile.TarInfo(f"{path.stem}/{name}")
             member.size = file.stat().st_size
             with file.open("rb") as content:
@@ -41,10 +41,10 @@ class Node:
             headers = {"Content-Type": body.content_type}
             return send("POST", f"{self.address}/api/v0/add", self.key, TIMEOUT_SECONDS, data=body, headers=headers)
 
-    def pin(self, parcel: Parcel, archive: Path) -> str:
+    def pin(self, upload: Upload, archive: Path) -> str:
         """`archive` is where to write the tar file. Whoever learns a CID can fetch it, from any node."""
-        check_audience("IPFS", True, parcel.may_be_public)
-        write_tar(parcel, archive)
+        check_audience("IPFS", True, upload.may_be_public)
+        write_tar(upload, archive)
         reply = retried(lambda: self._add(archive))
         try:
             CID.decode(cid := reply.get("Hash") or reply["cid"])

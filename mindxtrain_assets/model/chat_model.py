@@ -13,7 +13,7 @@ from mindxtrain_assets.model.merged import is_adapter
 Turns = Sequence[dict[str, str]]
 
 
-class Speaker:
+class ChatModel:
     """An adapter is switched off for the base model's answers, so that one copy of the weights serves both."""
 
     def __init__(self, base: Path, checkpoint: Path | None, execution: Execution, trusted: bool = False) -> None:

@@ -8,8 +8,8 @@ from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.release import publish as publishing
 from mindxtrain_assets.release import serve as serving
+from mindxtrain_assets.release.candidate import at, locate
 from mindxtrain_assets.release.serving.options import Options
-from mindxtrain_assets.release.subject import at, locate
 
 
 def serve(
@@ -29,8 +29,8 @@ def serve(
     given = {"to": to, "tag": tag or None, "port": port or None, "merge": merge}
     options = build(Options, given | {"register_as_fallback": register_as_fallback}, "The config is wrong")
     folder, recipe = locate(home, None, generation, overrides)
-    subject = serving.choose(home, folder, recipe, options, folder / ("quantized" if quantized else "checkpoint"))
-    return serving.rehearse(subject, options, log) if dry_run else serving.serve(subject, options, log)
+    candidate = serving.choose(home, folder, recipe, options, folder / ("quantized" if quantized else "checkpoint"))
+    return serving.rehearse(candidate, options, log) if dry_run else serving.serve(candidate, options, log)
 
 
 def stop_serving(home: Path, log: Log, to: str = "local", generation: str = "") -> dict[str, Any]:

@@ -22,12 +22,12 @@ from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.launched import folder_of, refused
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.serving.modelfile import Modelfile, Value
 from mindxtrain_assets.release.serving.options import Options
-from mindxtrain_assets.release.subject import Subject
 
 ADDRESS = "MINDXTRAIN_BANKML_BASE_URL"
 _LEAST, _WITH_PENALTIES = (0, 3, 5), (0, 3, 6)
@@ -107,9 +107,9 @@ def _name(tag: str) -> str:
     return name
 
 
-def _template(subject: Subject) -> str:
+def _template(candidate: ReleaseCandidate) -> str:
     """The model's chat template, in a spelling that bankml knows."""
-    tokenizer = ChatEncoder(subject.base, subject.recipe.model.trust_remote_code, subject.checkpoint).tokenizer
+    tokenizer = ChatEncoder(candidate.base, candidate.recipe.model.trust_remote_code, candidate.checkpoint).tokenizer
     if hashlib.sha256(str(tokenizer.chat_template).encode()).hexdigest().startswith(_KNOWN_TEMPLATES):
         return str(tokenizer.chat_template)
     turns = [{"role": role, "content": f" {role}\n"} for role in ("system", "user", "assistant", "user")]
@@ -121,36 +121,36 @@ def _template(subject: Subject) -> str:
     with suppress(TemplateError):
         if rendered(None) == rendered(PLAIN_CHATML):
             return PLAIN_CHATML
-    raise refused("refused", f"bankml cannot render the chat template of {subject.name}. Use --to ollama or local.")
+    raise refused("refused", f"bankml cannot render the chat template of {candidate.name}. Use --to ollama or local.")
 
 
-def _paths(subject: Subject, tag: str) -> tuple[Path, Path, Path]:
+def _paths(candidate: ReleaseCandidate, tag: str) -> tuple[Path, Path, Path]:
     """The folder to convert, whose name bankml hashes; the GGUF; and its pin.
 
     bankml pins a file name once, so the name has the weights' digest, and a tag can pass to the next generation.
     """
-    folder, file = folder_of(subject.outputs, "bankml"), f"{_name(tag)}-{subject.digest[:12]}-F16.gguf"
+    folder, file = folder_of(candidate.outputs, "bankml"), f"{_name(tag)}-{candidate.digest[:12]}-F16.gguf"
     return folder / "models" / _name(tag), folder / file, _registry() / f"{file}.FORK.json"
 
 
-def _commands(subject: Subject, options: Options, tag: str) -> tuple[list[str], list[str]]:
-    (source, gguf, pin), program = _paths(subject, tag), options.program or "bankml"
-    convert = ["convert", source, "-o", gguf, "--fork", pin, "--source", subject.recipe.model.name]
+def _commands(candidate: ReleaseCandidate, options: Options, tag: str) -> tuple[list[str], list[str]]:
+    (source, gguf, pin), program = _paths(candidate, tag), options.program or "bankml"
+    convert = ["convert", source, "-o", gguf, "--fork", pin, "--source", candidate.recipe.model.name]
     create = ["create", _name(tag), "-f", gguf.with_name("Modelfile"), "--registry", _registry()]
     return [program, *map(str, convert)], [program, *map(str, create)]
 
 
-def rehearse(subject: Subject, options: Options, tag: str) -> dict[str, Any]:
-    convert, create = _commands(subject, options, tag)
-    modelfile = _modelfile(options, str(_paths(subject, tag)[1])).render()
+def rehearse(candidate: ReleaseCandidate, options: Options, tag: str) -> dict[str, Any]:
+    convert, create = _commands(candidate, options, tag)
+    modelfile = _modelfile(options, str(_paths(candidate, tag)[1])).render()
     return {"model": _name(tag), "argv": create, "before": [convert], "modelfile": modelfile}
 
 
-def prepare(subject: Subject, options: Options, tag: str, log: Log) -> None:
-    source, gguf, _ = _paths(subject, tag)
+def prepare(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> None:
+    source, gguf, _ = _paths(candidate, tag)
     _program(options)
-    _refuse_other_than_llama(subject.recipe, subject.base)
-    template, whole = _template(subject), merged(subject, log)
+    _refuse_other_than_llama(candidate.recipe, candidate.base)
+    template, whole = _template(candidate), merged(candidate, log)
     shutil.rmtree(source.parent, ignore_errors=True)
     source.mkdir(parents=True)
     write_atomic(source / "chat_template.jinja", template)
@@ -179,8 +179,8 @@ def _is_listed(url: str, tag: str) -> bool:
     return False
 
 
-def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
-    (_, gguf, pin), (convert, create), name = _paths(subject, tag), _commands(subject, options, tag), _name(tag)
+def launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> dict[str, Any]:
+    (_, gguf, pin), (convert, create), name = _paths(candidate, tag), _commands(candidate, options, tag), _name(tag)
     given = os.environ.get(ADDRESS)
     url = address_from(ADDRESS, given or LOCAL_SERVERS["bankml"])
     pin.parent.mkdir(parents=True, exist_ok=True)
@@ -190,7 +190,7 @@ def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, 
     facts["bankml_digest"] = _digest_from(create, r"digest sha256:([0-9a-f]{64})")
     # A system prompt or a penalty changes the answer on purpose.
     if given and not (options.bankml_system or options.bankml_params) and _is_listed(url, name):
-        return facts | {"parity": check_parity(subject, url, name, "", options.ready_timeout)}
+        return facts | {"parity": check_parity(candidate, url, name, "", options.ready_timeout)}
     command = shlex.join(["bankml", "serve", str(gguf), "--fork", str(pin), "--native", "--registry"])
     log(f"note: its answers were not compared. Serve it with: {command}")
     return facts

@@ -21,14 +21,14 @@ from mindxtrain_assets.provenance.receipt.signature import sign_manifest
 from mindxtrain_assets.provenance.receipt.verify import verify
 from mindxtrain_assets.provenance.signing.keys import signer
 from mindxtrain_assets.provenance.signing.ledger import SIGNATURE
+from mindxtrain_assets.release.admission import Admitted
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.card import model_card
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.ollama import modelfile_for
-from mindxtrain_assets.release.outbound import Admitted
 from mindxtrain_assets.release.sendable import CHECKPOINT_FILE
 from mindxtrain_assets.release.serving.commands import request_limit
 from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, has_learned_tools
-from mindxtrain_assets.release.subject import Subject
 
 CARD = "README.md"
 
@@ -58,9 +58,9 @@ def _put(source: Path, target: Path, base: str) -> bool:
     return True
 
 
-def _put_rows(subject: Subject, rows: Path, target: Path) -> None:
+def _put_rows(candidate: ReleaseCandidate, rows: Path, target: Path) -> None:
     """The conversations alone, without their agents and files."""
-    tombstones = Registry(subject.home).read().tombstones
+    tombstones = Registry(candidate.home).read().tombstones
     kept = (row for row in read_jsonl(rows) if row["row_id"] not in tombstones)
     target.parent.mkdir()
     write_jsonl(target, ({key: row[key] for key in Conversation.__annotations__ if key in row} for row in kept))
@@ -71,39 +71,39 @@ def bundle(
     admitted: Admitted, log: Log, adapter_in: str = "", with_merged: bool = False, with_dreams: bool = False
 ) -> Iterator[Path]:
     """A whole model always lies at the root, and an adapter in `adapter_in`."""
-    subject = admitted.subject
-    assert subject.manifest
-    if not is_adapter(subject.checkpoint):
+    candidate = admitted.candidate
+    assert candidate.manifest
+    if not is_adapter(candidate.checkpoint):
         adapter_in, with_merged = "", False
-    rows, base = subject.folder / "corpus" / "train.jsonl", public_base(subject.manifest)
+    rows, base = candidate.folder / "corpus" / "train.jsonl", public_base(candidate.manifest)
     if with_dreams and not rows.is_file():
-        raise InputError(f"--with-dreams: {subject.name} has no stored rows. Use `mindxtrain hf dataset`.")
-    (subject.home / "work").mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix=".release-", dir=subject.home / "work"), subject.name)
+        raise InputError(f"--with-dreams: {candidate.name} has no stored rows. Use `mindxtrain hf dataset`.")
+    (candidate.home / "work").mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=".release-", dir=candidate.home / "work"), candidate.name)
     try:
         published, withheld = {}, {}
-        for name, path in files_in(subject.checkpoint).items():
+        for name, path in files_in(candidate.checkpoint).items():
             if CHECKPOINT_FILE.fullmatch(name) and _put(path, folder / (adapter_in + name), base):
                 published[name] = adapter_in + name
             else:
                 withheld[name] = digest_file(path)
-        for name, path in files_in(merged(subject, log)).items() if with_merged else ():
+        for name, path in files_in(merged(candidate, log)).items() if with_merged else ():
             _put(path, folder / name, base)
-        if (folder / "config.json").exists() and not has_learned_tools(subject.folder):
-            parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, subject.recipe)}
-            text = modelfile_for(folder, ".", parameters, subject.recipe.model.trust_remote_code)
+        if (folder / "config.json").exists() and not has_learned_tools(candidate.folder):
+            parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, candidate.recipe)}
+            text = modelfile_for(folder, ".", parameters, candidate.recipe.model.trust_remote_code)
             write_atomic(folder / "Modelfile", text)
         if with_dreams:
-            _put_rows(subject, rows, folder / "dreams" / rows.name)
-        key, receipt = signer(subject.home), public_manifest(subject.folder / MANIFEST, subject.manifest)
+            _put_rows(candidate, rows, folder / "dreams" / rows.name)
+        key, receipt = signer(candidate.home), public_manifest(candidate.folder / MANIFEST, candidate.manifest)
         write_atomic(folder / MANIFEST, receipt)
         if not admitted.is_imported:
-            write_atomic(folder / SIGNATURE, sign_manifest(receipt, subject.manifest.run_id, key))
+            write_atomic(folder / SIGNATURE, sign_manifest(receipt, candidate.manifest.run_id, key))
         write_atomic(folder / CARD, model_card(admitted, with_merged, with_dreams))
         facts = {"checkpoint": published, "withheld": withheld, "verdict": admitted.verdict}
         seal_release(folder, facts | {"imported": admitted.is_imported}, admitted.bypassed, key)
         if problems := verify(folder / MANIFEST)[1].problems():
-            raise MismatchError(f"{subject.name} changed while it was being published: {some(problems)}.")
+            raise MismatchError(f"{candidate.name} changed while it was being published: {some(problems)}.")
         yield folder
     finally:
         shutil.rmtree(folder.parent, ignore_errors=True)

@@ -13,9 +13,9 @@ from mindxtrain_assets.core.text import figure
 from mindxtrain_assets.metrics.mei.formula import WEIGHTS, describe
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.provenance.receipt.published import public_base
+from mindxtrain_assets.release.admission import Admitted
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.hub_uploads import Hub
-from mindxtrain_assets.release.outbound import Admitted
-from mindxtrain_assets.release.subject import Subject
 
 
 def _text(value: object) -> str:
@@ -27,9 +27,9 @@ def _table(header: list[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _evaluation(subject: Subject) -> str:
-    assert subject.manifest
-    lineage, own = subject.manifest.lineage, subject.manifest.eval_summary
+def _evaluation(candidate: ReleaseCandidate) -> str:
+    assert candidate.manifest
+    lineage, own = candidate.manifest.lineage, candidate.manifest.eval_summary
     scores = lineage.assets["eval_report"].summary["scores"] if lineage else {"new": own}
     names = {"base": "Base model", "new": "This model", "lookup": "Nearest-row lookup"}
     rows = [[metric, *(figure(each.get(metric)) for each in scores.values())] for metric in own]
@@ -45,27 +45,27 @@ def front_matter(card: Path) -> dict[str, Any]:
         raise ValueError(card) from error
 
 
-def _licence(subject: Subject, hub_name: str | None) -> dict[str, Any]:
+def _licence(candidate: ReleaseCandidate, hub_name: str | None) -> dict[str, Any]:
     """What the base model's own card says. Nothing where that cannot be read."""
-    lineage = subject.manifest and subject.manifest.lineage
+    lineage = candidate.manifest and candidate.manifest.lineage
     with suppress(MindxtrainError, OSError, ValueError):
         if hub_name:
             card = Hub().card(hub_name, lineage.base_model.revision if lineage else None)
         else:
-            card = subject.base / "README.md"
+            card = candidate.base / "README.md"
         stated = front_matter(card)
         return {key: stated[key] for key in ("license", "license_name", "license_link") if stated.get(key)}
     return {}
 
 
 def model_card(admitted: Admitted, is_merged: bool, has_dreams: bool) -> str:
-    subject, scored, bypassed = admitted.subject, admitted.scored, admitted.bypassed
-    manifest, recipe = subject.manifest, subject.recipe
+    candidate, scored, bypassed = admitted.candidate, admitted.scored, admitted.bypassed
+    manifest, recipe = candidate.manifest, candidate.recipe
     assert manifest
     lineage, base = manifest.lineage, public_base(manifest)
     hub_name = base if "/" in base else None
-    library = "peft" if is_adapter(subject.checkpoint) and not is_merged else "transformers"
-    head = _licence(subject, hub_name) | {"library_name": library, "pipeline_tag": "text-generation"}
+    library = "peft" if is_adapter(candidate.checkpoint) and not is_merged else "transformers"
+    head = _licence(candidate, hub_name) | {"library_name": library, "pipeline_tag": "text-generation"}
     head_text = yaml.safe_dump(head | {"tags": ["mindxtrain"]} | ({"base_model": base} if hub_name else {}))
     facts: list[list[object]] = [["Base model", base], ["The gate's verdict", admitted.verdict]]
     facts += [["Method", recipe.train.method.kind], ["Checkpoint, BLAKE3", manifest.blake3.checkpoint]]
@@ -77,13 +77,13 @@ def model_card(admitted: Admitted, is_merged: bool, has_dreams: bool) -> str:
         facts += [["Trained on", ", ".join(lineage.hardware.gpus) or lineage.hardware.cpu]]
     parts = [
         f"---\n{head_text}---",
-        f"# {_text(subject.name)}",
+        f"# {_text(candidate.name)}",
         _text(recipe.meta.description),
         "**These weights were imported:** the publisher's mindxtrain did not train them."
         if admitted.is_imported
         else "",
         _table(["Fact", "Value"], facts),
-        f"## Evaluation\n\n{_evaluation(subject)}",
+        f"## Evaluation\n\n{_evaluation(candidate)}",
         f"## mindX Efficiency Index\n\n{_text(describe(scored.score, scored.basis))}.",
         _text(" ".join(scored.score.notes)),
         _table(["Part", "Score"], [[name, f"{getattr(scored.score, name):.3f}"] for name in WEIGHTS]),

@@ -10,9 +10,9 @@ from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.signing.ledger import Entry
 from mindxtrain_assets.release import serve
+from mindxtrain_assets.release.candidate import ReleaseCandidate, at, base_of
 from mindxtrain_assets.release.publish import publish
 from mindxtrain_assets.release.serving.options import Options
-from mindxtrain_assets.release.subject import Subject, at, base_of
 
 
 def _each(what: str, steps: dict[str, Callable[[], object]], earlier_faults: Sequence[str] = ()) -> None:
@@ -27,10 +27,10 @@ def _each(what: str, steps: dict[str, Callable[[], object]], earlier_faults: Seq
         raise StageError("\n".join([f"{what} stands, but", *faults]))
 
 
-def _replace(home: Path, earlier: list[Entry], subject: Subject, options: Options, log: Log) -> None:
+def _replace(home: Path, earlier: list[Entry], candidate: ReleaseCandidate, options: Options, log: Log) -> None:
     """A tag that was named after its generation is not replaced by the next, so it is removed."""
-    facts = serve.serve(subject, options, log)
-    log(f"{subject.name} is served as {facts['model']} at {facts['url']}")
+    facts = serve.serve(candidate, options, log)
+    log(f"{candidate.name} is served as {facts['model']} at {facts['url']}")
     for entry in earlier:
         if Registry(home).read().served.get(entry.details["place"]) == entry:
             serve.end(home, entry)
@@ -44,7 +44,7 @@ def after_promotion(run: RunFolder, log: Log) -> None:
 
     def serve_it() -> None:
         options = Options(to=recipe.serve.on_promotion or "local")
-        subject = serve.choose(home, run.path, recipe, options)
+        candidate = serve.choose(home, run.path, recipe, options)
         promotions = (entry for entry in registry.entries if entry.kind == "promotion")
         champions = {each.generation for each in promotions if registry.project_of(each) == recipe.meta.project}
         earlier = [
@@ -54,7 +54,7 @@ def after_promotion(run: RunFolder, log: Log) -> None:
             and e.details["options"]["to"] == options.to
             and not e.details.get("is_derived")
         ]
-        _replace(home, [] if options.is_launched else earlier, subject, options, log)
+        _replace(home, [] if options.is_launched else earlier, candidate, options, log)
 
     def publish_it() -> None:
         result = publish(at(home, run.of("checkpoint")), log)
@@ -82,8 +82,8 @@ def _take_back(home: Path, entry: Entry, champion: str | None, log: Log, base_fr
     try:
         options, source = serve.options_of(entry), RunFolder(home, champion or base_from or str(entry.generation))
         recipe = serve.recipe_as_served(source, entry)
-        subject = at(home, source.of("checkpoint"), recipe) if champion else base_of(source, recipe)
-        _replace(home, [entry], subject, options, log)
+        candidate = at(home, source.of("checkpoint"), recipe) if champion else base_of(source, recipe)
+        _replace(home, [entry], candidate, options, log)
     except MindxtrainError as error:
         if (now := Registry(home).read().served.get(entry.details["place"])) and now.generation == entry.generation:
             serve.end(home, now)

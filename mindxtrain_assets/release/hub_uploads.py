@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 from mindxtrain_assets.clients.http import ATTEMPTS, ServiceError, retried, secret_from
 from mindxtrain_assets.clients.hub_errors import hub_error
+from mindxtrain_assets.clients.upload import Upload, check_audience
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
-from mindxtrain_assets.core.private import Parcel, check_audience
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.provenance.receipt.published import RELEASE, WEIGHTS
 
@@ -70,10 +70,10 @@ class Hub:
         """One attempt, as a release can do without."""
         return Path(self.ask(lambda: self.api.hf_hub_download(repo, "README.md", revision=revision), attempts=1))
 
-    def create(self, repo: str, kind: str, parcel: Parcel, **more: Any) -> str:
+    def create(self, repo: str, kind: str, upload: Upload, **more: Any) -> str:
         """Gives its whole name. One that exists is left as it is."""
         self.require_token()
-        more |= {"repo_type": kind, "private": not parcel.may_be_public, "exist_ok": True}
+        more |= {"repo_type": kind, "private": not upload.may_be_public, "exist_ok": True}
         return str(self.ask(lambda: self.api.create_repo(repo, **more)).repo_id)
 
     def files(self, repo: str, kind: str = "model") -> list[str]:
@@ -87,26 +87,26 @@ class Hub:
                 return dict(json.loads(base64.b64decode(json.loads(path.read_bytes())["payload"]))["predicate"])
         return {}
 
-    def commit(self, repo: str, kind: str, parcel: Parcel, message: str, remove: Iterable[str] = ()) -> str:
+    def commit(self, repo: str, kind: str, upload: Upload, message: str, remove: Iterable[str] = ()) -> str:
         """Files stream from disk. Those that the Hub has are not sent, and no change makes no commit."""
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         is_private = self.ask(lambda: self.api.repo_info(repo, repo_type=kind)).private
-        check_audience(self.url(repo, kind), not is_private, parcel.may_be_public)
+        check_audience(self.url(repo, kind), not is_private, upload.may_be_public)
 
         def once() -> str:
             changes: list[Any] = list(map(CommitOperationDelete, remove))
-            changes += starmap(CommitOperationAdd, parcel.files.items())
+            changes += starmap(CommitOperationAdd, upload.files.items())
             return str(self.api.create_commit(repo, changes, commit_message=message, repo_type=kind).oid)
 
         return self.ask(once)
 
-    def put_release(self, repo: str, parcel: Parcel, message: str) -> dict[str, Any]:
+    def put_release(self, repo: str, upload: Upload, message: str) -> dict[str, Any]:
         """In one commit, which also removes what only the release before it had, be that one of 1.x."""
-        repo = self.create(repo, "model", parcel)
+        repo = self.create(repo, "model", upload)
         present = self.files(repo)
         earlier = self.last_release(repo, present).get("files", ())
-        others = [name for name in present if name not in parcel.files]
+        others = [name for name in present if name not in upload.files]
         stale = [name for name in others if name in earlier]
         stale += _left_by_1x(repo, [name for name in others if name not in earlier])
-        return {"repo": repo, "url": self.url(repo), "commit": self.commit(repo, "model", parcel, message, stale)}
+        return {"repo": repo, "url": self.url(repo), "commit": self.commit(repo, "model", upload, message, stale)}

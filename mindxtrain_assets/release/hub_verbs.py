@@ -14,12 +14,12 @@ from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import generations_in
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.release.admission import admit, pack
 from mindxtrain_assets.release.bundle import CARD, bundle, files_in
+from mindxtrain_assets.release.candidate import at
 from mindxtrain_assets.release.card import front_matter
 from mindxtrain_assets.release.hub_uploads import Hub
-from mindxtrain_assets.release.outbound import admit, pack
 from mindxtrain_assets.release.publish import outcome
-from mindxtrain_assets.release.subject import at
 
 Result = dict[str, Any]
 _GENERATION = re.compile(r"gen(\d+)")
@@ -69,18 +69,18 @@ def warm(hub: Hub, recipe: Recipe) -> Result:
 def publish_run(
     hub: Hub, home: Path, run: Path, repo: str, public: bool, with_merged: bool, dry_run: bool, force: bool, log: Log
 ) -> Result:
-    subject = at(home, run / "checkpoint")
-    admitted = admit(subject, force)
+    candidate = at(home, run / "checkpoint")
+    admitted = admit(candidate, force)
     if not dry_run:
         hub.require_token()
     with bundle(admitted, log, "adapter/", with_merged) as folder:
-        parcel = pack(home, "model", files := files_in(folder), public)
+        upload = pack(home, "model", files := files_in(folder), public)
         if dry_run:
             plan = {"repo": repo, "private": not public, "files": list(files), "bytes": _size(files)}
             return {"would_upload": plan, "card_preview": (folder / CARD).read_text(encoding="utf-8")}
-        made = hub.put_release(repo, parcel, f"Publish {subject.name}")
+        made = hub.put_release(repo, upload, f"Publish {candidate.name}")
     details = outcome(admitted, public) | {"hf_repo_id": made["url"], "hf_commit": made["commit"]}
-    Ledger(home).append("publish", generation=subject.name, details=details)
+    Ledger(home).append("publish", generation=candidate.name, details=details)
     return made | {"uploaded": list(files), "promotion_bypassed": bool(admitted.bypassed)}
 
 
@@ -126,12 +126,12 @@ def _files_at(path: Path) -> dict[str, Path]:
 
 
 def dataset(hub: Hub, home: Path, path: Path, repo: str, public: bool, path_in_repo: str) -> Result:
-    parcel, inside = pack(home, "dataset", _files_at(path), public), path_in_repo.strip("/")
+    upload, inside = pack(home, "dataset", _files_at(path), public), path_in_repo.strip("/")
     named = {
-        f"{inside}/{name}".lstrip("/") if path.is_dir() else inside or name: file for name, file in parcel.files.items()
+        f"{inside}/{name}".lstrip("/") if path.is_dir() else inside or name: file for name, file in upload.files.items()
     }
-    repo = hub.create(repo, "dataset", parcel)
-    commit = hub.commit(repo, "dataset", replace(parcel, files=named), f"Add {path.name}")
+    repo = hub.create(repo, "dataset", upload)
+    commit = hub.commit(repo, "dataset", replace(upload, files=named), f"Add {path.name}")
     return {"repo": repo, "url": hub.url(repo, "dataset"), "commit": commit}
 
 
@@ -149,11 +149,11 @@ def space(hub: Hub, home: Path, folder: Path, name: str, public: bool, hardware:
     if not (folder / "app.py").is_file():
         raise InputError(f"{folder} has no app.py, which a Space starts from.")
     sdk = _space_settings(folder / CARD).get("sdk", "gradio")
-    parcel = pack(home, "space", _files_at(folder), public, allow)
+    upload = pack(home, "space", _files_at(folder), public, allow)
     hub.require_token()
     if not (existed := hub.ask(lambda: hub.api.repo_exists(name, repo_type="space"))):
-        name = hub.create(name, "space", parcel, space_sdk=sdk, space_hardware=hardware or None)
-    commit = hub.commit(name, "space", parcel, f"Upload {folder.absolute().name}")
+        name = hub.create(name, "space", upload, space_sdk=sdk, space_hardware=hardware or None)
+    commit = hub.commit(name, "space", upload, f"Upload {folder.absolute().name}")
     info = hub.ask(lambda: hub.api.space_info(name))
     stage = info.runtime and info.runtime.stage
     return {

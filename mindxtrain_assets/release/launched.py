@@ -20,11 +20,11 @@ from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.text import is_loopback
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.serving.commands import Command, Load, command_for
 from mindxtrain_assets.release.serving.options import Options, masked
-from mindxtrain_assets.release.subject import Subject
 
 PID, LAUNCH, LOG = "server.pid", "launch.json", "server.log"
 
@@ -58,28 +58,28 @@ def running(folder: Path) -> int | None:
     return None
 
 
-def _load(subject: Subject, options: Options) -> Load:
-    weights = subject.weights
+def _load(candidate: ReleaseCandidate, options: Options) -> Load:
+    weights = candidate.weights
     has_tokenizer = (weights / "tokenizer_config.json").is_file()
-    if not is_adapter(weights) and not (subject.is_base and options.to == "local"):
+    if not is_adapter(weights) and not (candidate.is_base and options.to == "local"):
         return Load(weights, None, weights, weights)
-    tokenizer = weights if has_tokenizer else subject.base
+    tokenizer = weights if has_tokenizer else candidate.base
     if options.merge or options.to == "local":
-        return Load(merged_path(subject), None, subject.base, tokenizer)
-    return Load(subject.base, weights, subject.base, tokenizer)
+        return Load(merged_path(candidate), None, candidate.base, tokenizer)
+    return Load(candidate.base, weights, candidate.base, tokenizer)
 
 
-def _obstacle(subject: Subject, options: Options, command: Command) -> MindxtrainError | None:
+def _obstacle(candidate: ReleaseCandidate, options: Options, command: Command) -> MindxtrainError | None:
     if any(argument.partition("=")[0] == "--host" for argument in options.server_args):
         return refused("refused", "--server-arg may not set the host. Pass --host.")
     try:
         require_key(options.host, secret_from(SERVE_KEY, options.key), SERVE_KEY)
     except InputError as error:
         return refused("refused", str(error))
-    if subject.is_quantized and (options.to == "local" or not has_gpu()):
+    if candidate.is_quantized and (options.to == "local" or not has_gpu()):
         status = "refused" if options.to == "local" else "no_gpu"
-        return refused(status, f"quantized weights need vLLM or SGLang on a GPU. Pass -c {subject.checkpoint}.")
-    if subject.recipe.serve.tensor_parallel > 1 and options.to != "local" and not has_gpu():
+        return refused(status, f"quantized weights need vLLM or SGLang on a GPU. Pass -c {candidate.checkpoint}.")
+    if candidate.recipe.serve.tensor_parallel > 1 and options.to != "local" and not has_gpu():
         return refused("no_gpu", "serve.tensor_parallel is above 1, and no GPU is visible. Set it to 1.")
     finds = [command.argv[0], "-c", "import importlib.util, sys; sys.exit(not importlib.util.find_spec('sglang'))"]
     if not shutil.which(command.argv[0]) or (
@@ -91,23 +91,23 @@ def _obstacle(subject: Subject, options: Options, command: Command) -> Mindxtrai
     return None
 
 
-def _command(subject: Subject, options: Options, tag: str) -> Command:
-    return command_for(_load(subject, options), subject.recipe, options, tag, has_gpu())
+def _command(candidate: ReleaseCandidate, options: Options, tag: str) -> Command:
+    return command_for(_load(candidate, options), candidate.recipe, options, tag, has_gpu())
 
 
-def rehearse(subject: Subject, options: Options, tag: str) -> dict[str, Any]:
-    command = _command(subject, options, tag)
-    obstacle = _obstacle(subject, options, command)
+def rehearse(candidate: ReleaseCandidate, options: Options, tag: str) -> dict[str, Any]:
+    command = _command(candidate, options, tag)
+    obstacle = _obstacle(candidate, options, command)
     facts = {"model": command.model, "url": f"{url_of(options)}/v1", "argv": masked(command.argv), "env": command.env}
     return facts | {"would_fail_here": obstacle and str(obstacle)}
 
 
-def prepare(subject: Subject, options: Options, tag: str, log: Log) -> None:
+def prepare(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> None:
     """All that can be done, or can fail, while an earlier server still answers."""
-    if obstacle := _obstacle(subject, options, _command(subject, options, tag)):
+    if obstacle := _obstacle(candidate, options, _command(candidate, options, tag)):
         raise obstacle
-    if _load(subject, options).model == merged_path(subject):
-        merged(subject, log)
+    if _load(candidate, options).model == merged_path(candidate):
+        merged(candidate, log)
 
 
 def _check_free(folder: Path, options: Options) -> None:
@@ -132,14 +132,14 @@ def _check_locked(url: str, options: Options) -> None:
     raise StageError(f"{options.to} does not ask for its key, so it may not listen on {options.host}. Use loopback.")
 
 
-def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
+def launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> dict[str, Any]:
     """Leaves a server that answers as the checkpoint does, or none."""
-    folder, url, command = folder_of(subject.outputs, options.to), url_of(options), _command(subject, options, tag)
+    folder, url, command = folder_of(candidate.outputs, options.to), url_of(options), _command(candidate, options, tag)
     _check_free(folder, options)
     shutil.rmtree(models := folder / "models", ignore_errors=True)
     models.mkdir(parents=True)
     if options.to == "local":
-        (models / tag).symlink_to(_load(subject, options).model)
+        (models / tag).symlink_to(_load(candidate, options).model)
     key = options.key
     env = command.env | guard_environment(options.host, key) | {process.ENDS_WITH: ""}
     env |= {"VLLM_API_KEY": key} if key and options.to == "vllm" else {}
@@ -155,7 +155,7 @@ def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, 
             raise refused("timeout", late, 4)
         if not is_loopback(options.host):
             _check_locked(url, options)
-        parity = check_parity(subject, f"{url}/v1", command.model, key, max(deadline - time.monotonic(), 60))
+        parity = check_parity(candidate, f"{url}/v1", command.model, key, max(deadline - time.monotonic(), 60))
         facts = {"model": command.model, "url": f"{url}/v1", "pid": server.pid, "parity": parity}
         write_json(folder / LAUNCH, {"schema_version": "1", "argv": masked(command.argv), "env": command.env} | facts)
     except BaseException:

@@ -8,7 +8,7 @@ from mindxtrain_assets.metrics.mei.formula import Basis, Score
 from mindxtrain_assets.metrics.mei.history import Entry, History, refusals
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import generations_in
-from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 
 
 def _sha256(path: Path) -> str:
@@ -31,25 +31,25 @@ def shortfalls(home: Path, entry: Entry) -> list[str]:
     return refusals(entry.score, None if champion and champion.run_id == entry.run_id else champion)
 
 
-def score_of(subject: Subject) -> tuple[Entry, bool]:
+def score_of(candidate: ReleaseCandidate) -> tuple[Entry, bool]:
     """Its score, and whether its receipt has it. Anyone can add to the history, so that counts only in its absence.
 
     A 1.x record names the weights by a file's SHA-256.
     """
-    assert subject.manifest
-    run_id, lineage = subject.manifest.run_id, subject.manifest.lineage
+    assert candidate.manifest
+    run_id, lineage = candidate.manifest.run_id, candidate.manifest.lineage
     if lineage and (signed := lineage.assets["mei_score"].summary).get("score"):
         score, basis = Score(**signed["score"]), Basis(**signed["basis"])
-        return Entry(run_id=run_id, model_id=run_id, model_sha256=subject.digest, score=score, basis=basis), True
-    if (entry := last_score(subject.home, run_id)) is None:
+        return Entry(run_id=run_id, model_id=run_id, model_sha256=candidate.digest, score=score, basis=basis), True
+    if (entry := last_score(candidate.home, run_id)) is None:
         raise GateError(
             f"{run_id} has no MEI score, so it is not published. `mindxtrain run` scores a generation that has a "
             f"hold-out; `mindxtrain mei score` adds a record whose model_id is {run_id}."
         )
-    files = subject.checkpoint.glob("*.safetensors")
-    if entry.model_sha256 != subject.digest and entry.model_sha256 not in map(_sha256, files):
+    files = candidate.checkpoint.glob("*.safetensors")
+    if entry.model_sha256 != candidate.digest and entry.model_sha256 not in map(_sha256, files):
         raise GateError(
             f"The last MEI score of {run_id} is of other weights, {entry.model_sha256[:16]}. "
-            f"Score these, {subject.digest}, with `mindxtrain mei score`."
+            f"Score these, {candidate.digest}, with `mindxtrain mei score`."
         )
     return entry, False

@@ -14,7 +14,7 @@ from mindxtrain_assets.model.merged import write_merged
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.provenance.signing.envelope import BadSignature, open_signed, sign, subject_of
 from mindxtrain_assets.provenance.signing.keys import signer, trusted_keys
-from mindxtrain_assets.release.subject import Subject
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 
 _FLOAT32_UP_TO_BYTES = 4e9
 
@@ -25,27 +25,27 @@ def on_the_cpu(base: Path) -> Execution:
     return Execution(dtype="float32" if is_small else "bfloat16", threads=usable_threads(usable_cores()))
 
 
-def merged_path(subject: Subject) -> Path:
-    return subject.outputs / "ollama_push" / "merged"
+def merged_path(candidate: ReleaseCandidate) -> Path:
+    return candidate.outputs / "ollama_push" / "merged"
 
 
-def merged(subject: Subject, log: Log) -> Path:
-    folder = merged_path(subject)
-    note, source = folder.with_name("merged.dsse.json"), subject_of("weights", subject.digest.encode())
+def merged(candidate: ReleaseCandidate, log: Log) -> Path:
+    folder = merged_path(candidate)
+    note, source = folder.with_name("merged.dsse.json"), subject_of("weights", candidate.digest.encode())
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(".lock")):
         with suppress(OSError, BadSignature):
             statement = open_signed("merge", note.read_bytes(), trusted_keys())
             if (statement.subject, statement.predicate["files"]) == (source, digest_files(folder)):
                 return folder
-        log(f"merging {subject.name}")
-        partial, trusted = beside(folder), subject.recipe.model.trust_remote_code
+        log(f"merging {candidate.name}")
+        partial, trusted = beside(folder), candidate.recipe.model.trust_remote_code
         try:
-            write_merged(subject.base, subject.checkpoint, partial, on_the_cpu(subject.base), trusted)
+            write_merged(candidate.base, candidate.checkpoint, partial, on_the_cpu(candidate.base), trusted)
             sync_tree(partial)
             shutil.rmtree(folder, ignore_errors=True)
             partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-        write_atomic(note, sign("merge", source, {"files": digest_files(folder)}, signer(subject.home)))
+        write_atomic(note, sign("merge", source, {"files": digest_files(folder)}, signer(candidate.home)))
     return folder

@@ -22,13 +22,13 @@ from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.launched import refused
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.serving.commands import request_limit
 from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, Modelfile, Value, go_template, has_learned_tools
 from mindxtrain_assets.release.serving.options import Options
-from mindxtrain_assets.release.subject import Subject
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NAME_PART = r"\w[\w.-]{0,79}"
@@ -91,9 +91,9 @@ def _upload(data: bytes) -> str:
     return digest
 
 
-def _refuse_unimportable(subject: Subject) -> None:
+def _refuse_unimportable(candidate: ReleaseCandidate) -> None:
     """Each release of ollama imports other architectures, so it is asked, with a model that has no weights."""
-    config = read_json((subject.base if is_adapter(subject.checkpoint) else subject.checkpoint) / "config.json")
+    config = read_json((candidate.base if is_adapter(candidate.checkpoint) else candidate.checkpoint) / "config.json")
     if not (kinds := config.get("architectures")):
         return
     try:
@@ -149,22 +149,24 @@ def modelfile_for(folder: Path, source: str, parameters: dict[str, Value], trust
     ).render()
 
 
-def rehearse(subject: Subject, options: Options, tag: str) -> dict[str, Any]:
+def rehearse(candidate: ReleaseCandidate, options: Options, tag: str) -> dict[str, Any]:
     _refuse_bad_tag(tag)
-    argv = [options.program or "ollama", "create", tag, "-f", str(merged_path(subject).with_name("Modelfile"))]
+    argv = [options.program or "ollama", "create", tag, "-f", str(merged_path(candidate).with_name("Modelfile"))]
     return {"model": tag, "url": f"{address()}/v1", "argv": argv, "env": {"OLLAMA_HOST": redact(address())}}
 
 
-def prepare(subject: Subject, options: Options, tag: str, log: Log) -> None:
+def prepare(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> None:
     _refuse_bad_tag(tag)
-    if not subject.is_base and has_learned_tools(subject.folder):
-        raise refused("refused", f"{subject.name} learned tool calls, which ollama renders otherwise. Use --to local.")
+    if not candidate.is_base and has_learned_tools(candidate.folder):
+        raise refused(
+            "refused", f"{candidate.name} learned tool calls, which ollama renders otherwise. Use --to local."
+        )
     program(options.program)
-    _refuse_the_users_own(subject.home, tag)
-    _refuse_unimportable(subject)
-    folder = merged(subject, log)
-    parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, subject.recipe)}
-    text = modelfile_for(folder, str(folder), parameters, subject.recipe.model.trust_remote_code)
+    _refuse_the_users_own(candidate.home, tag)
+    _refuse_unimportable(candidate)
+    folder = merged(candidate, log)
+    parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, candidate.recipe)}
+    text = modelfile_for(folder, str(folder), parameters, candidate.recipe.model.trust_remote_code)
     write_atomic(folder.with_name("Modelfile"), text)
 
 
@@ -192,19 +194,19 @@ def remove_if_ours(served: dict[str, Any]) -> None:
         remove(url, served["model"])
 
 
-def launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
+def launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> dict[str, Any]:
     """If the new model does not answer as the checkpoint does, the tag goes back to what it was."""
     url, spare = f"{address()}/v1", f"mindxtrain-spare-{uuid.uuid4().hex[:8]}"
     had_one = _copy(tag, spare)
     try:
         log(f"creating {tag} in ollama")
-        digest = _create(options.program, tag, merged_path(subject).with_name("Modelfile"))
+        digest = _create(options.program, tag, merged_path(candidate).with_name("Modelfile"))
         try:
             return {
                 "model": tag,
                 "url": redact(url),
                 "digest": digest,
-                "parity": check_parity(subject, url, tag, "", options.ready_timeout),
+                "parity": check_parity(candidate, url, tag, "", options.ready_timeout),
             }
         except BaseException:
             with suppress(ServiceError):

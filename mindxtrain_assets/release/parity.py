@@ -12,17 +12,17 @@ from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.data.conversation import images_in
 from mindxtrain_assets.metrics.answers import without_reasoning
 from mindxtrain_assets.metrics.report import SAMPLES
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.merging import on_the_cpu
-from mindxtrain_assets.release.subject import Subject
 
 NEW_TOKENS = 32
 NATS, QUANTIZED_NATS = 0.5, 2.0
 _WITHOUT_A_HOLDOUT = [{"role": "user", "content": "Introduce yourself in one sentence."}]
 
 
-def _sample(subject: Subject) -> dict[str, Any] | None:
+def _sample(candidate: ReleaseCandidate) -> dict[str, Any] | None:
     """One that base model and checkpoint begin to answer differently, if there is one."""
-    path = subject.folder / "eval" / SAMPLES
+    path = candidate.folder / "eval" / SAMPLES
     samples = [
         sample
         for sample in (read_jsonl(path) if path.is_file() else ())
@@ -44,16 +44,16 @@ def is_what_remains_of(answer: str, own: str) -> bool:
     return readable != own and len(answer) > len(readable) / 2 and all(letter in left for letter in answer)
 
 
-def _worst_gap(subject: Subject, messages: list[dict[str, Any]], answer: str) -> float:
+def _worst_gap(candidate: ReleaseCandidate, messages: list[dict[str, Any]], answer: str) -> float:
     import torch
 
     from mindxtrain_assets.model.encoding.chat import ChatEncoder
     from mindxtrain_assets.model.engine.loading import load_trained
 
-    trusted, checkpoint = subject.recipe.model.trust_remote_code, subject.checkpoint
-    encoder = ChatEncoder(subject.base, trusted, checkpoint)
+    trusted, checkpoint = candidate.recipe.model.trust_remote_code, candidate.checkpoint
+    encoder = ChatEncoder(candidate.base, trusted, checkpoint)
     asked = encoder.prompt_tokens(messages)
-    model = load_trained(subject.base, checkpoint, on_the_cpu(subject.base), trusted)
+    model = load_trained(candidate.base, checkpoint, on_the_cpu(candidate.base), trusted)
 
     def gap(text: str) -> float:
         made = encoder.tokenizer(text, add_special_tokens=False)["input_ids"] or [encoder.end_token]
@@ -75,9 +75,9 @@ def _worst_gap(subject: Subject, messages: list[dict[str, Any]], answer: str) ->
     return min(gap(answer), gap(f" {answer}"))  # Some servers strip the answer.
 
 
-def check_parity(subject: Subject, base_url: str, model: str, key: str = "", timeout: float = 300) -> str:
+def check_parity(candidate: ReleaseCandidate, base_url: str, model: str, key: str = "", timeout: float = 300) -> str:
     """Says how it agreed."""
-    sample = _sample(subject)
+    sample = _sample(candidate)
     messages = sample["messages"] if sample else _WITHOUT_A_HOLDOUT
     body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": NEW_TOKENS}
     answer, reply = chat(base_url, body, key, timeout)
@@ -85,14 +85,14 @@ def check_parity(subject: Subject, base_url: str, model: str, key: str = "", tim
     if thought := message.get("reasoning") or message.get("reasoning_content"):
         answer = f"<think>{thought}</think>{answer}" if answer else f"<think>{thought}"
     what = f"the hold-out prompt {sample['id']}" if sample else "a fixed prompt, as there is no hold-out"
-    own, other = ("base", "new") if subject.is_base else ("new", "base")
+    own, other = ("base", "new") if candidate.is_base else ("new", "base")
     if sample and _is_start_of(answer, sample[own]["text"]):
         return f"equal on {what}"
     if sample and _is_start_of(answer, sample[other]["text"]):
         how = f"it answers as the {'base' if other == 'base' else 'trained'} model does"
     else:
-        gap, most = _worst_gap(subject, messages, answer), QUANTIZED_NATS if subject.is_quantized else NATS
+        gap, most = _worst_gap(candidate, messages, answer), QUANTIZED_NATS if candidate.is_quantized else NATS
         if gap <= most:
             return f"within {gap:.2f} nats on {what}"
         how = f"a token is {gap:.1f} nats below the checkpoint's choice" if answer else "its answer is empty"
-    raise StageError(f"The server does not answer as {subject.name} does: on {what}, {how}. Check its arguments.")
+    raise StageError(f"The server does not answer as {candidate.name} does: on {what}, {how}. Check its arguments.")

@@ -14,10 +14,10 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.provenance.artifacts import RECIPE
 from mindxtrain_assets.provenance.signing.ledger import Ledger
+from mindxtrain_assets.release.admission import Admitted, admit, pack
 from mindxtrain_assets.release.bundle import bundle, files_in
+from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.hub_uploads import Hub
-from mindxtrain_assets.release.outbound import Admitted, admit, pack
-from mindxtrain_assets.release.subject import Subject
 
 
 def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict[str, Any]:
@@ -27,29 +27,29 @@ def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict
     score = {"mei": scored.score.composite, "mei_profile": scored.basis.profile}
     what = {"imported": admitted.is_imported, "public": public, "with_dreams": with_dreams}
     places = {"hf_repo_id": "", "lighthouse_cid": "", "failed": []}
-    return admitted.subject.facts | gate | score | what | places
+    return admitted.candidate.facts | gate | score | what | places
 
 
-def _recipe_says_public(subject: Subject) -> bool:
+def _recipe_says_public(candidate: ReleaseCandidate) -> bool:
     """A recipe that was stored before `publish.public` existed has `private: false` whether or not anyone wrote it."""
-    settings, snapshot = subject.recipe.publish, subject.folder / RECIPE.path
+    settings, snapshot = candidate.recipe.publish, candidate.folder / RECIPE.path
     if settings.public or settings.hf is None or settings.hf.private:
         return settings.public
     stored = (yaml.safe_load(snapshot.read_bytes()).get("publish") or {}) if snapshot.is_file() else {}
     return "public" in stored or (stored.get("hf") or {}).get("private") is not False
 
 
-def write_release(subject: Subject, out: Path, log: Log, force: bool, with_dreams: bool) -> dict[str, Any]:
+def write_release(candidate: ReleaseCandidate, out: Path, log: Log, force: bool, with_dreams: bool) -> dict[str, Any]:
     """To a folder that is new or empty, or that holds this very release. Its files are copies, not links."""
-    admitted, out = admit(subject, force), out.resolve()
-    if out.is_relative_to(subject.home.resolve() / "runs") or out.is_relative_to(subject.folder):
+    admitted, out = admit(candidate, force), out.resolve()
+    if out.is_relative_to(candidate.home.resolve() / "runs") or out.is_relative_to(candidate.folder):
         raise InputError(f"--out: {out} lies among the runs, which never change. Name another folder.")
     with bundle(admitted, log, with_dreams=with_dreams) as folder:
-        parcel = pack(subject.home, "model", files_in(folder), public=False)
+        upload = pack(candidate.home, "model", files_in(folder), public=False)
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
             try:
                 (partial := beside(out)).mkdir(mode=0o700, parents=True)
-                for name, path in parcel.files.items():
+                for name, path in upload.files.items():
                     (partial / name).parent.mkdir(exist_ok=True)
                     shutil.copyfile(path, partial / name)
                 sync_tree(partial)
@@ -59,12 +59,12 @@ def write_release(subject: Subject, out: Path, log: Log, force: bool, with_dream
         elif digest_directory(out) != digest_directory(folder):
             raise InputError(f"--out: {out} exists, and is not this release. Name a new folder.")
     result = outcome(admitted, False, with_dreams) | {"folder": str(out)}
-    Ledger(subject.home).append("publish", generation=subject.name, details=result)
-    return {"generation": subject.name} | result
+    Ledger(candidate.home).append("publish", generation=candidate.name, details=result)
+    return {"generation": candidate.name} | result
 
 
 def publish(
-    subject: Subject,
+    candidate: ReleaseCandidate,
     log: Log,
     skip_hf: bool = False,
     skip_pin: bool = False,
@@ -74,8 +74,8 @@ def publish(
     public: bool = False,
 ) -> dict[str, Any]:
     """What succeeded is recorded even if another target fails."""
-    admitted, settings = admit(subject, force), subject.recipe.publish
-    public = public or _recipe_says_public(subject)
+    admitted, settings = admit(candidate, force), candidate.recipe.publish
+    public = public or _recipe_says_public(candidate)
     repo, node = None if skip_hf else settings.hf, None if skip_pin else configured_node(settings.lighthouse)
     result = outcome(admitted, public, with_dreams)
     if not (repo or skip_hf):
@@ -90,14 +90,14 @@ def publish(
         hub.require_token()
     errors: list[MindxtrainError] = []
     with bundle(admitted, log, with_dreams=with_dreams) as folder:
-        parcel = pack(subject.home, "model", files_in(folder), public)
+        upload = pack(candidate.home, "model", files_in(folder), public)
         if dry_run:
             targets = {"hub": repo and repo.repo, "ipfs": node and redact(node.address)}
-            return {"generation": subject.name} | result | {"would_upload": targets | {"files": list(parcel.files)}}
+            return {"generation": candidate.name} | result | {"would_upload": targets | {"files": list(upload.files)}}
         try:
             if hub and repo:
                 log(f"uploading to {repo.repo}")
-                made = hub.put_release(repo.repo, parcel, f"Publish {subject.name}")
+                made = hub.put_release(repo.repo, upload, f"Publish {candidate.name}")
                 result |= {"hf_repo_id": made["url"], "hf_commit": made["commit"]}
         except MindxtrainError as error:
             errors.append(error)
@@ -105,12 +105,12 @@ def publish(
         try:
             if node:
                 log(f"pinning on {redact(node.address)}")
-                result["lighthouse_cid"] = node.pin(parcel, folder.with_name(f"{folder.name}.tar"))
+                result["lighthouse_cid"] = node.pin(upload, folder.with_name(f"{folder.name}.tar"))
         except MindxtrainError as error:
             errors.append(MindxtrainError(f"Pinning failed: {error}."))
             result["failed"].append("ipfs")
-    Ledger(subject.home).append("publish", generation=subject.name, details=result)
+    Ledger(candidate.home).append("publish", generation=candidate.name, details=result)
     if errors:
         done = [f"It is at {place}." for place in (result["hf_repo_id"], result["lighthouse_cid"]) if place]
         raise MindxtrainError("\n".join([*map(str, errors), *done, "Publishing again is safe."]), errors[0].exit_code)
-    return {"generation": subject.name} | result
+    return {"generation": candidate.name} | result

@@ -19,8 +19,8 @@ from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.release import Serve
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release import bankml, launched, ollama
+from mindxtrain_assets.release.candidate import ReleaseCandidate, at, base_of, refuse_tainted
 from mindxtrain_assets.release.serving.options import MASK, Options
-from mindxtrain_assets.release.subject import Subject, at, base_of, refuse_tainted
 from mindxtrain_assets.stages.gate.verdicts import last_verdict
 
 
@@ -45,36 +45,38 @@ def with_defaults(options: Options, recipe: Recipe) -> Options:
     return options.model_copy(update=changes)
 
 
-def choose(home: Path, folder: Path, recipe: Recipe, options: Options, checkpoint: Path | None = None) -> Subject:
+def choose(
+    home: Path, folder: Path, recipe: Recipe, options: Options, checkpoint: Path | None = None
+) -> ReleaseCandidate:
     if options.to == "bankml":
         bankml.refuse_early(recipe, options)
-    subject = at(home, checkpoint or folder / "checkpoint", recipe)
-    if subject.is_quantized and not options.is_launched:
-        raise launched.refused("refused", f"{options.to} cannot load Quark weights. Pass -c {subject.checkpoint}.")
-    return subject
+    candidate = at(home, checkpoint or folder / "checkpoint", recipe)
+    if candidate.is_quantized and not options.is_launched:
+        raise launched.refused("refused", f"{options.to} cannot load Quark weights. Pass -c {candidate.checkpoint}.")
+    return candidate
 
 
-def _verdict(subject: Subject, log: Log) -> str | None:
+def _verdict(candidate: ReleaseCandidate, log: Log) -> str | None:
     """What the gate last said of these very weights. Anything but a pass is also told."""
-    if subject.is_base:
+    if candidate.is_base:
         return None
-    is_of_this_home = subject.folder.parent == (subject.home / "runs").resolve() and not subject.is_quantized
-    verdict = last_verdict(RunFolder(subject.home, subject.name)) if is_of_this_home else None
+    is_of_this_home = candidate.folder.parent == (candidate.home / "runs").resolve() and not candidate.is_quantized
+    verdict = last_verdict(RunFolder(candidate.home, candidate.name)) if is_of_this_home else None
     if verdict is None:
-        log(f"note: the gate has not judged {shown(subject.weights)}.")
+        log(f"note: the gate has not judged {shown(candidate.weights)}.")
     elif verdict.reasons:
-        log("\n  ".join([f"note: the gate refused {subject.name}. It is {verdict}:", *verdict.reasons]))
+        log("\n  ".join([f"note: the gate refused {candidate.name}. It is {verdict}:", *verdict.reasons]))
     return verdict.word if verdict else "not judged"
 
 
-def rehearse(subject: Subject, options: Options, log: Log) -> dict[str, Any]:
-    options = with_defaults(options, subject.recipe)
-    facts = _server(options).rehearse(subject, options, options.tag or subject.name)
+def rehearse(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, Any]:
+    options = with_defaults(options, candidate.recipe)
+    facts = _server(options).rehearse(candidate, options, options.tag or candidate.name)
     return {
         "status": "dry_run",
         "to": options.to,
-        "generation": subject.generation,
-        "verdict": _verdict(subject, log),
+        "generation": candidate.generation,
+        "verdict": _verdict(candidate, log),
         **facts,
     }
 
@@ -120,14 +122,14 @@ def recipe_as_served(run: RunFolder, entry: Entry) -> Recipe:
     return run.recipe().model_copy(update={"serve": Serve(**entry.details["settings"])})
 
 
-def _subject_of(home: Path, entry: Entry) -> Subject:
+def _candidate_of(home: Path, entry: Entry) -> ReleaseCandidate:
     """As it was served, and verified again."""
     weights = Path(entry.details["weights_path"])
     recipe = recipe_as_served(run := RunFolder(home, weights.parent.name), entry)
     return at(home, weights, recipe) if entry.generation else base_of(run, recipe)
 
 
-def _register(subject: Subject, options: Options, model: str, log: Log) -> bool:
+def _register(candidate: ReleaseCandidate, options: Options, model: str, log: Log) -> bool:
     provider = mindx.provider_for(options.to)
     try:
         previous = mindx.set_fallback(options.mindx_base_url, provider, model)
@@ -135,53 +137,53 @@ def _register(subject: Subject, options: Options, model: str, log: Log) -> bool:
         log(f"note: {model} is served, but is not mindX's fallback: {error}")
         return False
     details = {"provider": provider, "model": model, "previous": previous and redact(previous)}
-    Ledger(subject.home).append("register", generation=subject.generation, details=details)
+    Ledger(candidate.home).append("register", generation=candidate.generation, details=details)
     return True
 
 
-def _launch(subject: Subject, options: Options, tag: str, log: Log) -> dict[str, Any]:
-    facts = _server(options).launch(subject, options, tag, log) | {"place": _place(options, tag)}
-    details = facts | subject.facts | {"options": options.without_secrets().model_dump(mode="json")}
-    details["weights_path"] = str(subject.folder / "checkpoint" if subject.is_base else subject.weights)
-    details["settings"] = subject.recipe.serve.model_dump(mode="json")
-    details |= {"project": subject.recipe.meta.project, "weight_files": subject.weight_files}
+def _launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> dict[str, Any]:
+    facts = _server(options).launch(candidate, options, tag, log) | {"place": _place(options, tag)}
+    details = facts | candidate.facts | {"options": options.without_secrets().model_dump(mode="json")}
+    details["weights_path"] = str(candidate.folder / "checkpoint" if candidate.is_base else candidate.weights)
+    details["settings"] = candidate.recipe.serve.model_dump(mode="json")
+    details |= {"project": candidate.recipe.meta.project, "weight_files": candidate.weight_files}
     try:
         details |= {"began": psutil.Process(facts["pid"]).create_time()} if "pid" in facts else {}
-        Ledger(subject.home).append("serve", generation=subject.generation, details=details)
+        Ledger(candidate.home).append("serve", generation=candidate.generation, details=details)
     except BaseException:
         "folder" in facts and launched.end(Path(facts["folder"]))
         raise
     return dict(facts)
 
 
-def serve(subject: Subject, options: Options, log: Log) -> dict[str, Any]:
+def serve(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, Any]:
     """If the new server fails, the one that it was to replace is started again."""
-    home, options = subject.home, with_defaults(options, subject.recipe)
-    tag = options.tag or subject.name
-    if subject.vouched_by != "signed receipt":
-        log(f"note: {subject.weights} has no signed receipt; it was checked against: {subject.vouched_by}.")
-    verdict = _verdict(subject, log)
+    home, options = candidate.home, with_defaults(options, candidate.recipe)
+    tag = options.tag or candidate.name
+    if candidate.vouched_by != "signed receipt":
+        log(f"note: {candidate.weights} has no signed receipt; it was checked against: {candidate.vouched_by}.")
+    verdict = _verdict(candidate, log)
     with locked(home):
-        refuse_tainted(subject)  # Again, since forgetting waits for this lock and must find all that is served.
+        refuse_tainted(candidate)  # Again, since forgetting waits for this lock and must find all that is served.
         earlier = Registry(home).read().served.get(_place(options, tag)) if options.is_launched else None
-        if options.is_launched and (group := launched.running(launched.folder_of(subject.outputs, options.to))):
-            raise launched.refused("already_running", f"process {group} serves {subject.name}. End it with --stop.")
-        _server(options).prepare(subject, options, tag, log)
+        if options.is_launched and (group := launched.running(launched.folder_of(candidate.outputs, options.to))):
+            raise launched.refused("already_running", f"process {group} serves {candidate.name}. End it with --stop.")
+        _server(options).prepare(candidate, options, tag, log)
         if earlier := earlier if earlier and is_up(earlier) else None:
             log(f"stopping {earlier.generation or 'the base model'}, which has port {options.port}")
             end(home, earlier)
         try:
-            facts = _launch(subject, options, tag, log)
+            facts = _launch(candidate, options, tag, log)
         except MindxtrainError as error:
             if earlier:
                 with suppress(MindxtrainError):
-                    before = _subject_of(home, earlier)
+                    before = _candidate_of(home, earlier)
                     _launch(before, again := options_of(earlier), again.tag or before.name, log)
                     error = MindxtrainError(f"{error}\n{before.name} is served again.", error.exit_code)
             raise error from None
-    is_registered = options.register_as_fallback and _register(subject, options, facts["model"], log)
+    is_registered = options.register_as_fallback and _register(candidate, options, facts["model"], log)
     status = "ready" if facts["parity"] else "created"
-    served = {"status": status, "to": options.to, "generation": subject.generation, "verdict": verdict}
+    served = {"status": status, "to": options.to, "generation": candidate.generation, "verdict": verdict}
     return served | {"fallback": is_registered} | facts
 
 

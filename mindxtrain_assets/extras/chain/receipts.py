@@ -16,8 +16,8 @@ from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.receipt.manifest import Manifest
 from mindxtrain_assets.provenance.receipt.published import public_manifest
 from mindxtrain_assets.provenance.signing.ledger import Ledger
-from mindxtrain_assets.release.outbound import admit_receipt
-from mindxtrain_assets.release.subject import champion_of
+from mindxtrain_assets.release.admission import admit_receipt
+from mindxtrain_assets.release.candidate import champion_of
 
 PUBLISHER = "MINDXTRAIN_CHAIN_PUBLISHER"
 

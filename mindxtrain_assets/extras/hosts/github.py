@@ -10,8 +10,8 @@ from typing import Any
 
 from mindxtrain_assets.clients import http
 from mindxtrain_assets.clients.git import Git, author
+from mindxtrain_assets.clients.upload import check_audience
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.private import check_audience
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.extras.hosts.settings import BRANCH, REPOSITORY, need_programs, setting

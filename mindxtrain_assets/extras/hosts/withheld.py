@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from mindxtrain_assets.release.outbound import rules_for
+from mindxtrain_assets.release.admission import rules_for
 
 
 class Withheld:

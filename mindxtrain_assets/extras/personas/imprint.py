@@ -11,11 +11,11 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.extras.personas.lessons import Lesson, inquiries, lessons_at, reworded, written_paraphrases
 from mindxtrain_assets.extras.personas.voice import Ear
-from mindxtrain_assets.model.chat_model import Speaker
+from mindxtrain_assets.model.chat_model import ChatModel
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.provenance.record import read_record
+from mindxtrain_assets.release.candidate import ReleaseCandidate, at, locate
 from mindxtrain_assets.release.merging import on_the_cpu
-from mindxtrain_assets.release.subject import Subject, at, locate
 
 NEW_TOKENS = 48
 _DECODING = {"repetition_penalty": 1.3, "no_repeat_ngram_size": 3}
@@ -46,14 +46,14 @@ def _corpus(folder: Path) -> Path | None:
 
 
 def recall(
-    subject: Subject, most: int, log: Log, new_tokens: int = NEW_TOKENS, paraphrases: str = ""
+    candidate: ReleaseCandidate, most: int, log: Log, new_tokens: int = NEW_TOKENS, paraphrases: str = ""
 ) -> dict[str, Any]:
-    data, trusted = subject.recipe.data, subject.recipe.model.trust_remote_code
-    lessons, written = lessons_at(data, _corpus(subject.folder), log), written_paraphrases(data, paraphrases)
-    speaker = Speaker(subject.base, subject.checkpoint, on_the_cpu(subject.base), trusted)
+    data, trusted = candidate.recipe.data, candidate.recipe.model.trust_remote_code
+    lessons, written = lessons_at(data, _corpus(candidate.folder), log), written_paraphrases(data, paraphrases)
+    chat_model = ChatModel(candidate.base, candidate.checkpoint, on_the_cpu(candidate.base), trusted)
 
     def ask(some: Sequence[Lesson], is_trained: bool) -> list[str]:
-        return speaker.answer([each.prompt for each in some], is_trained, new_tokens, **_DECODING)
+        return chat_model.answer([each.prompt for each in some], is_trained, new_tokens, **_DECODING)
 
     return _compare(ask, lessons, most, written, log)
 

@@ -12,7 +12,7 @@ from mindxtrain_assets.extras.personas.lessons import Lesson, read_lessons
 from mindxtrain_assets.extras.personas.persona import load_persona
 from mindxtrain_assets.extras.personas.script import lessons_of
 from mindxtrain_assets.extras.personas.voice import Ear
-from mindxtrain_assets.model.chat_model import Speaker
+from mindxtrain_assets.model.chat_model import ChatModel
 from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, load_recipe, parse_overrides
@@ -62,10 +62,10 @@ def prompt_test(
         log(f"note: {len(offered) - len(asked)} cases are examples too, and are left out.")
     judge, ear, system = Judge(judge_model) if judge_model else None, Ear(log), system or chosen.system_prompt
     base = Hub().folder(model, model.revision)
-    speaker = Speaker(base, None, on_the_cpu(base), model.trust_remote_code)
+    chat_model = ChatModel(base, None, on_the_cpu(base), model.trust_remote_code)
     head = [{"role": "system", "content": system}, *(turn for each in shown for turn in each.messages[-2:])]
     plain = [replace(case, system="").prompt for case in asked]
-    bare, answers = (speaker.answer([start + each for each in plain], False, max_new_tokens) for start in ([], head))
+    bare, answers = (chat_model.answer([start + each for each in plain], False, max_new_tokens) for start in ([], head))
     marked = [_marks(*each, ear, judge, guidelines or ()) for each in zip(asked, bare, answers, strict=True)]
     scores = {}
     for name in ("similarity_without_prompt", *EVALUATORS):

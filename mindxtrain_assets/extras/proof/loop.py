@@ -21,7 +21,7 @@ from mindxtrain_assets.recipe.governance import Boardroom, Classroom
 from mindxtrain_assets.recipe.load import load_recipe, parse_overrides
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.recipe.types import check_generation_name
-from mindxtrain_assets.release.subject import at
+from mindxtrain_assets.release.candidate import at
 
 RECIPE = "mindx_persona_imprint_local"
 

@@ -15,7 +15,7 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
 from mindxtrain_assets.registry.reviews import review_of
-from mindxtrain_assets.release.subject import at, locate
+from mindxtrain_assets.release.candidate import at, locate
 from mindxtrain_assets.stages.gate.verdict import Verdict
 
 Sitting = dict[str, Any]
@@ -67,9 +67,9 @@ def classroom(
     """Examines a generation, by default the champion, outside the gate."""
     given = {"inquiries": inquiries, "min_delta": min_delta, "judge_model": judge_model or None}
     settings = build(Classroom, given, "These options are wrong", 2)
-    subject = at(home, locate(home, None, generation or None)[0] / "checkpoint")
-    result = lessons.examine(settings, recall(subject, inquiries, log))
-    record(home, subject.name, {"classroom": result}, log)
+    candidate = at(home, locate(home, None, generation or None)[0] / "checkpoint")
+    result = lessons.examine(settings, recall(candidate, inquiries, log))
+    record(home, candidate.name, {"classroom": result}, log)
     return result
 
 

@@ -38,7 +38,7 @@ class Contents(Frozen):
     made_at: str
     files: dict[str, str]
     ledger_entries: int
-    """The ledger's head; its last line is the subject of the signature."""
+    """The ledger's head; its last line is the candidate of the signature."""
     tombstones: Kept
 
 

@@ -13,7 +13,7 @@ from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.metrics import harness
 from mindxtrain_assets.metrics.questions import Question
 from mindxtrain_assets.metrics.replies import ask
-from mindxtrain_assets.model.chat_model import Speaker
+from mindxtrain_assets.model.chat_model import ChatModel
 from mindxtrain_assets.model.encoding.chat import CHATML, ChatEncoder
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.loading import load_model, load_trained
@@ -168,7 +168,7 @@ def test_every_tensor_is_accounted_for(base, of_adapter, fault):
     with pytest.raises(InputError, match=r"layers\.\d\.mlp\.up_proj"):
         load_trained(base, adapter, Execution())
     with pytest.raises(InputError, match=r"layers\.\d\.mlp\.up_proj"):
-        Speaker(base, adapter, Execution()).answer([ASKED], True, 1)
+        ChatModel(base, adapter, Execution()).answer([ASKED], True, 1)
 
 
 def test_an_adapter_in_the_folder_of_the_base_is_refused(base):
@@ -199,7 +199,7 @@ def test_an_imported_model_is_asked_in_its_own_template(cli, recipe_file, first,
     own, tokenizer = stock(base), AutoTokenizer.from_pretrained(base)
     tokens = tokens_of(base)
     said = tokenizer.decode(own.generate(torch.tensor([tokens]), max_new_tokens=6)[0, len(tokens) :])
-    speaker = Speaker(model_dir, base, Execution())
+    speaker = ChatModel(model_dir, base, Execution())
     assert speaker.answer([ASKED], True, 6) == [said.strip()] != speaker.answer([ASKED], False, 6)
 
     assert cli("eval", recipe_file, "-c", base, *sets(eval__holdout__max_prompts=1, quantize__enabled=False)).code == 0

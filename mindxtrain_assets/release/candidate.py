@@ -30,7 +30,9 @@ _PIN, _SNAPSHOT = BASE_MODEL.path, RECIPE.path
 
 
 @dataclass(frozen=True)
-class Subject:
+class ReleaseCandidate:
+    """Weights that were verified and found clean. Make one with `at` or `base_of`."""
+
     home: Path
     folder: Path
     """The run's."""
@@ -95,31 +97,31 @@ class Subject:
         return {"manifest": manifest, "weights": self.digest, "vouched_by": self.vouched_by}
 
 
-def base_of(run: RunFolder, recipe: Recipe) -> Subject:
+def base_of(run: RunFolder, recipe: Recipe) -> ReleaseCandidate:
     """The model that the generation started from, by the digests in its receipt or, until it has one, its record."""
     manifest = run.verified() if run.is_sealed else None
     run.require("base_model")
-    trained = Subject(
+    trained = ReleaseCandidate(
         run.home, run.path, run.of("checkpoint"), recipe, manifest, "signed receipt" if manifest else "lineage record"
     )
     return replace(trained, weights=trained.base, is_base=True)
 
 
-def refuse_tainted(subject: Subject) -> None:
+def refuse_tainted(candidate: ReleaseCandidate) -> None:
     """By the rows that it says it learned, and by its weights' digests, which a copy under any name keeps."""
-    if not (registry := Registry(subject.home).read()).tombstones:
+    if not (registry := Registry(candidate.home).read()).tombstones:
         return
-    rows = registry.kept.taint_of(subject.weight_files)
-    if not subject.is_base and (subject.folder / LEARNED).is_file():
-        rows += read_model(Learned, subject.folder / LEARNED, "list of learned rows").row_ids & registry.tombstones
+    rows = registry.kept.taint_of(candidate.weight_files)
+    if not candidate.is_base and (candidate.folder / LEARNED).is_file():
+        rows += read_model(Learned, candidate.folder / LEARNED, "list of learned rows").row_ids & registry.tombstones
     if rows:
         raise GateError(
-            f"{subject.name} learned the forgotten row {some(sorted(set(rows)))}, and can never be served or "
+            f"{candidate.name} learned the forgotten row {some(sorted(set(rows)))}, and can never be served or "
             "published. Make a new generation; it will start from the last clean champion."
         )
 
 
-def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | None = None) -> Subject:
+def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | None = None) -> ReleaseCandidate:
     """`recipe` says how to serve and publish. What was trained is read from the run, where it has its own."""
     weights = Path(os.path.realpath(weights))
     folder, manifest = weights.parent, None
@@ -151,8 +153,8 @@ def at(home: Path, weights: Path, recipe: Recipe | None = None, config: Path | N
         recipe = own.model_copy(update={"serve": recipe.serve, "publish": recipe.publish}) if recipe else own
     if recipe is None:
         raise InputError(f"{folder} has no {_SNAPSHOT}. Give its recipe as CONFIG.")
-    refuse_tainted(subject := Subject(home, folder, weights, recipe, manifest, vouched_by, named=named))
-    return subject
+    refuse_tainted(candidate := ReleaseCandidate(home, folder, weights, recipe, manifest, vouched_by, named=named))
+    return candidate
 
 
 def champion_of(home: Path) -> RunFolder:

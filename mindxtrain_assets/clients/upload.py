@@ -13,8 +13,8 @@ def check_audience(place: str, is_public: bool, may_be_public: bool) -> None:
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """Made by `release.outbound.pack` alone."""
+class Upload:
+    """Files that have been checked for sending. Only `release.admission.pack` makes one."""
 
     files: Mapping[str, Path]
     """By the name that each has at its destination."""
