@@ -34,6 +34,8 @@ logging.getLogger("bitsandbytes.backends.cpu.ops").addFilter(lambda record: "gem
 
 _PUBLIC = {
     "build_defs": "graph.code_location",
+    "Answer": "metrics.metric",
+    "Metric": "metrics.metric",
     "Artifact": "provenance.artifacts",
     "Check": "pipeline.stage",
     "Placement": "pipeline.stage",

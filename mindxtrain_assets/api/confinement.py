@@ -18,6 +18,8 @@ FIXED = {
     "eval.harness.run_unsafe_code": "run code",
     "eval.harness.include_path": "run code",
     "stages": "run code",
+    "data.transforms": "run code",
+    "eval.metrics": "run code",
     "data.gateway": "name a destination",
     "publish.public": "name a destination",
     "publish.hf": "name a destination",

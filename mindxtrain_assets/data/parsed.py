@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from mindxtrain_assets.data.conversation import Conversation, all_messages, conv
 from mindxtrain_assets.data.reading import reader
 from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.data.sources import written_at
+from mindxtrain_assets.data.transforms import Transforms
 from mindxtrain_assets.recipe.data import Fields
 
 PARSED = "parsed"
@@ -27,6 +29,7 @@ ROWS = "rows.jsonl"
 """Beside the parts: the id and place of every row, without text."""
 WHOLE = "conversations.jsonl"
 """In place of the parts, in a snapshot of version 1."""
+TRANSFORMED_ID = "transformed_id"
 # Below this, starting worker processes costs more than it saves.
 PARALLEL_BYTES = 16_000_000
 File = dict[str, Any]
@@ -42,6 +45,7 @@ def _all_text(conversation: Conversation) -> str:
 def facts_of(read: Read) -> dict[str, Any]:
     """What curation and dbt need to know of a row. It holds none of the row's text."""
     others = {"former_ids": list(read.former_ids), "text_id": read.text_id}
+    others |= {TRANSFORMED_ID: read.transformed_id, "left_out_by": read.left_out_by}
     if (conversation := read.conversation) is None:
         ids, marks = {"line": read.line, "row_id": None, "prompt_id": None, "reason": read.reason}, others
     else:
@@ -58,7 +62,8 @@ def former_ids_in(facts: dict[str, Any]) -> list[str]:
 
 def ids_in(facts: dict[str, Any]) -> set[str]:
     """A tombstone on any of them holds for the line."""
-    return {each for each in (facts["row_id"], facts.get("text_id"), *former_ids_in(facts)) if each}
+    ids = (facts["row_id"], facts.get("text_id"), facts.get(TRANSFORMED_ID), *former_ids_in(facts))
+    return set(filter(None, ids))
 
 
 def is_among(facts: dict[str, Any], ids: Collection[str]) -> bool:
@@ -80,13 +85,29 @@ def part_path(snapshot: Path, number: int) -> Path:
     return snapshot / PARSED / f"{number:06}.jsonl"
 
 
-def _write_part(files: list[File], blobs: Path, fields: Fields, purged: frozenset[str], path: Path) -> str:
-    stored = set()
+@dataclass(frozen=True)
+class Parsing:
+    """All that decides a part, beside its files."""
+
+    fields: Fields
+    purged: frozenset[str]
+    transforms: tuple[str, ...]
+    code_digests: tuple[str, ...]
+
+    def cache_key(self) -> list[Any]:
+        transforms = [*self.transforms, *self.code_digests]
+        return [reader.VERSION, self.fields.model_dump(mode="json"), sorted(self.purged), *transforms]
+
+
+def _write_part(files: list[File], blobs: Path, parsing: Parsing, path: Path) -> str:
+    stored, purged, transforms = set(), parsing.purged, Transforms(parsing.transforms)
     with path.open("w", encoding="utf-8", newline="\n") as part:
         for number, file in enumerate(files):
-            for read in reader.read_rows(blobs / file["blake3"], file["file"], fields):
+            for read in reader.read_rows(blobs / file["blake3"], file["file"], parsing.fields):
                 if read.stops_run:
                     raise InputError(read.stop_message(file["file"]))
+                if not purged or read.ids.isdisjoint(purged):
+                    read = transforms.apply(read, file["file"])
                 line = {"source": number} | facts_of(read)
                 if read.conversation and read.row_id not in stored and not is_among(line, purged):
                     stored.add(read.row_id)
@@ -107,26 +128,20 @@ def _take(kept: Path | None, path: Path) -> bool:
     return False
 
 
-def place_parts(
-    parts: list[list[File]], blobs: Path, fields: Fields, purged: frozenset[str], snapshot: Path, cache: Path
-) -> int:
+def place_parts(parts: list[list[File]], blobs: Path, parsing: Parsing, snapshot: Path, cache: Path) -> int:
     """Links the parts that an earlier generation made, and writes the others. Returns how many files it parsed."""
     from joblib import Parallel, delayed
 
     for folder in (snapshot / PARSED, cache / PARSED):
         folder.mkdir(parents=True, exist_ok=True)
-    kept, waiting, common = (
-        {path.stem: path for path in (cache / PARSED).iterdir()},
-        [],
-        [reader.VERSION, fields.model_dump(mode="json"), sorted(purged)],
-    )
+    kept, waiting, common = {path.stem: path for path in (cache / PARSED).iterdir()}, [], parsing.cache_key()
     for number, files in enumerate(parts):
         key = digest_json([common, [(file["blake3"], reader.ending_of(file["file"])) for file in files]])
         if not _take(kept.get(key), path := part_path(snapshot, number)):
             waiting.append((key, files, path))
     is_large = len(waiting) > 1 and sum(file["bytes"] for _, files, _ in waiting for file in files) > PARALLEL_BYTES
     pool = Parallel(min(usable_cores(), 8) if is_large else 1)
-    digests = pool(delayed(_write_part)(files, blobs, fields, purged, path) for _, files, path in waiting)
+    digests = pool(delayed(_write_part)(files, blobs, parsing, path) for _, files, path in waiting)
     for (key, _, path), digest in zip(waiting, digests, strict=True):
         link_or_copy(path, partial := beside(cache / PARSED / key))
         partial.replace(cache / PARSED / f"{key}.{digest}")

@@ -27,6 +27,8 @@ def _source(recipe: Recipe) -> Config:
     data = recipe.data
     if data.fields.paths():
         raise InputError("data.fields: Axolotl maps columns in its own way. Export without it, then map them there.")
+    if data.transforms:
+        raise InputError("data.transforms: Axolotl would not call them. Export without it, and transform the files.")
     if data.source == "hf":
         split = data.split + (f"[:{data.max_samples}]" if data.max_samples else "")
         return {"path": data.hf_id, "name": data.hf_config, "revision": data.revision, "split": split}

@@ -1,9 +1,12 @@
-"""How one answer is scored against the references of its prompt."""
+"""The built-in metrics: how one answer is scored against the references of its prompt."""
 
 import json
 import math
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import Any
+
+from mindxtrain_assets.metrics.metric import Answer, Metric
 
 
 def without_reasoning(text: str) -> str:
@@ -30,7 +33,7 @@ def _same(given: Any, expected: Any) -> bool:
     return type(given) is type(expected) and bool(given == expected)
 
 
-def matching_fields(answer: str, references: list[str]) -> dict[str, bool]:
+def matching_fields(answer: str, references: Iterable[str]) -> dict[str, bool]:
     """Which fields are right, against the one JSON reference that the answer comes closest to."""
     given = parse_object(answer) or {}
     marks = [
@@ -40,12 +43,31 @@ def matching_fields(answer: str, references: list[str]) -> dict[str, bool]:
     return max(marks, key=lambda fields: sum(fields.values()) / len(fields), default={})
 
 
-def score_answer(answer: str, references: list[str]) -> dict[str, float]:
-    """JSON metrics where a reference is a JSON object, and text similarity where none is."""
-    fields = matching_fields(answer, references)
-    if not fields:
-        ratios = (SequenceMatcher(None, answer.split(), text.split(), autojunk=False).ratio() for text in references)
-        return {"text_similarity": max(ratios)}
-    given = parse_object(answer) or {}
-    right_keys = any(given.keys() == expected.keys() for expected in filter(None, map(parse_object, references)))
-    return {"valid_json": float(right_keys), "field_accuracy": sum(fields.values()) / len(fields)}
+def _json_references(answer: Answer) -> list[dict[str, Any]]:
+    return list(filter(None, map(parse_object, answer.references)))
+
+
+def _valid_json(answer: Answer) -> float | None:
+    expected, given = _json_references(answer), parse_object(answer.text) or {}
+    return any(given.keys() == each.keys() for each in expected) if expected else None
+
+
+def _field_accuracy(answer: Answer) -> float | None:
+    fields = matching_fields(answer.text, answer.references)
+    return sum(fields.values()) / len(fields) if fields else None
+
+
+def _text_similarity(answer: Answer) -> float | None:
+    if _json_references(answer):
+        return None
+    words = answer.text.split()
+    return max(SequenceMatcher(None, words, text.split(), autojunk=False).ratio() for text in answer.references)
+
+
+METRICS = (
+    Metric("valid_json", _valid_json),
+    Metric("field_accuracy", _field_accuracy),
+    Metric("text_similarity", _text_similarity),
+    Metric("clean_stop", lambda answer: answer.stopped),
+)
+"""Ours. The report, the gate and MEI's local profile all take them from here."""

@@ -13,6 +13,7 @@ from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.metrics.answers import matching_fields, without_reasoning
 from mindxtrain_assets.recipe.methods import Method, Sampled
+from mindxtrain_assets.recipe.user_functions import call_users
 
 Reward = Callable[[str, str, str], float]
 _NUMBER = re.compile(r"(?<![\d.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
@@ -61,10 +62,7 @@ def _users_own(name: str) -> Reward:
         ) from None
 
     def checked(answer: str, reference: str, prompt: str) -> float:
-        try:
-            value = found(answer, reference, prompt)
-        except Exception as error:  # Its message may quote a row.
-            raise InputError(f"train.method.rewards: {name} raised {type(error).__name__}. Mend it.") from None
+        value = call_users(f"train.method.rewards: {name}", "an answer", found, answer, reference, prompt)
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"train.method.rewards: {name} must return a finite number, not {type(value).__name__}.")
         return float(value)

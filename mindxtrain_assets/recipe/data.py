@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from mindxtrain_assets.recipe.types import Count, PathText, Public, Section, Share, Text
+from mindxtrain_assets.recipe.types import CodeReferences, Count, PathText, Public, Section, Share, Text
 
 CID_SCHEME = re.compile(r"(cid|ipfs):/+")
 
@@ -106,6 +106,8 @@ class Data(Section):
     seq_len: int = Field(4096, ge=64, le=1_048_576)
     """Longer conversations are set aside, never cut."""
     fields: Fields = NO_FIELDS
+    transforms: CodeReferences = ()
+    """[Functions of your own](data.md#transforms) that change or leave out rows, each as `package.module:function`."""
     dedupe: Dedupe = Dedupe()
     shard: Shard = Shard()
     include_evolutions: bool = False

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mindxtrain_assets.recipe.types import Count, PathText, Section, Share, Text
+from mindxtrain_assets.recipe.types import CodeReferences, Count, PathText, Section, Share, Text
 
 
 class Quantize(Section):
@@ -65,6 +65,8 @@ class Eval(Section):
     """Runs the lm-eval tasks and the standard MEI profile. `auto` is vLLM on a GPU that has it."""
     harness: Harness = Harness()
     holdout: HoldoutTasks = HoldoutTasks()
+    metrics: CodeReferences = ()
+    """[Metrics of your own](evaluation.md#your-own-metrics) for the hold-out, each as `package.module:NAME`."""
     regression: Regression = Regression()
 
 

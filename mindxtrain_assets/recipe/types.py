@@ -60,3 +60,5 @@ Text = Annotated[str, Field(min_length=1)]
 CodeReference = Annotated[str, AfterValidator(_names_code)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
+CodeReferences = Annotated[tuple[CodeReference, ...], Field(exclude_if=lambda references: not references)]
+"""Left out of the stored recipe and of cache keys while empty, so that those of earlier releases stay the same."""

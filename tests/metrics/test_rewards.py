@@ -35,7 +35,7 @@ def test_json_fields():
         ("def f(a): pass", "must define f"),
         ("def g(a, b, c): pass", "must define f"),
         ("def f(a, b, c): return 'x'", "must return a finite number"),
-        ("def f(a, b, c): raise KeyError(a)", "raised KeyError. Mend"),
+        ("def f(a, b, c): raise KeyError(a)", "raised KeyError at "),
     ],
 )
 def test_a_users_faulty_reward_is_named(tmp_path, code, expected):

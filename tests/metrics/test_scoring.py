@@ -1,14 +1,20 @@
 import pytest
 
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, read_jsonl
-from mindxtrain_assets.metrics.answers import score_answer, without_reasoning
+from mindxtrain_assets.metrics.answers import METRICS, without_reasoning
 from mindxtrain_assets.metrics.harness import summarize
 from mindxtrain_assets.metrics.holdout_tasks import run_holdout_tasks
 from mindxtrain_assets.metrics.lookup import nearest_answers
+from mindxtrain_assets.metrics.metric import Answer, Metric, load_metrics, scores_of
 from mindxtrain_assets.metrics.questions import Question
 from tests.support import chat, sets, write_task
 
 REFERENCES = ['{"type": "a", "n": 1}', '{"type": "b", "n": 0.5}']
+
+
+def score_answer(text, references):
+    return scores_of(Answer(text, references), METRICS)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +68,35 @@ def test_lm_eval_adds_up_the_holdout_tasks():
         "holdout_text/text_similarity": 0.5,
         "holdout_text/clean_stop": 1.0,
     }
+
+
+LENGTH = Metric("length", lambda answer: len(answer.text) or None, higher_is_better=False)
+LEAKS = Metric("leaks", lambda answer: int(answer.references[0]))
+WORDS = Metric("words", lambda answer: answer.text)
+SPACED = Metric("two words", len)
+
+
+def test_a_users_metric_is_the_mean_over_the_answers_that_it_applies_to():
+    replies = [{"text": text} for text in ("ab", "", "abcd")]
+    results = run_holdout_tasks([question(references=["a"])] * 3, replies, load_metrics([f"{__name__}:LENGTH"]))
+    assert summarize(results)["holdout_custom/length"] == 3
+    assert results["higher_is_better"]["holdout_custom"] == {"length": False}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["LEAKS"], r"LEAKS raised ValueError at test_scoring.py:\d+, on a held-out prompt. Mend it.$"),
+        (["WORDS"], "must return a finite number or None, not this str"),
+        (["SPACED"], "needs a name of its own"),
+        (["LENGTH", "LENGTH"], "needs a name of its own"),
+        (["question"], "is not a mindxtrain_assets.Metric"),
+        (["ABSENT"], "cannot load"),
+    ],
+)
+def test_a_faulty_metric_is_named(names, message):
+    with pytest.raises(InputError, match=f"eval.metrics: .*{message}"):
+        scores_of(Answer("text", ["private"]), load_metrics(f"{__name__}:{name}" for name in names))
 
 
 def test_the_lookup_prefers_the_same_agent():

@@ -27,6 +27,10 @@ class Read:
     suggested: Mapping[str, str] = field(default_factory=dict)
     """The `data.fields` that might read it."""
     has_one_reading: bool = False
+    transformed_id: str | None = None
+    """That of `conversation`, where `data.transforms` changed it. `row_id` is still the source's."""
+    left_out_by: str | None = None
+    """The transform that returned None for it."""
     raw: Any = field(default=None, compare=False, repr=False)
     """All that the file holds for it, as text or as cells. None where that was too long to keep."""
 

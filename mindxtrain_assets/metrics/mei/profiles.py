@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from statistics import fmean
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.metrics.answers import METRICS
 from mindxtrain_assets.recipe.measure import STANDARD_TIERS, Mei
 
 RECORD, SCORE = "record.json", "score.json"
@@ -43,7 +44,7 @@ def quality_raw(settings: Mei, scores: Mapping[str, float]) -> dict[str, float]:
         measured = {name: scores[key] for name, keys in _FROM_HARNESS.items() for key in keys[::-1] if key in scores}
         return {str(name): value for name, value in settings.quality_raw.items()} | measured
     raw = {}
-    for metric in ("valid_json", "clean_stop", "field_accuracy", "text_similarity"):
+    for metric in (each.name for each in METRICS):
         keys = (f"holdout_json/{metric}", f"holdout_text/{metric}")
         if values := [scores[key] for key in keys if key in scores]:
             raw[metric] = fmean(values)

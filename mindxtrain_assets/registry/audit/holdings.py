@@ -14,7 +14,7 @@ from typing import Any
 
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.data.conversation import ID_LENGTH, all_messages, answer_turns, text_id, with_an_answer
-from mindxtrain_assets.data.parsed import FILES, former_ids_in, ids_in, text_files
+from mindxtrain_assets.data.parsed import FILES, TRANSFORMED_ID, former_ids_in, ids_in, text_files
 from mindxtrain_assets.data.reading.decoding import BAD_BYTES
 from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.data.reading.reader import read_rows
@@ -159,6 +159,9 @@ class Holdings:
         lines = [(row, fields_of(folder / "snapshot")) for folder in folders for row in self._listed(folder)]
         same = {row["row_id"] for row, _ in lines if row["row_id"]}
         same.update(row["text_id"] for row, fields in lines if fields != NO_FIELDS and "text_id" in row)
+        alike = Holdings(row[TRANSFORMED_ID] for row, _ in lines if TRANSFORMED_ID in row)
+        if alike.row_ids:  # Other rows that data.transforms turns into the same text.
+            same.update(alike.row_ids, (row["row_id"] for folder in folders for row in alike._listed(folder)))
         former = Holdings(each for row, _ in lines for each in former_ids_in(row))
         ways = {fields for _, fields in lines}
         others = (each for each in folders if not _is_read_as_today(each) or ways - {fields_of(each / "snapshot")})

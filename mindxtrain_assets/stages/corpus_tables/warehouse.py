@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet as pq
 
@@ -58,9 +59,13 @@ def load_sources(path_of: Callable[[Artifact], Path], database: Path) -> None:
     options = pyarrow.json.ParseOptions(explicit_schema=_ROW_SCHEMA, unexpected_field_behavior="ignore")
     parent = read_parent(path_of(PARENT))
     read_otherwise = _prompts_learned_otherwise(path_of(DREAM_SNAPSHOT), parent.learned.row_ids)
+    rows = pyarrow.json.read_json(path_of(DREAM_SNAPSHOT) / ROWS, parse_options=options)
+    # A learned row keeps its id and gets another prompt id when data.transforms changes.
+    is_learned = pc.is_in(rows["row_id"], pa.array(parent.learned.row_ids, pa.string()))
+    read_otherwise.update(rows["prompt_id"].filter(is_learned).to_pylist())
     learned = sorted({*parent.learned.row_ids, *parent.learned.prompt_ids, *read_otherwise} - {*parent.new_to_method})
     tables = {
-        "snapshot_rows": pyarrow.json.read_json(path_of(DREAM_SNAPSHOT) / ROWS, parse_options=options),
+        "snapshot_rows": rows,
         "excluded_rows": pa.Table.from_pylist(read_json(path_of(CURATION))["excluded"], _EXCLUDED_SCHEMA),
         "learned_ids": pa.table({"id": pa.array(learned, pa.string())}),
         "tombstoned_rows": pa.table({"row_id": pa.array(read_tombstones(path_of(TOMBSTONES)).row_ids, pa.string())}),

@@ -11,7 +11,7 @@ from mindxtrain_assets.core.files import read_jsonl, write_json
 from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data.conversation import Conversation
 from mindxtrain_assets.data.funnel import examples
-from mindxtrain_assets.data.parsed import ROWS, read_conversations
+from mindxtrain_assets.data.parsed import ROWS, TRANSFORMED_ID, read_conversations
 from mindxtrain_assets.metrics.overlap import Questions
 from mindxtrain_assets.metrics.texts import asked_and_answered
 from mindxtrain_assets.pipeline.job import Job, Outcome
@@ -31,11 +31,15 @@ class Curation:
         self.first: dict[str, tuple[str, int, str, int]] = {}
         """Each row's first appearance: time, position, file and line. Undated rows sort last, as in dbt."""
         self.pairs: set[str] = set()
+        self.transformed: dict[str, str] = {}
+        """The id of each changed row's new text."""
         tombstones = set(read_tombstones(job.input(TOMBSTONES)).row_ids)
         for facts in read_jsonl(self.snapshot / ROWS):
             if row_id := facts["row_id"]:
                 place = (facts["written_at"] or "~", facts["position"], facts["file"], facts["line"])
                 self.first[row_id] = min(place, self.first.get(row_id, place))
+                if TRANSFORMED_ID in facts:
+                    self.transformed[row_id] = facts[TRANSFORMED_ID]
                 if objection := objection_to(facts, job.recipe.data, job.recipe.train.method.kind, tombstones):
                     self.excluded[row_id] = objection
                 elif facts.get("kind") == "pair":
@@ -43,6 +47,14 @@ class Curation:
 
     def remaining(self) -> Iterator[tuple[str, Conversation]]:
         return ((row_id, text) for row_id, text in read_conversations(self.snapshot) if row_id not in self.excluded)
+
+    def drop_transformed_repeats(self) -> None:
+        """Rows that differ in their sources may be the same once transformed. The oldest stays."""
+        oldest: dict[str, str] = {}
+        for row_id in sorted(self.first.keys() - self.excluded.keys(), key=self.first.__getitem__):
+            if (kept := oldest.setdefault(self.transformed.get(row_id, row_id), row_id)) != row_id:
+                _, _, file, line = self.first[kept]
+                self.excluded[row_id] = Objection("transformed duplicate", f"repeats {file}:{line} once transformed")
 
     def drop_quotes(self, questions: Questions) -> None:
         for row_id, text in self.remaining():
@@ -55,7 +67,8 @@ class Curation:
             return (each.tobytes() for each in make([asked_and_answered(text) for _, text in rows]))
 
         memo = Memo(self.job.cache, name, [self.job.key.stage_version, cause])
-        return {row[0]: value for row, value in memo.through(self.remaining(), lambda row: row[0], compute)}
+        found = memo.through(self.remaining(), lambda row: self.transformed.get(row[0], row[0]), compute)
+        return {row[0]: value for row, value in found}
 
     def drop_alike(self, cause: str, vectors: dict[str, bytes], dtype: type, search: Search, threshold: float) -> None:
         """The oldest of them stays, so that new dreams do not change what earlier generations kept."""
@@ -95,6 +108,8 @@ class Curation:
 
 def run(job: Job[Aids]) -> Outcome:
     curation = Curation(job)
+    if curation.transformed:
+        curation.drop_transformed_repeats()
     if job.external.questions:
         curation.drop_quotes(Questions(job.external.questions))
     curation.drop_duplicates()

@@ -12,6 +12,7 @@ from mindxtrain_assets.data.parsed import facts_of
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.data.sources import SourceFile, check_readable
+from mindxtrain_assets.data.transforms import Transforms
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.stages.curation.rules import Objection, objection_to
 from mindxtrain_assets.stages.dream_snapshot.build import SHOWN_KEYS
@@ -36,7 +37,7 @@ class Check:
 
     def kept_rows(self, files: Iterable[SourceFile]) -> Iterator[Row]:
         method = self.recipe.train.method.kind if self.knows_method else None
-        stopped = set()
+        stopped, texts, transforms = set(), set(), Transforms(self.recipe.data.transforms)
         for file in files:
             check_readable(file.path)
             for read in read_rows(file.path, file.name, self.recipe.data.fields):
@@ -45,6 +46,7 @@ class Check:
                 self.suggested = self.suggested or dict(read.suggested)
                 if read.row_id in self.seen:
                     continue
+                read = transforms.apply(read, file.name)
                 facts, place = facts_of(read), {"file": file.name, "line": read.line}
                 self.seen.update(filter(None, [read.row_id]))
                 if read.stops_run and file.name not in stopped:
@@ -56,7 +58,8 @@ class Check:
                     else objection_to(facts, self.recipe.data, method)
                 ):
                     self.rejected.append(place | {"reason": objection.reason, "fate": objection.cause})
-                else:
+                elif (text := read.transformed_id or read.row_id) not in texts:
+                    texts.add(text)
                     self.kinds[facts.get("kind", "chat")] += 1
                     self.example = self.example or place | dict(read.conversation or {})
                     yield cast(Row, {"row_id": read.row_id, "sources": [place], **(read.conversation or {})})

@@ -9,6 +9,7 @@ from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.data.sources import SourceFile, check_readable
+from mindxtrain_assets.data.transforms import Transforms
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import Sieve, encode
 from mindxtrain_assets.model.encoding.for_method import takes
@@ -38,7 +39,7 @@ def preview(
     files: Iterable[SourceFile], recipe: Recipe, encoder: ChatEncoder, limit: int, tombstones: set[str]
 ) -> Iterator[dict[str, Any]]:
     """A row that stops a run is shown as set aside, and then ends the preview with the same error."""
-    method = recipe.train.method.kind
+    method, transforms = recipe.train.method.kind, Transforms(recipe.data.transforms)
     first_at: dict[str | None, dict[str, Any]] = {}
 
     def shown(read: Read, place: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def preview(
             return {"set_aside": read.reason}
         if objection := objection_to(facts_of(read), recipe.data, method, tombstones):
             return {"set_aside": objection.reason}
-        if (first := first_at.setdefault(read.row_id, place)) is not place:
+        if (first := first_at.setdefault(read.transformed_id or read.row_id, place)) is not place:
             return {"set_aside": "repeats {file}:{line}".format(**first)}
         row, sieve = cast(Row, {"row_id": read.row_id, "sources": [place], **read.conversation}), Sieve(limit)
         for _, sequences in sieve.passing([(row, encode(row, encoder, limit, takes(method)))]):
@@ -56,6 +57,6 @@ def preview(
     for file in files:
         check_readable(file.path)
         for read in read_rows(file.path, file.name, recipe.data.fields):
-            yield (place := {"file": file.name, "line": read.line}) | shown(read, place)
+            yield (place := {"file": file.name, "line": read.line}) | shown(transforms.apply(read, file.name), place)
             if read.stops_run:
                 raise InputError(read.stop_message(file.name))

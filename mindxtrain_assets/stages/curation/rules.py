@@ -18,6 +18,8 @@ def objection_to(
 ) -> Objection | None:
     if is_among(facts, tombstones):
         return Objection("tombstoned", "it was forgotten with audit forget")
+    if "left_out_by" in facts:
+        return Objection("filtered", f"{facts['left_out_by']} left it out")
     if "secret" in facts and data.secrets == "set_aside":
         return Objection("secret", f"holds {facts['secret']}; remove it from the source, and revoke it")
     if facts.get("kind") == "undesirable" and method not in (None, "kto"):

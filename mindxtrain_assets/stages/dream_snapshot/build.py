@@ -9,10 +9,12 @@ from typing import Any
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import link_or_copy, read_json, read_jsonl, to_json_line, write_json
 from mindxtrain_assets.core.text import some
+from mindxtrain_assets.core.user_code import code_digests
 from mindxtrain_assets.data.conversation import ID_LENGTH, Conversation
 from mindxtrain_assets.data.funnel import examples
-from mindxtrain_assets.data.parsed import FILES, ROWS, File, in_parts, is_among, part_path, place_parts
+from mindxtrain_assets.data.parsed import FILES, ROWS, File, Parsing, in_parts, is_among, part_path, place_parts
 from mindxtrain_assets.data.sources import written_at
+from mindxtrain_assets.data.transforms import KEY
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import read_tombstones
 from mindxtrain_assets.provenance.artifacts import TOMBSTONES
@@ -53,7 +55,9 @@ def fields_of(snapshot: Path) -> Fields:
 def run(job: Job[SourceFiles]) -> Outcome:
     files, blobs = job.external.files, job.external.folder
     purged, parts = frozenset(read_tombstones(job.input(TOMBSTONES)).purged), in_parts(files)
-    parsed = place_parts(parts, blobs, job.recipe.data.fields, purged, job.output, job.cache)
+    references = job.recipe.data.transforms
+    parsing = Parsing(job.recipe.data.fields, purged, references, tuple(code_digests(references, KEY).values()))
+    parsed = place_parts(parts, blobs, parsing, job.output, job.cache)
     withheld = {file["blake3"] for file in files if file["blake3"][:ID_LENGTH] in purged}
     unused: Counter[str] = Counter()
     unreadable, count, usable = [], 0, 0

@@ -5,14 +5,16 @@ From there they go the way of every row: through curation and the split, into th
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import read_jsonl, to_json_line, write_jsonl
-from mindxtrain_assets.data.conversation import Conversation, conversation_in
+from mindxtrain_assets.data.conversation import Conversation, conversation_in, row_id
 from mindxtrain_assets.data.corrections import ids_in_source, listed_rows, replaced_rows
 from mindxtrain_assets.data.parsed import PARSED, ROWS, facts_of
 from mindxtrain_assets.data.reading.read import Read
+from mindxtrain_assets.data.transforms import Transforms
 from mindxtrain_assets.pipeline.job import Job
 from mindxtrain_assets.provenance.ancestry import Carry, read_parent, read_tombstones
 from mindxtrain_assets.provenance.artifacts import PARENT, TOMBSTONES
@@ -21,20 +23,26 @@ from mindxtrain_assets.stages.dream_snapshot.fetch import SourceFiles
 CARRIED = f"{PARSED}/carried.jsonl"
 
 
-def _line(giver: str, row: dict[str, Any]) -> dict[str, Any]:
-    """`carried` is the file that the row was first read from. It has no date, so that it belongs to no cycle."""
+def _line(giver: str, row: dict[str, Any], transforms: Transforms) -> dict[str, Any]:
+    """`carried` is the file that the row was first read from. It has no date, so that it belongs to no cycle.
+
+    Only a row that no transform has changed yet goes through them, since its source is gone.
+    """
     place, text = row["sources"][0], conversation_in(row)
     first = place["file"]
     if first.startswith("carried/") and first.count("/") > 1:
         giver, first = first.split("/", 2)[1:]
+    name, read = f"carried/{giver}/{first}", Read(place["line"], text, row["row_id"])
+    is_as_read = (stored_id := row_id(text)) == read.row_id
+    read = transforms.apply(read, name) if is_as_read else replace(read, transformed_id=stored_id)
     return {
-        "file": f"carried/{giver}/{first}",
+        "file": name,
         "carried": first,
         "agent": row["agent"],
         "written_at": None,
         "was_trained": row["split"] == "train",
-        **facts_of(Read(place["line"], text, row["row_id"])),
-        **text,
+        **facts_of(read),
+        **(read.conversation or {}),
     }
 
 
@@ -53,10 +61,11 @@ def _take_over(job: Job[SourceFiles], carry: Carry) -> list[str]:
     present, tombstones = ids_in_source(listed_rows(job.output)), read_tombstones(job.input(TOMBSTONES)).row_ids
     replaced = replaced_rows([*(run / "snapshot" for run in givers.values()), job.output])
     settled, lines = {*present, *tombstones, *replaced}, []
+    transforms = Transforms(job.recipe.data.transforms)
     for giver, row in _offered(carry, givers):
         if row["row_id"] not in settled:
             settled.add(row["row_id"])
-            lines.append(_line(giver, row))
+            lines.append(_line(giver, row, transforms))
     if lines:
         write_jsonl(job.output / CARRIED, lines)
     dropped, lost = len(replaced.intersection(carry.row_ids)), len(set(carry.row_ids) - settled)

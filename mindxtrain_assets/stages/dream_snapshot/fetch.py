@@ -9,9 +9,11 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.user_code import code_digests
 from mindxtrain_assets.data.gather import asked_for, check_source, gather
 from mindxtrain_assets.data.parsed import FILES
 from mindxtrain_assets.data.sources import check_readable
+from mindxtrain_assets.data.transforms import KEY, Transforms
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.context import Context, External
 from mindxtrain_assets.pipeline.parentage import carried_from
@@ -36,6 +38,7 @@ class SourceFiles(Frozen):
 
 def preflight(context: Context) -> None:
     check_source(context.recipe.data)
+    Transforms(context.recipe.data.transforms)
 
 
 def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
@@ -66,8 +69,9 @@ def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, An
 
 def fetch(context: Context) -> External[SourceFiles]:
     run, data = context.run, context.recipe.data
+    code = code_digests(data.transforms, KEY)
     if run.is_sealed and data.is_remote:
-        return External(run.require("dream_snapshot").cache_key.external_digests)
+        return External(run.require("dream_snapshot").cache_key.external_digests | code)
     if not run.is_sealed:
         if Registry(run.home).read().purged - set(read_tombstones(run.of("tombstones")).purged):
             raise InputError(f"A row was purged after {run.name} began. Materialize tombstones again.")
@@ -81,4 +85,4 @@ def fetch(context: Context) -> External[SourceFiles]:
         return SourceFiles(described=data.described, files=files, folder=folder, origin=origin, carried_from=givers)
 
     digests = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
-    return External(digests, load)
+    return External(digests | code, load)

@@ -27,7 +27,9 @@ STAGE = Stage(
     description="Base model, new model and a nearest-row lookup on held-out prompts, and the recipe's lm-eval tasks.",
     run=f"{__name__}.build:run",
     inputs=(CHECKPOINT, QUANTIZED_MODEL, BASE_MODEL, DREAM_SNAPSHOT, DREAM_CORPUS, PACKED_SHARDS, AUTOTUNE_PLAN),
-    settings=("eval.engine", "eval.harness", "eval.holdout", "data.seq_len", "meta.seed", "train.method"),
+    settings=(
+        "eval.engine", "eval.harness", "eval.holdout", "eval.metrics", "data.seq_len", "meta.seed", "train.method",
+    ),
     unkeyed_settings=("model.trust_remote_code",),
     version=3,
     uses_model=True,
@@ -43,4 +45,4 @@ STAGE = Stage(
         ),
     ),
     kind="pytorch",
-)
+)  # fmt: skip

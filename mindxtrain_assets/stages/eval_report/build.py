@@ -16,6 +16,7 @@ from mindxtrain_assets.metrics import harness
 from mindxtrain_assets.metrics.answers import matching_fields
 from mindxtrain_assets.metrics.holdout_tasks import run_holdout_tasks
 from mindxtrain_assets.metrics.lookup import nearest_answers
+from mindxtrain_assets.metrics.metric import load_metrics
 from mindxtrain_assets.metrics.objectives import Judged, as_results, rewards_of
 from mindxtrain_assets.metrics.questions import Question, to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
@@ -162,7 +163,7 @@ def _by_field(questions: list[Question], replies: list[Reply]) -> dict[str, floa
 
 def run(job: Job[Withheld]) -> Outcome:
     exam, trusted = Exam(job), job.recipe.model.trust_remote_code
-    questions = exam.questions
+    questions, metrics = exam.questions, load_metrics(job.recipe.eval.metrics)
     sittings = {
         "base": exam.sit_base(),
         "new": exam.sit("new", lambda: load_trained(job.model_dir, job.input(CHECKPOINT), exam.execution, trusted)),
@@ -170,7 +171,7 @@ def run(job: Job[Withheld]) -> Outcome:
     }
     results = {
         who: harness.merge(
-            harness.plain(run_holdout_tasks(questions, sat["replies"])) if questions else {}, sat["harness"]
+            harness.plain(run_holdout_tasks(questions, sat["replies"], metrics)) if questions else {}, sat["harness"]
         )
         for who, sat in sittings.items()
     }

@@ -1,10 +1,12 @@
-"""What evaluation takes from beyond the graph: task files, reward functions, and what the ancestors trained on."""
+"""What evaluation takes from beyond the graph: task files, the user's code, and what the ancestors trained on."""
 
 from pathlib import Path
 
 from mindxtrain_assets.core.hashing import digest_files, digest_listing
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.user_code import code_digests
 from mindxtrain_assets.metrics.harness import load_tasks
+from mindxtrain_assets.metrics.metric import KEY, load_metrics
 from mindxtrain_assets.metrics.rewards import reward_digests
 from mindxtrain_assets.pipeline.context import Context, External
 from mindxtrain_assets.pipeline.readiness import check_evaluates_here, check_rewards
@@ -18,6 +20,7 @@ class Withheld(Frozen):
 
 def preflight(context: Context) -> None:
     check_rewards(recipe := context.recipe)
+    load_metrics(recipe.eval.metrics)
     if not context.executor.uses_pods:
         check_evaluates_here(recipe)
     if recipe.eval.harness.tasks:
@@ -26,6 +29,7 @@ def preflight(context: Context) -> None:
 
 def fetch(context: Context) -> External[Withheld]:
     harness, digests = context.recipe.eval.harness, reward_digests(context.recipe.train.method)
+    digests |= code_digests(context.recipe.eval.metrics, KEY)
     if harness.tasks and harness.include_path:
         files = digest_files(Path(harness.include_path))
         digests["the task files"] = digest_listing({n: d for n, d in files.items() if "__pycache__" not in n})

@@ -13,6 +13,7 @@ from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.data.conversation import Conversation
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.data.rows import desirable, read_side
+from mindxtrain_assets.data.transforms import Transforms
 from mindxtrain_assets.model.encoding.chat import ChatEncoder, Unencodable
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.architectures import traits_of
@@ -23,7 +24,7 @@ from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.provenance.ancestry import Learned
 from mindxtrain_assets.provenance.artifacts import DREAM_CORPUS, LEARNED
 from mindxtrain_assets.provenance.record import template_date
-from mindxtrain_assets.recipe.data import Fields
+from mindxtrain_assets.recipe.data import Data
 from mindxtrain_assets.recipe.schema import Recipe
 
 MAX_TOKENS = 1024
@@ -33,10 +34,12 @@ Row = tuple[str, str, Conversation]
 """Where it stands, its id, and its turns."""
 
 
-def _rows_in(path: Path, fields: Fields, log: Log) -> Iterator[Row]:
-    for read in read_rows(path, fields=fields):
-        if read.conversation is None:
-            log(f"{path}:{read.line}: set aside: {read.reason}")
+def _rows_in(path: Path, data: Data, log: Log) -> Iterator[Row]:
+    transforms = Transforms(data.transforms)
+    for read in read_rows(path, fields=data.fields):
+        read = transforms.apply(read, str(path))
+        if read.conversation is None or read.left_out_by:
+            log(f"{path}:{read.line}: set aside: {read.reason or f'{read.left_out_by} left it out'}")
         else:
             yield f"{path}:{read.line}", str(read.row_id), read.conversation
 
@@ -85,7 +88,7 @@ def spot_check(
     """`run` is the folder of the generation that trained the adapter, if one is known."""
     trusted = recipe.model.trust_remote_code
     encoders = [ChatEncoder(base, trusted, own, template_date(run) if run else None) for own in (None, adapter)]
-    unseen = _unseen(list(_rows_in(path, recipe.data.fields, log)), run, path, may_replace, log)
+    unseen = _unseen(list(_rows_in(path, recipe.data, log)), run, path, may_replace, log)
     if not (rows := list(islice(_encode(unseen, encoders, log), most))):
         raise StageError(f"{path} has no row to score. Give a chat JSONL file with --jsonl.")
     of_base, of_adapter = map(list, zip(*rows, strict=True))

@@ -112,6 +112,9 @@ class Contest:
         seen = {prompt for entrant in self.entrants for prompt in entrant.learned.prompt_ids}
         self.method = job.recipe.train.method
         holdouts = current_holdouts(pairing.held_out_of, set(pairing.tombstones))
+        # A row that was learned through another transform has another prompt id there.
+        learned = {row for entrant in self.entrants for row in entrant.learned.row_ids}
+        seen |= {row["prompt_id"] for each in holdouts.values() for row in each.rows if row["row_id"] in learned}
         self.held_out, most = holdouts.pop(pairing.challenger).rows, self.settings.max_prompts
         by_method = {takes(each.recipe.train.method.kind): each for each in holdouts.values()}
         rivals = by_method.pop(takes(self.method.kind), None)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mindxtrain_assets.metrics.answers import score_answer
+from mindxtrain_assets.metrics.answers import METRICS
+from mindxtrain_assets.metrics.metric import Answer, scores_of
 from mindxtrain_assets.metrics.replies import Reply
 from mindxtrain_assets.stages.gate import rules
 from mindxtrain_assets.stages.gate.bootstrap import Pair
@@ -14,8 +15,8 @@ ByPrompt = dict[str, dict[str, Pair]]
 """Metric, then prompt id."""
 
 
-def _marks(reply: Reply, references: list[str]) -> dict[str, float]:
-    return score_answer(reply["text"], references) | {"clean_stop": float(reply["stopped"])}
+def _marks(reply: Reply, sample: dict[str, Any]) -> dict[str, float]:
+    return scores_of(Answer(reply["text"], sample["references"], sample["messages"], reply["stopped"]), METRICS)
 
 
 def mark_replies(samples: list[dict[str, Any]], rival: Mapping[str, Reply]) -> ByPrompt:
@@ -23,8 +24,8 @@ def mark_replies(samples: list[dict[str, Any]], rival: Mapping[str, Reply]) -> B
     marked: ByPrompt = defaultdict(dict)
     for sample in samples:
         if sample["id"] in rival:
-            theirs = _marks(rival[sample["id"]], sample["references"])
-            for metric, ours in _marks(sample["new"], sample["references"]).items():
+            theirs = _marks(rival[sample["id"]], sample)
+            for metric, ours in _marks(sample["new"], sample).items():
                 before = marked[metric].get(sample["prompt_id"], (0.0, 0.0, 0.0))
                 marked[metric][sample["prompt_id"]] = (before[0] + theirs[metric], before[1] + ours, before[2] + 1)
     return dict(marked)

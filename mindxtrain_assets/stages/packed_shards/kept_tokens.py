@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from mindxtrain_assets.core.memo import Memo
-from mindxtrain_assets.data.conversation import images_in
+from mindxtrain_assets.data.conversation import conversation_in, images_in, row_id
 from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.model.encoding.fitting import Encoded
 from mindxtrain_assets.model.encoding.forest import from_bytes, to_bytes
@@ -33,5 +33,6 @@ def _load(row: Row, data: bytes) -> Encoded:
 
 
 def encode_once(rows: Iterable[Row], encode: Callable[[Row], Encoded], memo: Memo) -> Iterator[tuple[Row, Encoded]]:
-    stored = memo.through(rows, lambda row: row["row_id"], lambda new: map(_dump, map(encode, new)))
+    """By the id of its text, which a transform changes while the row's own stays."""
+    stored = memo.through(rows, lambda row: row_id(conversation_in(row)), lambda new: map(_dump, map(encode, new)))
     return ((row, _load(row, data)) for row, data in stored)
