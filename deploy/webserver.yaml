@@ -13,7 +13,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: dagster
-          command: [python, -m, mindxtrain_assets.resources.ui, --port, "7862", --workspace, /etc/mindxtrain/workspace.yaml]
+          command: [python, -m, mindxtrain_assets.api.ui, --port, "7862", --workspace, /etc/mindxtrain/workspace.yaml]
           readinessProbe:
             exec:
               command: [python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7862/server_info')"]

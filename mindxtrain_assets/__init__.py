@@ -43,6 +43,7 @@ _PUBLIC = {
     "Stored": "pipeline.stage",
     "Job": "pipeline.job",
     "Outcome": "pipeline.job",
+    **{f"{name}Resource": "resources.services" for name in ("Chat", "Hub", "Ipfs", "Mindx", "Serving", "Webhook")},
 }
 
 

@@ -4,9 +4,9 @@ import os
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from dagster import ConfigurableResource, build_op_context
+from dagster import ConfigurableResource, EnvVar, build_op_context
 from pydantic import Field
 
 from mindxtrain_assets.pipeline.executor import Executor, TrainingSlots
@@ -49,16 +49,18 @@ class PodExecutor(Executor):
 class ExecutorResource(ConfigurableResource):
     """Where the stages that need a GPU run. All others run here."""
 
-    mode: Literal["local", "kubernetes"] = "local"
-    cluster_file: str = Field(default="", description="In kubernetes mode: the cluster's settings.")
+    cluster_file: str | None = Field(default=None, description="The cluster's settings. Without them, all runs here.")
 
     @classmethod
     def from_environment(cls, cluster_file: Path | None = None) -> Self:
-        given = cluster_file or os.environ.get(VARIABLE)
-        return cls(mode="kubernetes", cluster_file=str(Path(given).expanduser().absolute())) if given else cls()
+        if cluster_file:
+            return cls(cluster_file=str(cluster_file.expanduser().absolute()))
+        return cls(cluster_file=EnvVar(VARIABLE)) if os.environ.get(VARIABLE) else cls()
 
     def cluster(self) -> Cluster | None:
-        return read_cluster(Path(self.cluster_file)) if self.mode == "kubernetes" else None
+        """Dagster resolves an EnvVar for a run; `doctor` and `reproduce` are none."""
+        given = self.cluster_file.get_value() if isinstance(self.cluster_file, EnvVar) else self.cluster_file
+        return read_cluster(Path(given).expanduser().absolute()) if given else None
 
     def executor(self, slots: TrainingSlots, step_context: Any = None) -> Executor:
         return PodExecutor(slots, cluster, step_context) if (cluster := self.cluster()) else Executor(slots)

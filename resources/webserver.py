@@ -111,7 +111,7 @@ def _serve(home: Path, commands: list[list[str]], settings: Mapping[str, str], w
 
 def serve_ui(home: Path, host: str, port: int, settings: Mapping[str, str], warn: Log) -> int:
     check_port(host, port)
-    webserver = ["mindxtrain_assets.resources.ui", "--host", host, "--port", str(port)]
+    webserver = ["mindxtrain_assets.api.ui", "--host", host, "--port", str(port)]
     return _serve(home, [[*webserver, "--code-server-log-level", "warning"], _DAEMON], settings, warn)
 
 

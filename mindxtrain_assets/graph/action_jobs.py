@@ -9,13 +9,13 @@ from typing import Any
 from dagster import Config, JobDefinition, OpDefinition, OpExecutionContext, in_process_executor, job, op
 from pydantic import create_model
 
-from mindxtrain_assets.core.files import to_json
+from mindxtrain_assets.core.files import to_json, write_json
 from mindxtrain_assets.core.home import using_home
-from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.metadata import to_dagster
 from mindxtrain_assets.graph.namespace import Namespace
-from mindxtrain_assets.pipeline.display import code
+from mindxtrain_assets.pipeline.display import code, without_row_text
+from mindxtrain_assets.registry.audit.purge import JOB_RESULTS
 
 
 def home_of(context: OpExecutionContext, namespace: Namespace) -> AbstractContextManager[Path]:
@@ -32,8 +32,11 @@ def job_of(namespace: Namespace, name: str, description: str | None, only_op: Op
     return definition
 
 
-def action_job(namespace: Namespace, action: Callable[..., dict[str, Any]]) -> JobDefinition:
-    """`action` takes the home and a log. Its other parameters become the config of the op `run_<name>`."""
+def action_job(namespace: Namespace, action: Callable[..., dict[str, Any]], quotes_rows: bool = False) -> JobDefinition:
+    """`action` takes the home and a log. Its other parameters become the config of the op `run_<name>`.
+
+    A result that `quotes_rows` is kept in the home, where a purge reaches it, and Dagster gets its figures and path.
+    """
     name = action.__name__
     fields: dict[str, Any] = {
         each.name: (list[str], [])
@@ -50,8 +53,12 @@ def action_job(namespace: Namespace, action: Callable[..., dict[str, Any]]) -> J
     )
     def run(context: OpExecutionContext, config: settings) -> None:
         with as_failure(name), home_of(context, namespace) as home:
-            result = action(home, lambda text: context.log.info(redact(text)), **dict(config))
+            result = action(home, lambda text: context.log.info(without_row_text(text)), **dict(config))
         plain = {key: value for key, value in result.items() if isinstance(value, int | float)}
-        context.add_output_metadata(to_dagster(plain | {"result": code(to_json(result), 20_000)}))
+        if quotes_rows:
+            write_json(path := home / "cache" / JOB_RESULTS / f"{context.run.run_id}.json", result)
+        context.add_output_metadata(
+            to_dagster(plain | {"result": path if quotes_rows else code(to_json(result), 20_000)})
+        )
 
     return job_of(namespace, name, action.__doc__, run)

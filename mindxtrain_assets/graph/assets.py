@@ -23,12 +23,13 @@ from dagster._core.events import EngineEventData
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.home import using_home
-from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.graph.failures import as_failure
+from mindxtrain_assets.graph.logger import stage_logs
 from mindxtrain_assets.graph.metadata import to_dagster
 from mindxtrain_assets.graph.namespace import Namespace
 from mindxtrain_assets.pipeline.context import Context, Materialized
+from mindxtrain_assets.pipeline.display import without_row_text
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.pipeline.stage import CheckResult, ChecksFailed, Stage
 from mindxtrain_assets.provenance.artifacts import RECIPE
@@ -58,8 +59,7 @@ def opened(
 ) -> Iterator[Context]:
     """Takes the generation's lock, and gives the stage what it needs of Dagster and of the resources."""
 
-    def log(message: str) -> None:
-        dagster.log.info(f"{stage.name}: {redact(message)}")
+    log, warn = stage_logs(dagster.log, stage.name)
 
     def report(figures: dict[str, float]) -> None:
         """Sent at once: events that a step yields wait for its end."""
@@ -80,7 +80,7 @@ def opened(
             hub=namespace.resource(dagster, "hub").client(),
             executor=namespace.resource(dagster, "executor").executor(store.slots(dagster.instance), dagster),
             log=log,
-            warn=lambda note: dagster.log.warning(f"{stage.name}: {redact(note)}"),
+            warn=warn,
             report=report,
             roots=None if roots is None else list(map(Path, json.loads(roots))),
             review=_review,
@@ -99,7 +99,7 @@ def check_results(dagster: AssetExecutionContext, results: Mapping[str, CheckRes
                 asset_key=spec.asset_key,
                 check_name=spec.name,
                 passed=bool(passed),
-                description=redact(reason),
+                description=without_row_text(reason),
                 severity=AssetCheckSeverity.ERROR if spec.blocking else AssetCheckSeverity.WARN,
             )
 
@@ -107,7 +107,7 @@ def check_results(dagster: AssetExecutionContext, results: Mapping[str, CheckRes
 def materialized(dagster: AssetExecutionContext, namespace: Namespace, context: Context, made: Materialized) -> Events:
     stage = context.stage
     if (key := namespace.key(stage.name)) in dagster.selected_asset_keys:
-        metadata = to_dagster(made.metadata | {"reused": made.reused}, context.run)
+        metadata = to_dagster(made.metadata | {"reused": made.reused}, context.run, dagster.instance)
         version = DataVersion(made.digest) if made.digest else None
         yield MaterializeResult(asset_key=key, data_version=version, metadata=metadata)
     yield from check_results(dagster, made.checks)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from dagster import Definitions, define_asset_job, in_process_executor
 
@@ -26,7 +25,7 @@ from mindxtrain_assets.recipe.load import DEFAULT_RECIPE
 from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.release.actions import publish, serve, stop_serving
 from mindxtrain_assets.resources.executor import ExecutorResource
-from mindxtrain_assets.resources.hub import HubResource
+from mindxtrain_assets.resources.services import Service, services_with
 from mindxtrain_assets.resources.store import StoreResource
 from mindxtrain_assets.stages.catalog import STAGES, stages_of
 
@@ -61,6 +60,7 @@ def build_defs(
     watch: PathLike | None = None,
     home: PathLike | None = None,
     cluster: PathLike | None = None,
+    services: Sequence[Service] = (),
 ) -> Definitions:
     """The Dagster definitions of one model, to merge into your own.
 
@@ -70,6 +70,7 @@ def build_defs(
     watch: a folder of dreams for the sensor, which stays off without one.
     home: where everything is kept. By default MINDXTRAIN_HOME, or with a name its `models/<name>`.
     cluster: a cluster file, to run the GPU stages in pods.
+    services: resources in place of the usual ones, such as `WebhookResource(url=EnvVar("TEAM_HOOK"))`.
     """
     file = Path(recipe).expanduser()
     watched = str(Path(watch).expanduser().absolute()) if watch else ""
@@ -78,7 +79,7 @@ def build_defs(
     namespace = Namespace(
         name, root / "models" / name if name and not home else root, target, stages_of(target.recipe())
     )
-    return definitions_of(namespace, Path(cluster) if cluster else None, shares_slots_with=root)
+    return definitions_of(namespace, Path(cluster) if cluster else None, root, services)
 
 
 def namespace_from_environment(home: Path) -> Namespace:
@@ -90,7 +91,10 @@ def namespace_from_environment(home: Path) -> Namespace:
 
 
 def definitions_of(
-    namespace: Namespace, cluster_file: Path | None = None, shares_slots_with: Path | None = None
+    namespace: Namespace,
+    cluster_file: Path | None = None,
+    shares_slots_with: Path | None = None,
+    services: Sequence[Service] = (),
 ) -> Definitions:
     """They set no executor, logger or resource that a host project may have too."""
     make_private(namespace.home)
@@ -105,19 +109,19 @@ def definitions_of(
         list(map(namespace.key, deciding)),
         description=_HOW_TO_PROMOTE.format(op=namespace.op_name(PROMOTION.name)),
     )
-    actions: list[Any] = [serve, stop_serving, publish]
+    jobs = [*champion_jobs(namespace), *(action_job(namespace, each) for each in (serve, stop_serving, publish))]
     if is_on(extras.SHOWN):
-        from mindxtrain_assets.graph.extra_jobs import EXTRA_ACTIONS
+        from mindxtrain_assets.graph.extra_jobs import extra_jobs
 
-        actions += EXTRA_ACTIONS
+        jobs += extra_jobs(namespace)
     resources = {
         "store": StoreResource(home=str(namespace.home), slots_home=str(shares_slots_with or namespace.home)),
         "executor": ExecutorResource.from_environment(cluster_file),
-        "hub": HubResource(),
+        **services_with(services),
     }
     return Definitions(
         assets=assets,
-        jobs=[generation, promote, *champion_jobs(namespace), *(action_job(namespace, each) for each in actions)],
+        jobs=[generation, promote, *jobs],
         sensors=[dreams_sensor(namespace, generation.name)],
         resources={namespace.resource_key(plain): resource for plain, resource in resources.items()},
     )

@@ -1,7 +1,10 @@
 """The jobs that `ui --extras` adds."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from dagster import JobDefinition
 
 from mindxtrain_assets.extras.chain.receipts import anchor
 from mindxtrain_assets.extras.hosts import cloud
@@ -13,6 +16,8 @@ from mindxtrain_assets.extras.personas.script import script
 from mindxtrain_assets.extras.proof.loop import run_proof
 from mindxtrain_assets.extras.proof.review import boardroom, classroom
 from mindxtrain_assets.extras.research.actions import research
+from mindxtrain_assets.graph.action_jobs import action_job
+from mindxtrain_assets.graph.namespace import Namespace
 from mindxtrain_assets.pipeline.job import Log
 
 
@@ -53,7 +58,8 @@ def droplet_destroy(home: Path, log: Log, droplet_id: int, yes: bool = False) ->
     return cloud.destroy(droplet_id, lambda _: yes, log)
 
 
-EXTRA_ACTIONS: list[Any] = [
-    script, imprint, imprint_bankml, prompt_test, classroom, boardroom, prove, research, anchor, github_push,
-    droplet_provision, droplet_sync, droplet_destroy,
-]  # fmt: skip
+def extra_jobs(namespace: Namespace) -> Iterator[JobDefinition]:
+    for action in (imprint, imprint_bankml, prompt_test, classroom, boardroom, prove):
+        yield action_job(namespace, action, quotes_rows=True)
+    for other in (script, research, anchor, github_push, droplet_provision, droplet_sync, droplet_destroy):
+        yield action_job(namespace, other)

@@ -2,12 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from dagster import DagsterEventType, DagsterInstance, Failure
 
 from mindxtrain_assets.core.disk import with_fix
 from mindxtrain_assets.core.errors import MindxtrainError, StageError, describe_os_error, first_line
 from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.pipeline.display import without_row_text
+
+_WHOLE: ContextVar[list[MindxtrainError]] = ContextVar("whole errors")
+
+
+@contextmanager
+def with_whole_errors() -> Iterator[None]:
+    """For a run in this process: it fails with the step's own message, and not with what Dagster has kept of that."""
+    raised: list[MindxtrainError] = []
+    token = _WHOLE.set(raised)
+    try:
+        yield
+    except MindxtrainError as error:
+        raise (raised[0] if raised else error) from None
+    finally:
+        _WHOLE.reset(token)
 
 
 @contextmanager
@@ -15,7 +32,11 @@ def as_failure(name: str) -> Iterator[None]:
     try:
         yield
     except MindxtrainError as error:
-        raise Failure(with_fix(redact(str(error))), {"exit_code": error.exit_code}, allow_retries=False) from None
+        message = with_fix(redact(str(error)))
+        _WHOLE.get([]).append(MindxtrainError(message, error.exit_code))
+        # Dagster stores every error that led to a failure, even after `from None`.
+        error.args, error.__cause__, error.__context__ = (without_row_text(message),), None, None
+        raise Failure(str(error), {"exit_code": error.exit_code}, allow_retries=False) from None
     except OSError as error:
         raise Failure(f"{name}: {describe_os_error(error)}", {"exit_code": 3}) from error
 

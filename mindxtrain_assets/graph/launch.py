@@ -13,7 +13,7 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import suggest
 from mindxtrain_assets.graph.code_location import JOB, definitions_of
-from mindxtrain_assets.graph.failures import failure_of
+from mindxtrain_assets.graph.failures import failure_of, with_whole_errors
 from mindxtrain_assets.graph.logger import progress
 from mindxtrain_assets.graph.namespace import Namespace
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB
@@ -42,7 +42,13 @@ def _execute(
 ) -> dict[str, bool]:
     """Says of each asset that it made whether it was reused."""
     # Libraries print as they please, and standard output belongs to the command's result.
-    with redirect_stdout(sys.stderr), _keeping_sigterm(), run.locked(print), open_instance(run.home) as instance:
+    with (
+        with_whole_errors(),
+        redirect_stdout(sys.stderr),
+        _keeping_sigterm(),
+        run.locked(print),
+        open_instance(run.home) as instance,
+    ):
         close_killed_runs(instance, run.home)
         instance.add_dynamic_partitions(JOB, [run.name])
         result = job.execute_in_process(

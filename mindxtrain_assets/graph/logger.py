@@ -1,23 +1,46 @@
-"""Prints what the stages say, without Dagster's own events. Those are in the UI."""
+"""What the stages say. Dagster stores it without row text; the command line prints it whole."""
 
 import logging
+import os
 import sys
+from functools import cache, partial
+from typing import TextIO
 
 from dagster import InitLoggerContext, logger
 
+from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import printable
+from mindxtrain_assets.pipeline.display import without_row_text
+from mindxtrain_assets.pipeline.job import Log
 
 
-class _StageMessages(logging.Handler):
+def stage_logs(log: logging.Logger, stage: str) -> tuple[Log, Log]:
+    """One for progress, and one for notes."""
+
+    def write(level: int, message: str) -> None:
+        log.log(level, f"{stage}: {without_row_text(message)}", extra={"whole": f"{stage}: {redact(message)}"})
+
+    return partial(write, logging.INFO), partial(write, logging.WARNING)
+
+
+@cache
+def _uncaptured_stderr() -> TextIO:
+    """While steps run, Dagster copies descriptor 2 into its compute logs. This one is taken before they start."""
+    return os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+
+
+class _StageMessages(logging.StreamHandler):
     def emit(self, record: logging.LogRecord) -> None:
-        meta = getattr(record, "dagster_meta", {})
-        if not meta.get("dagster_event") and meta.get("orig_message", "").startswith(f"{meta.get('step_key')}: "):
-            note = "note: " if record.levelno >= logging.WARNING else ""
-            print(printable(f"{note}{meta['orig_message']}"), file=sys.stderr, flush=True)
+        if whole := getattr(record, "whole", None):
+            print(
+                printable(f"note: {whole}" if record.levelno >= logging.WARNING else whole),
+                file=self.stream,
+                flush=True,
+            )
 
 
-@logger(config_schema=None, description="Progress and notes on standard error.")
+@logger(config_schema=None, description="Progress and notes on standard error, without Dagster's own events.")
 def progress(_: InitLoggerContext) -> logging.Logger:
     messages = logging.Logger("mindxtrain", logging.INFO)
-    messages.addHandler(_StageMessages())
+    messages.addHandler(_StageMessages(_uncaptured_stderr() if sys.stderr is sys.__stderr__ else sys.stderr))
     return messages

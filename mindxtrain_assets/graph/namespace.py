@@ -13,8 +13,9 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.pipeline.stage import Stage
 from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.resources.liveness import tags_of
+from mindxtrain_assets.resources.services import SERVICES
 
-RESOURCES = ("store", "executor", "hub")
+RESOURCES = ("store", "executor", *SERVICES)
 
 
 @dataclass(frozen=True)

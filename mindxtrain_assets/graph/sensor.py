@@ -1,5 +1,6 @@
 """The sensor that starts a generation when dreams arrive. Dagster's own run history is its memory."""
 
+import os
 import time
 from contextlib import suppress
 
@@ -18,11 +19,11 @@ from pydantic import ValidationError
 
 from mindxtrain_assets.clients.webhook import notify
 from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
-from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import duration, printable
 from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.namespace import Namespace
 from mindxtrain_assets.graph.release_assets import WATCHED
+from mindxtrain_assets.pipeline.display import without_row_text
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.retraining import Watch
 from mindxtrain_assets.registry.watch.decision import Cursor, decide
@@ -46,7 +47,9 @@ def _report_failures(context: SensorEvaluationContext, namespace: Namespace, set
             text += str(failure_of(context.instance, run.run_id))
             context.log.warning(printable(text))
             again = attempt < settings.max_attempts
-            notify("failure", name, text, context.log.warning, run_id=run.run_id, attempt=attempt, will_retry=again)
+            webhook = os.environ | namespace.resource(context, "webhook").environment()
+            facts = {"run_id": run.run_id, "attempt": attempt, "will_retry": again}
+            notify("failure", name, text, context.log.warning, webhook, **facts)
             context.instance.add_run_tags(run.run_id, {REPORTED: "true"})
 
 
@@ -83,7 +86,7 @@ def _tick(context: SensorEvaluationContext, namespace: Namespace) -> SensorResul
     cursor, reason = decide(home, recipe, cursor, time.time())
     attempt = reason or _next_attempt(context.instance, RunFolder(home, cursor.generation), recipe.watch)
     if isinstance(attempt, str):
-        return SensorResult(skip_reason=printable(redact(attempt)), cursor=cursor.model_dump_json())
+        return SensorResult(skip_reason=printable(without_row_text(attempt)), cursor=cursor.model_dump_json())
     context.log.info(f"{cursor.new_rows} new rows: starting {cursor.generation}, attempt {attempt}.")
     request = RunRequest(
         run_key=f"{cursor.generation}/{attempt}",  # Dagster never runs a key twice, even one that failed.
@@ -103,6 +106,7 @@ def dreams_sensor(namespace: Namespace, job_name: str) -> SensorDefinition:
     @sensor(
         name=namespace.named("dreams"),
         job_name=job_name,
+        required_resource_keys={namespace.resource_key("webhook")},
         minimum_interval_seconds=interval,
         default_status=DefaultSensorStatus.RUNNING if target.path else DefaultSensorStatus.STOPPED,
         description="Starts one generation once the watched dreams are quiet and hold enough new rows.",
@@ -114,6 +118,6 @@ def dreams_sensor(namespace: Namespace, job_name: str) -> SensorDefinition:
             return _tick(context, namespace)
         except (MindxtrainError, OSError) as error:
             reason = describe_os_error(error) if isinstance(error, OSError) else str(error)
-            return SensorResult(skip_reason=printable(redact(reason)))
+            return SensorResult(skip_reason=printable(without_row_text(reason)))
 
     return dreams

@@ -12,6 +12,10 @@ from mindxtrain_assets.core.secrets import redact
 Metadata = dict[str, Any]
 """A value is a number, a string, a path, a dict, Markdown or a Page."""
 SHOWN_ROWS = 50
+PAGES = "/mindxtrain"
+"""The path under which `ui` serves our pages."""
+_QUOTING = re.compile(r"^(  .+?:\d+): .+$|(These keys are not used)\b.+", re.MULTILINE)
+_WHERE_TO_LOOK = "The details may quote rows. The generation's rows page has them, as does `mindxtrain dataset check`."
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 _INSIDE_AN_ADDRESS = re.compile(r"(?=://)|(?<=www)(?=\.)|(?<=@)", re.IGNORECASE)
 
@@ -28,8 +32,17 @@ class Page:
     name: str
 
 
+def without_row_text(message: str) -> str:
+    """A message as Dagster may store it: without secrets, and with the places of bad rows but not the reasons.
+
+    A reason may quote a row's keys or roles. It is known by its form, an indented line of `file:line: reason`.
+    """
+    kept, count = _QUOTING.subn(r"\1\2", redact(message))
+    return f"{kept}\n{_WHERE_TO_LOOK}" if count else kept
+
+
 def code(text: str, most: int = 1500) -> Markdown:
-    text = redact(text)
+    text = without_row_text(text)
     text = text if len(text) <= most else f"{text[:most]}…"
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return Markdown(f"{fence}text\n{text}\n{fence}")

@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.5
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def with_environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
@@ -90,7 +90,7 @@ class Executor:
             return self._run(stage, job, run)
 
     def _run(self, stage: Stage, job: Job[Any], run: RunFolder) -> Outcome:
-        with _environment(job.whole_recipe.train.env if stage.uses_model else {}):
+        with with_environment(job.whole_recipe.train.env if stage.uses_model else {}):
             outcome = call(stage.run, job)
         if stage.uses_model:
             gc.collect()  # A model is held in reference cycles; the next stage needs its memory.

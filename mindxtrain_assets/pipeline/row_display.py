@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from mindxtrain_assets.data.funnel import Funnel
-from mindxtrain_assets.pipeline.display import SHOWN_ROWS, Metadata, table
+from mindxtrain_assets.pipeline.display import SHOWN_ROWS, Metadata, Page, table
 
 _ROUTINE = ("train", "holdout", "newest", "validation", "duplicate", "unsampled", "inherited")
 
@@ -27,10 +27,15 @@ def show_funnel(summary: Metadata) -> Metadata:
     }
 
 
-def show_set_aside(rows: Iterable[Metadata], cause: str) -> Metadata:
-    """The first of each cause, so that a common one does not hide a rare one."""
+def set_aside_among(rows: Iterable[Metadata], cause: str) -> list[tuple[object, ...]]:
+    """File, line, cause and reason of the first of each cause, so that a common one does not hide a rare one."""
     cells: dict[str, list[tuple[object, ...]]] = defaultdict(list)
     for row in rows:
         if row[cause] not in _ROUTINE and len(cells[row[cause]]) < SHOWN_ROWS:
             cells[row[cause]].append((row["file"], row["line"], row[cause], row["reason"]))
-    return {"set aside": table(["file", "line", "cause", "reason"], chain(*cells.values()))} if cells else {}
+    return list(chain(*cells.values()))
+
+
+def show_set_aside(rows: Iterable[Metadata], cause: str) -> Metadata:
+    places = [cells[:3] for cells in set_aside_among(rows, cause)]
+    return {"set aside": table(["file", "line", "cause"], places), "reasons": Page("rows")} if places else {}

@@ -7,6 +7,7 @@ import pytest
 
 from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.resources.instance import open_instance
+from tests.graphs import record_as_before_2_1
 from tests.support import REPOSITORY
 from tests.tasks import School
 
@@ -45,6 +46,9 @@ def test_the_instance_of_deploy_runs_on_postgres_and_a_purge_reaches_it(postgres
         assert [run.is_success for run in instance.get_runs()] == [True]
     assert not list(site.home.glob("dagster/**/*.db"))
     shown = site("audit", "rows", "stored").out.split()[0]
+    assert "[user]" not in postgres()
+    with open_instance(site.home) as instance:
+        record_as_before_2_1(instance, "Zoe")
     assert "[user]" in postgres()
     assert site("audit", "forget", shown, "--purge").code == 0
     assert "[user]" not in postgres() and "Erased by a purge" in postgres()

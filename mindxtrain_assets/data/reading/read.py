@@ -53,7 +53,8 @@ class Read:
 
     def stop_message(self, file: object) -> str:
         fix = "" if ". " in str(self.reason) else " Mend the file, or move it away."
-        return f"{file}:{self.line}: {self.reason}{'' if '--set' in str(self.reason) else '.'}{fix}"
+        end = "" if "--set" in str(self.reason) else "."
+        return f"A file cannot be read:\n  {file}:{self.line}: {self.reason}{end}{fix}"
 
 
 def _other_ids(value: Any, as_formerly_parsed: Any, fields: Fields) -> set[str]:

@@ -1,63 +1,71 @@
-"""Erases the sample text that Dagster's history shows. Dagster has no call for editing an event."""
+"""Erases the sample text that releases before 2.1 stored in Dagster's history, which has no call for editing an event.
+
+Today's runs store links in its place, so their events are left as they are.
+"""
 
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.home import plain_path
 
-WITH_ROW_TEXT = ("sample rows", "sample answers")
-_ERASED = "Erased by a purge."
+_WITH_ROW_TEXT = ("sample rows", "sample answers", "accuracy by field")
 _COLUMNS = {"event_logs": "event", "asset_keys": "last_materialization"}
 
 
 def _erase(entry: dict[str, Any]) -> dict[str, Any]:
-    if entry.get("label") in WITH_ROW_TEXT and "entry_data" in entry:
-        entry["entry_data"]["md_str"] = _ERASED
+    if entry.get("label") in _WITH_ROW_TEXT and "md_str" in entry.get("entry_data", ()):
+        entry["entry_data"]["md_str"] = "Erased by a purge."
     return entry
 
 
-def _scrub(database: sqlite3.Connection) -> None:
-    database.execute("pragma secure_delete = on")
-    tables = {name for (name,) in database.execute("select name from sqlite_master")}
-    for table, column in ((table, column) for table, column in _COLUMNS.items() if table in tables):
-        for label in WITH_ROW_TEXT:
-            query = f"select rowid, {column} from {table} where instr({column}, ?)"
-            for number, text in database.execute(query, [label]).fetchall():
-                erased = json.dumps(json.loads(text, object_hook=_erase))
-                database.execute(f"update {table} set {column} = ? where rowid = ?", [erased, number])
-    database.commit()
-    database.execute("vacuum")  # Free pages hold earlier versions of a row.
-    database.execute("pragma wal_checkpoint(truncate)")
-
-
-def _scrub_postgres(storage: Any) -> None:
+def _scrub(database: Any, tables: list[str]) -> bool:
+    """Says whether there was anything to erase."""
     from sqlalchemy import text
 
-    with storage.index_connection() as database:
-        for table, column in _COLUMNS.items():
-            for label in WITH_ROW_TEXT:
-                query = text(f"select id, {column} from {table} where strpos({column}, :label) > 0")
-                for number, stored in database.execute(query, {"label": label}).fetchall():
-                    values = {"erased": json.dumps(json.loads(stored, object_hook=_erase)), "id": number}
-                    database.execute(text(f"update {table} set {column} = :erased where id = :id"), values)
-            database.execute(text(f"vacuum full {table}"))  # Until then the table's file holds each row as it was.
+    has_changed = False
+    for table, column in ((table, _COLUMNS[table]) for table in tables if table in _COLUMNS):
+        query = text(f"select id, {column} from {table} where {column} like :samples")
+        for number, stored in database.execute(query, {"samples": '%"sample %'}).fetchall():
+            if (erased := json.loads(stored, object_hook=_erase)) != json.loads(stored):
+                values, has_changed = {"erased": json.dumps(erased), "id": number}, True
+                database.execute(text(f"update {table} set {column} = :erased where id = :id"), values)
+    return has_changed
+
+
+def _scrub_postgres(home: Path) -> None:
+    from dagster import DagsterInstance
+
+    with DagsterInstance.from_config(str(plain_path(home) / "dagster")) as instance:
+        storage: Any = instance.event_log_storage
+        if "Postgres" in type(storage).__name__:
+            with storage.index_connection() as database:
+                if _scrub(database, list(_COLUMNS)):  # Until the vacuum, a table's file holds each row as it was.
+                    database.exec_driver_sql(f"vacuum full {', '.join(_COLUMNS)}")
+
+
+def _scrub_sqlite(path: Path) -> None:
+    from sqlalchemy import URL, NullPool, create_engine, exc, inspect
+
+    url = URL.create("sqlite", database=str(path))
+    engine = create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT", connect_args={"timeout": 60})
+    try:
+        with engine.connect() as database:
+            # Free pages hold earlier versions of a row, and the events of runs that were deleted.
+            if (
+                _scrub(database, inspect(database).get_table_names())
+                or database.exec_driver_sql("pragma freelist_count").scalar()
+            ):
+                database.exec_driver_sql("vacuum")
+            database.exec_driver_sql("pragma wal_checkpoint(truncate)")
+    except exc.DBAPIError as error:
+        raise StageError(f"{path}: {error.orig}. Stop the UI, then purge again.") from None
 
 
 def erase_samples(home: Path) -> None:
     settings = home / "dagster" / "dagster.yaml"
     if settings.exists() and "postgres" in settings.read_text().lower():
-        from dagster import DagsterInstance
-
-        with DagsterInstance.from_config(str(plain_path(home) / "dagster")) as instance:
-            if "Postgres" in type(instance.event_log_storage).__name__:
-                _scrub_postgres(instance.event_log_storage)
+        _scrub_postgres(home)
     for path in sorted(home.glob("dagster/history/runs/*.db")):
-        try:
-            with closing(sqlite3.connect(path, timeout=60)) as database:
-                _scrub(database)
-        except sqlite3.Error as error:
-            raise StageError(f"{path}: {error}. Stop the UI, then purge again.") from None
+        _scrub_sqlite(path)

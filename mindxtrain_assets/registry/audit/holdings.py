@@ -125,15 +125,18 @@ class Holdings:
                 found[copy] = ids
         return found
 
-    def _samples(self, folder: Path, known: frozenset[str]) -> Place | None:
-        """A model, or the lookup baseline, may repeat an answer, but only one of a row that its generation knew."""
+    def repeated_in(self, sample: dict[str, Any], known: frozenset[str]) -> frozenset[str]:
+        """The rows whose text a sample of an evaluation holds.
 
+        A model, or the lookup baseline, may repeat an answer, but only one of a row that its generation has `known`.
+        """
+        said = set(map(text_id, said_in(sample)))
+        repeats = sample["id"] in self._questions or not said.isdisjoint(self.answers)
+        return self.row_ids.intersection(said) | (known if repeats else frozenset())
+
+    def _samples(self, folder: Path, known: frozenset[str]) -> Place | None:
         def ids_in(line: bytes) -> frozenset[str]:
-            for sample in _parsed([line]):
-                said = set(map(text_id, said_in(sample)))
-                repeats = sample["id"] in self._questions or not said.isdisjoint(self.answers)
-                return self.row_ids.intersection(said) | (known if repeats else frozenset())
-            return frozenset()
+            return next((self.repeated_in(sample, known) for sample in _parsed([line])), frozenset())
 
         ids = frozenset[str]().union(*map(ids_in, _lines(folder / "eval" / SAMPLES)))
         return Place(ids, lambda line: bool(ids_in(line))) if ids else None

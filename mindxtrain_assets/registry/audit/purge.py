@@ -21,6 +21,9 @@ from mindxtrain_assets.registry.audit.dagster_history import erase_samples
 from mindxtrain_assets.registry.audit.holdings import Holdings, Place
 
 _ASSET_OF = {"eval": "eval_report", "shards": "packed_shards", "corpus": "dream_corpus", "snapshot": "dream_snapshot"}
+JOB_RESULTS = "job_results"
+_CACHES = (PARSED, memo.FOLDER, JOB_RESULTS, "base_replies")
+"""Those that hold row text. Only earlier releases wrote the last."""
 _A_REPORT = b"<title>Audit of "
 
 
@@ -92,7 +95,7 @@ class Purge:
                 (folder / "lineage").rmdir()
                 folder.rmdir()
         with shared_files.locked(self.home):
-            for folder in filter(Path.exists, [self.home / "cache" / n for n in ("base_replies", PARSED, memo.FOLDER)]):
+            for folder in filter(Path.exists, [self.home / "cache" / n for n in _CACHES]):
                 self._remove(folder)
             doomed = [*shared_files.unused_sources(self.home), *self.holdings.in_shards(self.home / "dataset")]
             for path in doomed:

@@ -23,7 +23,8 @@ from mindxtrain_assets.stages.gate.verdicts import verdicts_of
 SHOWN_ROWS = 10
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
+    """What a template prints for a value: without secrets, and with control characters spelled out."""
     return value if isinstance(value, Markup) else printable(redact(str(value)))
 
 
@@ -45,7 +46,7 @@ def render(run: RunFolder) -> tuple[str, list[str]]:
         problems.append(str(error))
     curve = records["checkpoint"].summary.get("curve", ())
     curves = {"Training loss": "loss", "Learning rate": "lr"} if curve else {}
-    environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True)
+    environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=as_text, trim_blocks=True)
     page = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
         manifest=manifest,
         digest=run.manifest_digest,
