@@ -53,7 +53,7 @@ def test_what_is_not_there_is_not_found(history, path):
 def test_a_purged_row_is_gone_before_its_text_is_erased_and_also_for_a_server_without_the_key(fleet, monkeypatch):
     row = next(read_jsonl(fleet.run_folder("one") / "corpus" / "train.jsonl"))
     asked = next(read_jsonl(fleet.run_folder("one") / "eval" / "samples.jsonl"))["messages"][0]["content"]
-    ids = [row["row_id"], fleet.lines("audit", "search", asked)[0]["row_id"]]
+    ids = [row["row_id"], *(found["row_id"] for found in fleet.lines("audit", "search", asked))]
 
     def shown():
         pages = text_of(fleet.home, "one/rows") + text_of(fleet.home, "one/answers")

@@ -78,7 +78,9 @@ class Ticker:
         self.definitions, self.instance = build_definitions(fleet.home), instance
 
     def __call__(self):
-        with build_sensor_context(instance_ref=self.instance.get_ref(), definitions=self.definitions) as context:
+        with build_sensor_context(
+            instance_ref=self.instance.get_ref(), definitions=self.definitions, resources=self.definitions.resources
+        ) as context:
             tick = self.definitions.resolve_sensor_def("dreams").evaluate_tick(context)
         return tick.run_requests[0] if tick.run_requests else tick.skip_message
 
