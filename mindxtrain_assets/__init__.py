@@ -33,9 +33,15 @@ for _name, _value in {
 logging.getLogger("bitsandbytes.backends.cpu.ops").addFilter(lambda record: "gemm_4bit_forward" not in str(record.msg))
 
 _PUBLIC = {
+    "run": "generations",
+    "open_generation": "generations",
+    "list_generations": "generations",
+    "Generation": "generations",
+    "MindxtrainError": "core.errors",
     "build_defs": "graph.code_location",
     "Answer": "metrics.metric",
     "Metric": "metrics.metric",
+    "ModelComponent": "graph.component",
     "Artifact": "provenance.artifacts",
     "Check": "pipeline.stage",
     "Placement": "pipeline.stage",
@@ -54,3 +60,8 @@ def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_PUBLIC[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    """For completion in a notebook, and for `dg`, which looks here for components."""
+    return ["__version__", "artifacts", *_PUBLIC]

@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -45,6 +46,15 @@ def pytest_configure(config):
         if room > 12e9 and not (config.option.basetemp or shared.f_flag & os.ST_NOEXEC):
             config.option.basetemp = folder = tempfile.mkdtemp(prefix="mindxtrain-tests-", dir="/dev/shm")
             config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every program and library, so there a test that misses one fails."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and re.search("not on PATH|could not import", str(report.longrepr)):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)

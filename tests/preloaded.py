@@ -1,11 +1,15 @@
 """What `Forked` processes share."""
 
 import gc
+import pkgutil
 from importlib import import_module
 
-from mindxtrain_assets.stages.corpus_tables import dbt
+from mindxtrain_assets.stages import checkpoint, eval_report, gate
 
-for name in ("cli.app", "graph.launch", "training.session", "training.trainer", "evaluation.stage", "gate.stage"):
-    import_module(f"mindxtrain_assets.{name}")
-dbt._parse()
+# The fork server ignores an ImportError here, so no module is named that could move.
+for package in (checkpoint, eval_report, gate):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        import_module(module.name)
+import_module("mindxtrain_assets.cli.app")
+import_module("mindxtrain_assets.graph.launch")
 gc.freeze()

@@ -1,10 +1,11 @@
 """Puts one model's assets, jobs, sensor and resources together."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from dagster import Definitions, define_asset_job, in_process_executor
 
@@ -21,7 +22,7 @@ from mindxtrain_assets.graph.recipe_asset import recipe_asset
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, champion_jobs, release_asset
 from mindxtrain_assets.graph.sensor import dreams_sensor
 from mindxtrain_assets.provenance.artifacts import CORPUS_TABLES, PROMOTION, RECIPE, VERDICT
-from mindxtrain_assets.recipe.load import DEFAULT_RECIPE
+from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, override_texts
 from mindxtrain_assets.registry.watch.target import Target
 from mindxtrain_assets.release.actions import publish, serve, stop_serving
 from mindxtrain_assets.resources.executor import ExecutorResource
@@ -56,7 +57,7 @@ def build_defs(
     recipe: PathLike = DEFAULT_RECIPE,
     name: str | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Mapping[str, Any] | Sequence[str] = (),
     watch: PathLike | None = None,
     home: PathLike | None = None,
     cluster: PathLike | None = None,
@@ -66,7 +67,7 @@ def build_defs(
 
     recipe: a file or a built-in name; what a generation uses unless its run config names another.
     name: prefixes the asset keys, jobs, sensor and partitions, and gives the model a home and champion of its own.
-    overrides: changes to the recipe, each as `dotted.key=value`.
+    overrides: changes to the recipe, as {"dotted.key": value} or ["dotted.key=value"].
     watch: a folder of dreams for the sensor, which stays off without one.
     home: where everything is kept. By default MINDXTRAIN_HOME, or with a name its `models/<name>`.
     cluster: a cluster file, to run the GPU stages in pods.
@@ -74,7 +75,7 @@ def build_defs(
     """
     file = Path(recipe).expanduser()
     watched = str(Path(watch).expanduser().absolute()) if watch else ""
-    target = Target(watched, str(file.absolute() if file.is_file() else recipe), tuple(overrides))
+    target = Target(watched, str(file.absolute() if file.is_file() else recipe), override_texts(overrides))
     root = Path(home).expanduser().absolute() if home else default_home()
     namespace = Namespace(
         name, root / "models" / name if name and not home else root, target, stages_of(target.recipe())

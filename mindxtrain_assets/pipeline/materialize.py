@@ -3,7 +3,7 @@
 from typing import Any
 
 from mindxtrain_assets.core.text import duration, some
-from mindxtrain_assets.core.user_code import code_digest, resolve
+from mindxtrain_assets.core.user_code import code_digests, resolve
 from mindxtrain_assets.pipeline.context import Context, External, Materialized
 from mindxtrain_assets.pipeline.display import Metadata, code, table
 from mindxtrain_assets.pipeline.stage import Stage, Stored
@@ -18,7 +18,7 @@ def _fetch(context: Context, inputs: list[Record]) -> External[Any]:
     fetched: External[Any] = resolve(stage.fetch)(context) if stage.fetch else External({})
     digests = {name: day for r in inputs for name, day in r.cache_key.external_digests.items() if name == TEMPLATE_DATE}
     if stage.declared_at:
-        digests |= {f"the code of {each}": code_digest(each) for each in (stage.declared_at, stage.run)}
+        digests |= code_digests((stage.declared_at, stage.run), "stages")
     return External(fetched.digests | digests, fetched.load)
 
 

@@ -11,10 +11,10 @@ from pydantic import TypeAdapter
 
 from mindxtrain_assets import __version__
 from mindxtrain_assets.core.errors import MindxtrainError, StageError, describe_os_error, first_line
-from mindxtrain_assets.core.files import read_json, write_json
+from mindxtrain_assets.core.files import read_json, to_json, write_json
 from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.core.user_code import resolve
+from mindxtrain_assets.core.user_code import refuse_other_code, resolve
 from mindxtrain_assets.pipeline.job import Job, Outcome
 
 Message = dict[str, Any]
@@ -26,12 +26,18 @@ OUT_OF_GPU_MEMORY = (
 
 def call(entry: str, job: Job[Any]) -> Outcome:
     try:
-        outcome: Outcome | None = resolve(entry)(job)
+        outcome = resolve(entry)(job)
     except RuntimeError as error:
         if type(error).__name__ == "OutOfMemoryError":
             raise StageError(OUT_OF_GPU_MEMORY) from None
         raise
-    return outcome or Outcome()
+    if not isinstance(outcome := Outcome() if outcome is None else outcome, Outcome):
+        raise StageError(f"{entry} returned a {type(outcome).__name__}. Return None, or Outcome(summary).")
+    try:
+        to_json([outcome.summary, outcome.notes])
+    except (TypeError, ValueError) as error:
+        raise StageError(f"The summary of {entry} is no JSON: {error}. Give plain, finite numbers and text.") from None
+    return outcome
 
 
 def write_job(path: Path, entry: str, job: Job[Any]) -> None:
@@ -60,6 +66,7 @@ def carry_out(path: Path, send: Callable[[Message], None], check: Callable[[Job]
                 f"The image has mindxtrain {__version__}, and the run {asked['version']}. Use one release."
             )
         check(job := _read_job(asked, send))
+        refuse_other_code(job.key.external_digests)
         outcome = call(asked["entry"], job)
     except Exception as error:  # Whatever it is, the other side must hear of it.
         text, code = f"{type(error).__name__}: {first_line(error)}", 3

@@ -1,5 +1,6 @@
 """Finds a recipe by path or built-in name, applies overrides and validates the result."""
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +29,13 @@ def built_in_path(name: str) -> Path:
             "`mindxtrain init --list` names the built-in ones."
         )
     return BUILT_IN / f"{name}.yaml"
+
+
+def override_texts(overrides: Mapping[str, Any] | Sequence[str]) -> tuple[str, ...]:
+    """What Python gave, as `--set` takes it."""
+    if isinstance(overrides, Mapping):
+        return tuple(f"{key}={json.dumps(v, ensure_ascii=False, default=str)}" for key, v in overrides.items())
+    return (overrides,) if isinstance(overrides, str) else tuple(overrides)
 
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:

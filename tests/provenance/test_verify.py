@@ -1,7 +1,7 @@
 import json
-import shutil
 
 import pytest
+from blake3 import blake3
 
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory, digest_file, walk_files
@@ -96,12 +96,35 @@ def test_a_missing_or_invalid_manifest_exits_1(cli, tmp_path, text):
     assert (result.code, "manifest.json" in result.err) == (1, True)
 
 
+def write_1x_run(root):
+    """As 1.x lays it out: the recipe beside `out`, and the checkpoint hashed as one folder."""
+    run = root / "out/runs/v1_fixture"
+    (run / "checkpoint" / "a").mkdir(parents=True)
+    (run / "eval").mkdir()
+    for name, text in {"B.bin": "", "a/b.txt": "two\n", "a.txt": "one\n"}.items():
+        (run / "checkpoint" / name).write_text(text)
+    (run / "shard-00000.tar").write_text("one\n")
+    (run / "eval" / "lm_eval.json").write_text('{"results": {}}')
+    (root / "run.yaml").write_text("meta: {project: p, run_name: v1_fixture}\nmodel: {name: a/b}\n")
+    shards = {"shards": [{"path": "shard-00000.tar", "blake3": blake3(b"one\n").hexdigest()}]}
+    (run / "dataset_manifest.json").write_text(json.dumps(shards))
+    files = {"config_yaml": root / "run.yaml", "dataset": run / "dataset_manifest.json"}
+    files["eval_json"] = run / "eval" / "lm_eval.json"
+    digests = {key: blake3(path.read_bytes()).hexdigest() for key, path in files.items()}
+    digests["checkpoint"] = "9b56a81d1829e7080ee276cf89683bcc3b4e94a64f84272c699c2f332e8d6fdc"  # 1.x's test vector.
+    manifest = {"schema_version": "1", "run_id": "v1_fixture", "created_at": "2026-06-11T09:30:00.123456Z"}
+    (run / "manifest.json").write_text(json.dumps(manifest | {"base_model": "a/b", "blake3": digests}, indent=2))
+    return root
+
+
 @pytest.fixture
 def v1(tmp_path):
-    root = shutil.copytree(shared("cases/v1_run"), tmp_path / "v1", copy_function=shutil.copyfile)
-    for folder in [root, *filter(lambda path: path.is_dir(), root.rglob("*"))]:
-        folder.chmod(0o755)
-    return root
+    return write_1x_run(tmp_path / "v1")
+
+
+def test_a_run_that_1x_itself_wrote_verifies(cli):
+    result = cli("receipt", shared("cases/v1_run") / "out/runs/v1_fixture/manifest.json")
+    assert (result.code, "unsigned" in result.err, '"config_yaml": true' in result.out) == (0, True, True)
 
 
 def test_a_1x_run_verifies_as_unsigned(cli, v1):

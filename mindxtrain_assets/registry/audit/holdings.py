@@ -20,8 +20,9 @@ from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.metrics.exchanges import answer_text, question_id
 from mindxtrain_assets.metrics.report import CONTENDERS, SAMPLES
-from mindxtrain_assets.provenance.artifacts import LEARNED, RECORDS
+from mindxtrain_assets.provenance.artifacts import CHECKPOINT, LEARNED, QUANTIZED_MODEL, RECORDS
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
+from mindxtrain_assets.registry.audit.users_files import asset_of, users_files_from
 from mindxtrain_assets.stages import dream_snapshot
 from mindxtrain_assets.stages.dream_snapshot.build import ROWS, fields_of
 
@@ -150,12 +151,18 @@ class Holdings:
         texts = {
             path: frozenset[str]().union(*map(self._whose_text, lines)) for path, lines in self._texts(folder).items()
         }
-        known = self._among(b"".join(_lines(folder / LEARNED))).union(*texts.values())
+        learned = self._among(b"".join(_lines(folder / LEARNED)))
+        known = learned.union(*texts.values())
         found = {folder / "eval" / SAMPLES: place} if (place := self._samples(folder, known)) else {}
         found |= {path: Place(ids) for path, ids in self.in_shards(folder / "shards").items()}
         found |= {path: Place(ids, self._has_its_text) for path, ids in texts.items()}
         found |= {path: Place(ids) for path, ids in self.sources(folder).items()}
-        return {path.relative_to(folder).as_posix(): place for path, place in found.items()}
+        ours = {path.relative_to(folder).as_posix(): place for path, place in found.items()}
+        holders = {asset_of(folder, name) for name in ours} | (
+            {CHECKPOINT.name, QUANTIZED_MODEL.name} if learned else set()
+        )
+        whole = Place(known.union(*(place.row_ids for place in ours.values())))
+        return dict.fromkeys(users_files_from(folder, holders), whole) | ours
 
     def other_readings(self, folders: list[Path]) -> set[str]:
         """The ids that the same rows have in other generations, and the one that no change of `data.fields` alters."""

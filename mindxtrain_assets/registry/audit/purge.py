@@ -19,8 +19,8 @@ from mindxtrain_assets.provenance.receipt.signature import Amendment
 from mindxtrain_assets.provenance.record import record_path
 from mindxtrain_assets.registry.audit.dagster_history import erase_samples
 from mindxtrain_assets.registry.audit.holdings import Holdings, Place
+from mindxtrain_assets.registry.audit.users_files import asset_of
 
-_ASSET_OF = {"eval": "eval_report", "shards": "packed_shards", "corpus": "dream_corpus", "snapshot": "dream_snapshot"}
 JOB_RESULTS = "job_results"
 _CACHES = (PARSED, memo.FOLDER, JOB_RESULTS, "base_replies")
 """Those that hold row text. Only earlier releases wrote the last."""
@@ -55,7 +55,7 @@ class Purge:
     def _amend(self, run: RunFolder, places: dict[str, Place], work: Path) -> None:
         digests: dict[str, str | None] = dict.fromkeys(places)
         for name, place in places.items():
-            path = run.checked(_ASSET_OF[name.split("/")[0]], name)  # An amendment must never cover up a change.
+            path = run.checked(asset_of(run.path, name), name)  # An amendment must never cover up a change.
             if place.holds:
                 _without(place, path, work / path.name)
                 digests[name] = digest_file(work / path.name)
@@ -68,12 +68,13 @@ class Purge:
 
     def _erase_unsigned(self, folder: Path, places: dict[str, Place]) -> None:
         """An artifact of ours goes whole, as it can be made again. Of anything else, only the files with the text."""
+        records = {name.split("/")[0]: record_path(folder, asset_of(folder, name)) for name in places}
         for name in places:
             self._note_links(folder / name)
             (folder / name).unlink()
-        for part in {name.split("/")[0] for name in places}:
-            if (record := record_path(folder, _ASSET_OF[part])).exists():
-                record.unlink()
+        for part in [part for part, record in records.items() if record.exists()]:
+            records[part].unlink(missing_ok=True)
+            if (folder / part).is_dir():
                 self._remove(folder / part)
 
     def erase_from(self, run: RunFolder) -> list[str]:
