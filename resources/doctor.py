@@ -19,7 +19,6 @@ from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.provenance.signing.keys import key_path, own_signer
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
-from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.cluster.checkup import Checkup
 from mindxtrain_assets.resources.cluster.settings import Cluster
@@ -113,7 +112,9 @@ class Doctor:
         there = next(folder for folder in (self.home, *self.home.parents) if folder.exists())
         tempfile.TemporaryFile(dir=there).close()
         size, is_here = self.weights or (0, True)
-        copies = (not is_here) + 1 + self.recipe.quantize.active + (0 if adapter_of(self.recipe.train.method) else 12)
+        copies = (
+            (not is_here) + 1 + self.recipe.quantize.active + (0 if self.recipe.train.method.trained_adapter else 12)
+        )
         free, needed = shutil.disk_usage(there).free, copies * size + SPARE_BYTES
         found = f"{free / 1e9:.0f} GB free in {there}, and a run needs about {needed / 1e9:.0f} GB beside its data"
         if free < needed:

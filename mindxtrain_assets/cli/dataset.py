@@ -74,12 +74,12 @@ def check(
     """Say what would be kept of some files, and why the rest would not. Loads no model and stores nothing."""
     from tempfile import TemporaryDirectory
 
+    from mindxtrain_assets.data.funnel import about_unused
     from mindxtrain_assets.data.gather import gather
-    from mindxtrain_assets.stages.curation.check import Check
-    from mindxtrain_assets.stages.dream_snapshot.build import about_unused
+    from mindxtrain_assets.stages.curation.check import DatasetCheck
 
     chosen = _recipe_for(path, recipe, overrides)
-    checked = Check(chosen, knows_method=recipe is not None)
+    checked = DatasetCheck(chosen, knows_method=recipe is not None)
     with TemporaryDirectory() as work:
         gathered = gather(chosen.data, Path(work))
         rows = checked.kept_rows(gathered.files)
@@ -138,7 +138,7 @@ def show_rows(
                 show(f"--- {row['file']}:{row['line']} is set aside: {row['set_aside']}")
             else:
                 marked = (
-                    f"⟦{p['text']}⟧{' (rejected)' * ('rejected' in p)}" if p["trained"] else p["text"]
+                    f"⟦{p['text']}⟧{' (rejected)' if 'rejected' in p else ''}" if p["trained"] else p["text"]
                     for p in row["pieces"]
                 )
                 show(f"--- {row['file']}:{row['line']}\n{''.join(marked)}")

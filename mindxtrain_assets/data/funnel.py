@@ -1,12 +1,15 @@
 """Every row is accounted for: read = trained + held out + duplicate + already learned + set aside."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.text import some
 
+SHOWN_KEYS = 50
 BAD_ROWS = {"unreadable": "are unreadable", "secret": "hold a secret"}
 """The fates that count toward data.max_set_aside."""
 
@@ -66,5 +69,10 @@ def refusal(bad: Sequence[Mapping[str, Any]], total: int, limit: float) -> str |
     fates = {row["fate"] for row in bad}
     what = " or ".join(text for fate, text in BAD_ROWS.items() if fate in fates)
     fix = f"Mend them, or raise data.max_set_aside (now {limit})."
-    fix += " To train on secrets, set data.secrets=keep." * ("secret" in fates)
+    fix += " To train on secrets, set data.secrets=keep." if "secret" in fates else ""
     return f"{len(bad)} of {total} rows {what}:{examples(bad)}\n{fix}"
+
+
+def about_unused(keys: Counter[str]) -> list[str]:
+    counts = [f"{key} ({count} rows)" for key, count in keys.most_common()]
+    return [f"These keys are not used: {some(counts, 10)}. data.fields maps or ignores a key."] if keys else []

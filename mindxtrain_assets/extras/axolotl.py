@@ -1,25 +1,53 @@
 """An Axolotl config that trains as the recipe does."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.recipe.methods import BUILT_IN_REWARDS, Grpo, Preference, QLora, Sampled, adapter_of, imitates
+from mindxtrain_assets.recipe.methods import (
+    BUILT_IN_REWARDS,
+    Cpt,
+    Dpo,
+    Full,
+    Grpo,
+    Gspo,
+    Kto,
+    Lora,
+    Method,
+    Orpo,
+    Preference,
+    QLora,
+    Sampled,
+)
 from mindxtrain_assets.recipe.schema import Recipe
 
 Config = dict[str, Any]
 HOOKS = "mindxtrain_assets.export.hooks"
-_OPTIMIZERS = {"lion": "lion_32bit"}
-_SCHEDULES = {"constant": "constant_with_warmup", "wsd": "warmup_stable_decay"}
+_RENAMED = {"optim": "optimizer", "lr_scheduler_type": "lr_scheduler"}
 _FILE_TYPES = {".parquet": "parquet", ".csv": "csv"}
 _CHAT = {"type": "chat_template", "field_messages": "messages", "roles_to_train": ["assistant"]}
-_FORMS: dict[str, tuple[Config, str]] = {
-    "cpt": ({"type": "completion", "field": "text"}, "text"),
-    "dpo": ({"type": "chat_template.argilla_chat"}, "chosen and rejected, each a whole conversation"),
-    "orpo": ({"type": "chat_template.argilla"}, "chosen and rejected, each a whole conversation"),
-    "kto": ({"type": f"{HOOKS}.judged"}, ""),
-    "grpo": ({"type": f"{HOOKS}.prompts"}, ""),
-    "gspo": ({"type": f"{HOOKS}.prompts"}, ""),
+
+
+class _Export(NamedTuple):
+    """How Axolotl trains a method."""
+
+    dataset: Config
+    row_keys: str = ""
+    """What its rows must have. Without any, our hooks read them."""
+    beta_key: str = "rl_beta"
+    notes: tuple[str, ...] = ()
+
+
+_PAIRS = "chosen and rejected, each a whole conversation"
+_EXPORTS: dict[type[Method], _Export] = {
+    **dict.fromkeys((Full, Lora, QLora), _Export(_CHAT, "messages")),
+    **dict.fromkeys((Grpo, Gspo), _Export({"type": f"{HOOKS}.prompts"})),
+    Cpt: _Export({"type": "completion", "field": "text"}, "text"),
+    Dpo: _Export({"type": "chat_template.argilla_chat"}, _PAIRS),
+    Orpo: _Export({"type": "chat_template.argilla"}, _PAIRS, "orpo_alpha"),
+    Kto: _Export(
+        {"type": f"{HOOKS}.judged"}, notes=("Set kto_desirable_weight or kto_undesirable_weight to balance the rows.",)
+    ),
 }
 
 
@@ -43,39 +71,28 @@ def _source(recipe: Recipe) -> Config:
     return {"path": kind, "ds_type": kind, "data_files": files, "split": "train"}
 
 
-def _method(recipe: Recipe) -> Config:
-    method = recipe.train.method
+def _method(method: Method, export: _Export) -> Config:
     config: Config = {}
-    if adapter := adapter_of(method):
+    if adapter := method.trained_adapter:
         config = {
-            "adapter": "qlora" if isinstance(method, QLora) and method.quant_bits == 4 else "lora",
+            "adapter": "qlora" if method.frozen_bits == 4 else "lora",
             "lora_r": adapter.r,
             "lora_alpha": adapter.alpha,
             "lora_dropout": adapter.dropout,
             "lora_target_modules": list(adapter.target_modules),
         }
-    if isinstance(method, QLora):
-        config[f"load_in_{method.quant_bits}bit"] = True
+    if method.frozen_bits:
+        config[f"load_in_{method.frozen_bits}bit"] = True
     if isinstance(method, Preference):
-        config |= {"rl": method.kind, "orpo_alpha" if method.kind == "orpo" else "rl_beta": method.beta}
-        config |= {"remove_unused_columns": False}
+        config |= {"rl": method.kind, export.beta_key: method.beta, "remove_unused_columns": False}
     if isinstance(method, Sampled):
         if own := [name for name in method.rewards if name not in BUILT_IN_REWARDS]:
             raise InputError(
                 f"train.method.rewards: Axolotl calls rewards in another way than {own[0]} expects. Export with "
                 "--set 'train.method.rewards=[exact_answer]', then put yours in trl.reward_funcs."
             )
-        gspo = {"importance_sampling_level": "sequence", "loss_type": "grpo", "epsilon": 3e-4, "epsilon_high": 4e-4}
-        trl: dict[str, Any] = {
-            "beta": method.kl_coef if isinstance(method, Grpo) else 0.0,
-            "num_generations": method.num_generations,
-            "num_iterations": method.updates_per_sample,
-            "max_completion_length": method.max_new_tokens,
-            "temperature": method.temperature,
-            "use_vllm": False,
-            "reward_funcs": [f"{HOOKS}.{name}" for name in method.rewards],
-        }
-        config |= {"rl": "grpo", "trl": trl | ({} if isinstance(method, Grpo) else gspo)}
+        rewards = {"use_vllm": False, "reward_funcs": [f"{HOOKS}.{name}" for name in method.rewards]}
+        config |= {"rl": "grpo", "trl": method.trl_options() | rewards}
     return config
 
 
@@ -83,15 +100,19 @@ def _notes(recipe: Recipe, keys: str) -> list[str]:
     data, method = recipe.data, recipe.train.method
     notes = ["Axolotl makes its own split, by row, and does none of mindxtrain's curation, evaluation or quantization."]
     notes += [f"Rows must have the keys {keys}." if keys else "Axolotl's Python must be able to import mindxtrain."]
-    notes += ["data.max_samples is not carried over."] * bool(data.max_samples and data.source != "hf")
-    notes += ["Axolotl trains all weights in the compute dtype, without float32 copies."] * (not adapter_of(method))
-    return notes + ["Set kto_desirable_weight or kto_undesirable_weight to balance the rows."] * (method.kind == "kto")
+    if data.max_samples and data.source != "hf":
+        notes.append("data.max_samples is not carried over.")
+    if not method.trained_adapter:
+        notes.append("Axolotl trains all weights in the compute dtype, without float32 copies.")
+    return notes
 
 
 def to_axolotl(recipe: Recipe) -> tuple[Config, list[str]]:
     """With notes on what differs."""
-    train, model, optimizer = recipe.train, recipe.model, recipe.train.optimizer
-    form, keys = _FORMS.get(train.method.kind, (_CHAT, "messages"))
+    train, model = recipe.train, recipe.model
+    if (export := _EXPORTS.get(type(train.method))) is None:
+        raise InputError(f"train.method.kind: {train.method.kind} has no export to Axolotl. Choose another.")
+    form, keys = export.dataset, export.row_keys
     if "alpaca" in recipe.data.hf_id.lower() and form is _CHAT:
         form, keys = {"type": "alpaca"}, "instruction, input and output; Axolotl puts them in Alpaca's own prompt"
     asked = (train.precision, model.torch_dtype)
@@ -104,15 +125,9 @@ def to_axolotl(recipe: Recipe) -> tuple[Config, list[str]]:
         "datasets": [{key: value for key, value in (_source(recipe) | form).items() if value is not None}],
         "val_set_size": recipe.data.holdout_share,
         "sequence_len": recipe.data.seq_len,
-        "sample_packing": recipe.data.packing and imitates(train.method),
-        **_method(recipe),
-        "optimizer": _OPTIMIZERS.get(optimizer.name, optimizer.name),
-        "learning_rate": optimizer.lr,
-        "adam_beta1": optimizer.betas[0],
-        "adam_beta2": optimizer.betas[1],
-        "weight_decay": optimizer.weight_decay,
-        "max_grad_norm": optimizer.grad_clip,
-        "lr_scheduler": _SCHEDULES.get(train.schedule.type, train.schedule.type),
+        "sample_packing": recipe.data.packing and train.method.imitates,
+        **_method(train.method, export),
+        **{_RENAMED.get(key, key): value for key, value in train.transformers_options().items()},
         "warmup_ratio": train.schedule.warmup_ratio,
         "num_epochs": train.schedule.epochs,
         "micro_batch_size": train.batch.per_device,
@@ -125,7 +140,7 @@ def to_axolotl(recipe: Recipe) -> tuple[Config, list[str]]:
         "seed": recipe.meta.seed,
         "output_dir": f"out/axolotl/{recipe.meta.run_name}",
     }
-    notes = _notes(recipe, keys)
+    notes = [*_notes(recipe, keys), *export.notes]
     if train.schedule.type == "wsd":
         config["lr_scheduler_kwargs"] = {"num_decay_steps": 1}
         notes.append("Set lr_scheduler_kwargs.num_decay_steps to a tenth of the steps, which depend on the data.")

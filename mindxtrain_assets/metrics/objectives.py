@@ -1,58 +1,101 @@
-"""Hold-out figures for the methods that do not imitate answers: `holdout_preference` and `holdout_reward`."""
+"""What the methods that do not imitate answers are judged by: `holdout_preference` and `holdout_reward`."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
-from mindxtrain_assets.metrics.questions import Question
-from mindxtrain_assets.metrics.replies import Reply
-from mindxtrain_assets.metrics.rewards import Reward
+from mindxtrain_assets.core.user_code import resolve
+from mindxtrain_assets.data.rows import Row
+from mindxtrain_assets.metrics.questions import Question, to_questions
+from mindxtrain_assets.metrics.replies import Reply, ask
+from mindxtrain_assets.metrics.rewards import load_rewards
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
-from mindxtrain_assets.model.encoding.fitting import Fitted
+from mindxtrain_assets.model.encoding.fitting import fit
 from mindxtrain_assets.model.engine.runner import Runner
+from mindxtrain_assets.recipe.methods import Method
 
 
-def as_results(task: str, figures: Mapping[str, float]) -> dict[str, Any]:
-    """In lm-eval's form."""
-    results = {f"{name},none": value for name, value in figures.items()}
-    return {"results": {task: results}, "higher_is_better": {task: dict.fromkeys(figures, True)}} if figures else {}
+@dataclass(frozen=True)
+class Objective(ABC):
+    """Measures one model in the terms of the method whose `objective` names the class."""
 
+    task: ClassVar[str]
+    cost: ClassVar[str]
+    """What the gate calls it."""
+    method: Method
+    runner: Runner
+    encoder: ChatEncoder
+    token_limit: int
 
-class Judged:
-    """Each judged answer's loss a token, by row."""
+    @abstractmethod
+    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
+        """For the report, from held-out rows and the model's replies to their questions. Higher is better."""
 
-    def __init__(self, runner: Runner, fitted: Fitted) -> None:
-        losses = runner.score(fitted.sequences)
-        self.good, self.bad = (
-            {s.row_id: losses[s] / s.answer_length for s in fitted.sequences if s.is_rejected == side}
-            for side in (False, True)
-        )
+    @abstractmethod
+    def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
+        """For the gate, by row id. Higher is better."""
 
-    def margins(self) -> dict[str, float]:
-        """Each row's part in the margin, so that their mean is the rejected answers' loss less the chosen ones'."""
-        rows = self.good | self.bad
-        return {
-            row: len(rows)
-            * (self.bad.get(row, 0) / max(1, len(self.bad)) - self.good.get(row, 0) / max(1, len(self.good)))
-            for row in rows
-        }
-
-    def figures(self) -> dict[str, float]:
-        """Pairs are compared among themselves. Unpaired answers are compared each with each."""
-        if not (self.good and self.bad):
+    def results(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, Any]:
+        """The figures in lm-eval's form."""
+        if not (figures := self.figures(rows, questions, replies)):
             return {}
-        pairs = [(self.good[row], self.bad[row]) for row in self.good.keys() & self.bad.keys()]
-        if self.good.keys() != self.bad.keys():
-            pairs = [(good, bad) for good in self.good.values() for bad in self.bad.values()]
-        return {"accuracy": fmean(good < bad for good, bad in pairs), "margin": fmean(self.margins().values())}
+        results = {f"{name},none": value for name, value in figures.items()}
+        return {"results": {self.task: results}, "higher_is_better": {self.task: dict.fromkeys(figures, True)}}
 
 
-def rewards_of(
-    rewards: Mapping[str, Reward], question: Question, reply: Reply, encoder: ChatEncoder
-) -> dict[str, float]:
-    """Each against the reference that gives the most."""
-    prompt = encoder.decode(list(question.sequences[0].tokens[: question.sequences[0].answer_start]))
+def objective_of(method: Method) -> type[Objective] | None:
+    """None for the answer loss, which is measured for every method."""
+    return resolve(method.objective) if method.objective else None
+
+
+def _margins(good: dict[str, float], bad: dict[str, float]) -> dict[str, float]:
+    """Each row's part in the margin, so that their mean is the rejected answers' loss less the chosen ones'."""
+    rows = good | bad
     return {
-        name: max(reward(reply["text"], reference, prompt) for reference in question.references)
-        for name, reward in rewards.items()
+        row: len(rows) * (bad.get(row, 0) / max(1, len(bad)) - good.get(row, 0) / max(1, len(good))) for row in rows
     }
+
+
+class PreferenceMargin(Objective):
+    task, cost = "holdout_preference", "negated preference margin"
+
+    def _losses(self, rows: list[Row]) -> list[dict[str, float]]:
+        """The loss a token of each row's chosen answer, then that of its rejected one."""
+        sequences = fit(rows, self.encoder, self.token_limit, self.method.takes).sequences
+        losses = self.runner.score(sequences) if sequences else {}
+        return [{s.row_id: losses[s] / s.answer_length for s in sequences if s.is_rejected == bad} for bad in (0, 1)]
+
+    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
+        """Pairs are compared among themselves. Unpaired answers are compared each with each."""
+        good, bad = self._losses(rows)
+        if not (good and bad):
+            return {}
+        is_paired = good.keys() == bad.keys()
+        pairs = [(good[row], bad[row]) for row in good] if is_paired else product(good.values(), bad.values())
+        return {"accuracy": fmean(one < other for one, other in pairs), "margin": fmean(_margins(good, bad).values())}
+
+    def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
+        return _margins(*self._losses(rows))
+
+
+class Rewards(Objective):
+    task, cost = "holdout_reward", "negated reward"
+
+    def _earned(self, questions: list[Question], replies: list[Reply]) -> list[dict[str, float]]:
+        """Each reward of each reply, against the reference that gives the most."""
+        rewards, earned = load_rewards(self.method).items(), []
+        for question, reply in zip(questions, replies, strict=True):
+            text, prompt = reply["text"], self.encoder.decode(question.sequences[0].prompt)
+            earned.append({name: max(f(text, each, prompt) for each in question.references) for name, f in rewards})
+        return earned
+
+    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
+        earned = self._earned(questions, replies)
+        return {name: fmean(each[name] for each in earned) for name in earned[0]} if earned else {}
+
+    def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
+        questions = to_questions(fit(rows, self.encoder, self.token_limit))
+        earned = self._earned(questions, ask(self.runner, self.encoder, questions, new_tokens))
+        return {q.sequences[0].row_id: sum(each.values()) for q, each in zip(questions, earned, strict=True)}

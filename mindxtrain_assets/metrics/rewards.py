@@ -12,7 +12,7 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.metrics.answers import matching_fields, without_reasoning
-from mindxtrain_assets.recipe.methods import Method, Sampled
+from mindxtrain_assets.recipe.methods import Method
 from mindxtrain_assets.recipe.user_functions import call_users
 
 Reward = Callable[[str, str, str], float]
@@ -41,8 +41,7 @@ def json_fields(answer: str, reference: str, prompt: str) -> float:
 
 
 def reward_files(method: Method) -> list[Path]:
-    names = method.rewards if isinstance(method, Sampled) else ()
-    return [Path(name.rpartition(":")[0]) for name in names if ":" in name]
+    return [Path(name.rpartition(":")[0]) for name in method.reward_names if ":" in name]
 
 
 def reward_digests(method: Method) -> dict[str, str]:
@@ -70,14 +69,14 @@ def _users_own(name: str) -> Reward:
     return checked
 
 
-def load_rewards(method: Sampled) -> dict[str, Reward]:
+def load_rewards(method: Method) -> dict[str, Reward]:
     """By their short names. They see answers without a leading <think> block."""
 
     def named(name: str) -> Reward:
         reward = {"exact_answer": exact_answer, "json_fields": json_fields}.get(name) or _users_own(name)
         return lambda answer, reference, prompt: reward(without_reasoning(answer), without_reasoning(reference), prompt)
 
-    short = [name.rpartition(":")[2] for name in method.rewards]
+    short = [name.rpartition(":")[2] for name in method.reward_names]
     if len(set(short)) < len(short):
         raise InputError("train.method.rewards: two functions have the same name. Rename or remove one.")
-    return dict(zip(short, map(named, method.rewards), strict=True))
+    return dict(zip(short, map(named, method.reward_names), strict=True))

@@ -13,7 +13,7 @@ from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.model.encoding.images import SEEING_MODELS
+from mindxtrain_assets.model.encoding.images import VISION_MODELS
 from mindxtrain_assets.pipeline.pins import (
     MODEL_FILES,
     changed_files,
@@ -99,7 +99,7 @@ class Hub:
         folder = self.locate(model, earlier) if earlier and not is_here else self.folder(model, model.revision)
         is_local = is_here or bool(earlier and earlier.revision is None)
         config = _config(model, folder)
-        used = [each for each in wanted_files(model) if each != _IMAGE_FILES or config["model_type"] in SEEING_MODELS]
+        used = [each for each in wanted_files(model) if each != _IMAGE_FILES or config["model_type"] in VISION_MODELS]
         if not any(name.endswith(".safetensors") for name in names_in(folder, used)):
             raise InputError(f"model.name: {model.name} has no *.safetensors weights. Convert it, or name another.")
         if missing := _missing_shards(folder):

@@ -8,7 +8,6 @@ from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.data.parsed import ROWS
 from mindxtrain_assets.data.rows import Side
-from mindxtrain_assets.model.encoding.for_method import takes
 from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.pins import locate_local
 from mindxtrain_assets.pipeline.registry import Registry
@@ -16,7 +15,6 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.ancestry import Carry, Origin, Parent, read_parent
 from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.base_model import read_pin
-from mindxtrain_assets.recipe.methods import adapter_of
 from mindxtrain_assets.recipe.schema import Model, Recipe
 
 
@@ -30,14 +28,12 @@ def ancestors(run: RunFolder) -> list[RunFolder]:
     ]
 
 
-def _form(recipe: Recipe) -> str:
-    """Methods that take the same from a row count as one: lora and full, dpo and orpo."""
-    return takes(recipe.train.method.kind)
-
-
 def last_of_each_method(run: RunFolder) -> list[RunFolder]:
-    """Among it and its ancestors. Each stands for its method's source and hold-out."""
-    return list({_form(each.recipe()): each for each in [*ancestors(run), run]}.values())
+    """The newest of it and its ancestors for each method, which stands for that method's source and hold-out.
+
+    Methods that take the same from a row count as one: lora and full, dpo and orpo.
+    """
+    return list({each.recipe().train.method.takes: each for each in [*ancestors(run), run]}.values())
 
 
 def check_base(champion: RunFolder, model: Model | None = None) -> None:
@@ -80,7 +76,7 @@ def _project_followed(registry: Registry, recipe: Recipe) -> str:
 
 
 def _shape(recipe: Recipe) -> list[object]:
-    adapter = adapter_of(recipe.train.method)
+    adapter = recipe.train.method.trained_adapter
     return [adapter.r, adapter.alpha, set(adapter.target_modules)] if adapter else []
 
 
@@ -102,7 +98,7 @@ def _obstacle(champion: RunFolder, run: RunFolder, recipe: Recipe) -> str | None
 
 def _new_to_method(champion: RunFolder, recipe: Recipe) -> set[str]:
     line = [*ancestors(champion), champion]
-    others = [each for each in line if _form(each.recipe()) != _form(recipe)]
+    others = [each for each in line if each.recipe().train.method.takes != recipe.train.method.takes]
     new = {row for each in others for row in each.learned().trained}
     return new and new - {row for each in line if each not in others for row in each.learned().trained}
 
@@ -137,7 +133,8 @@ def choose_parent(registry: Registry, run: RunFolder, recipe: Recipe) -> tuple[P
             learned, new = champion.learned().handed_down(champion.name), _new_to_method(champion, recipe)
             origin = Origin(generation=champion.name, manifest=champion.manifest_digest, checkpoint=checkpoint)
             start = Parent(origin=origin, learned=learned, new_to_method=tuple(sorted(new)))
-            if _form(champion.recipe()) != _form(recipe):  # Back to an earlier method, perhaps with other files.
+            if champion.recipe().train.method.takes != recipe.train.method.takes:
+                # Back to an earlier method, perhaps with other files.
                 to_replay = learned.row_ids - new
     givers = [each for each in dict.fromkeys([champion, last]) if each]
     return start.model_copy(update={"carry": _carry(givers, start, to_replay, registry.tombstones)}), notes

@@ -9,7 +9,6 @@ from mindxtrain_assets.metrics.rewards import load_rewards, reward_files
 from mindxtrain_assets.model.engine.choices import device_for
 from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.hub import Hub
-from mindxtrain_assets.recipe.methods import Sampled
 from mindxtrain_assets.recipe.schema import Recipe
 
 
@@ -18,7 +17,7 @@ def check_rewards(recipe: Recipe, load: bool = True) -> None:
     for path in reward_files(recipe.train.method):
         if not path.is_file():
             raise InputError(f"train.method.rewards: {path} does not exist. Check the path.")
-    if load and isinstance(recipe.train.method, Sampled):
+    if load:
         load_rewards(recipe.train.method)
 
 
@@ -44,7 +43,8 @@ def memory_needed(recipe: Recipe) -> tuple[dict[str, Any] | None, list[str]]:
         return None, [f"Memory was not estimated: the layout of {config.model_type} models is not known."]
     is_over = bool(recipe.hardware.gpus) and memory["gb_per_gpu"] > has
     advice = "Lower data.seq_len or train.batch.per_device, or use lora, qlora or 8 GPUs."
-    return memory | {"fits": not is_over}, [f"That is more than hardware.expected_hbm_gb, {has}. {advice}"] * is_over
+    notes = [f"That is more than hardware.expected_hbm_gb, {has}. {advice}"] if is_over else []
+    return memory | {"fits": not is_over}, notes
 
 
 def check_trains_here(recipe: Recipe) -> None:
@@ -54,8 +54,8 @@ def check_trains_here(recipe: Recipe) -> None:
             f"hardware.gpus: the recipe asks for 8, and {len(machine.gpus)} are visible here. Run it with --cluster, "
             "or set hardware.gpus to 1 or 0."
         )
-    if train.method.kind == "qlora":
-        require("bnb", "qlora")
+    if train.method.frozen_bits:
+        require("bnb", train.method.kind)
     if train.optimizer.name in ("adamw_8bit", "lion"):
         require("bnb", train.optimizer.name)
 

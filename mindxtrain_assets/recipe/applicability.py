@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.recipe.methods import Sampled
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys, is_under
 
 DEFAULTS = Recipe.model_validate(
@@ -105,7 +104,7 @@ def idle_keys(recipe: Recipe) -> list[str]:
 
 
 def _obstacles(recipe: Recipe) -> Iterator[str]:
-    train, method, together = recipe.train, recipe.train.method, recipe.processes > 1
+    train, together = recipe.train, recipe.processes > 1
     if recipe.quantize.active and recipe.quantize.scheme == "gptq_rocm":
         yield "quantize.scheme: this release cannot run gptq_rocm. Use quark_fp8, quark_mxfp4 or none."
     if recipe.hardware.gpus == 8 and train.backend == "trl_cpu":
@@ -114,13 +113,7 @@ def _obstacles(recipe: Recipe) -> Iterator[str]:
         yield "train.optimizer.name: adafactor needs whole matrices, which sharding splits. Use adamw_8bit."
     if together and "float16" in (train.precision, recipe.model.torch_dtype):
         yield "train.precision: float16 trains in one process only. Use bfloat16."
-    if method.kind == "kto" and train.batch.per_device < 2:
-        yield "train.batch.per_device: kto compares the rows of a batch with each other. Use 2 or more."
-    if isinstance(method, Sampled) and train.batch.rows_per_step % method.num_generations:
-        yield (
-            f"train.batch: per_device × grad_accum is {train.batch.rows_per_step} answers, which is no multiple of "
-            f"train.method.num_generations, {method.num_generations}. Change one of them."
-        )
+    yield from train.method.obstacles(train.batch.per_device, train.batch.rows_per_step)
 
 
 def refuse_unsupported(recipe: Recipe) -> None:

@@ -1,6 +1,7 @@
 """The recipe's JSON Schema and its reference page, both generated from the models."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,10 +64,12 @@ def reference() -> str:
     for name, node in schema["properties"].items():
         page += _table(f"## {name}", _rows({"properties": {name: node}}, models, ""))
     page += "\n## train.method\n"
+    kinds_by_rows = defaultdict(list)
     for option in _options(models["Train"]["properties"]["method"]):
         method = models[option["$ref"].rpartition("/")[2]]
-        kinds = _allowed(method["properties"]["kind"])
-        keys = {name: node for name, node in method["properties"].items() if name != "kind"}
-        rows = (row for row in _rows(method | {"properties": keys}, models, "") if "`adapter." not in row)
-        page += _table(f"### {kinds}", rows) if keys else f"\n### {kinds}\n\nNo other key.\n"
+        kind = _allowed(method["properties"].pop("kind"))
+        kinds_by_rows[tuple(row for row in _rows(method, models, "") if "`adapter." not in row)].append(kind)
+    for rows, kinds in kinds_by_rows.items():
+        title = f"### {', '.join(kinds)}"
+        page += _table(title, iter(rows)) if rows else f"\n{title}\n\nNo other key.\n"
     return page + "\n`adapter` takes the keys of `lora`.\n"

@@ -11,7 +11,7 @@ from mindxtrain_assets.recipe.measure import Eval, Mei, Quantize
 from mindxtrain_assets.recipe.release import Publish, Receipt, Serve
 from mindxtrain_assets.recipe.retraining import Gate, Incremental, Watch
 from mindxtrain_assets.recipe.train import Precision, Train
-from mindxtrain_assets.recipe.types import CodeReference, GenerationName, PathText, Public, Section, Text
+from mindxtrain_assets.recipe.types import CodeReferences, GenerationName, PathText, Public, Section, Text
 
 ATTEMPT_DIFF = "MINDXTRAIN_ATTEMPT_DIFF"
 """Names a file, which a command takes as `meta.attempt_diff`."""
@@ -101,7 +101,7 @@ class Recipe(Section):
     serve: Serve = Serve()
     publish: Publish = Publish()
     receipt: Receipt = Receipt()
-    stages: tuple[CodeReference, ...] = ()
+    stages: CodeReferences = ()
     """[Stages of your own](python.md#a-stage), each as `package.module:name`. They run before the manifest."""
 
     @property

@@ -1,15 +1,16 @@
 """The `train` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
-from mindxtrain_assets.recipe.methods import Lora, Method
+from mindxtrain_assets.recipe.methods import AnyMethod, Lora
 from mindxtrain_assets.recipe.types import Count, PathText, Section, Share
 
 Precision = Literal["bfloat16", "float16", "float32", "fp8_e4m3", "mxfp4"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
+_IN_TRANSFORMERS = {"lion": "lion_32bit", "constant": "constant_with_warmup", "wsd": "warmup_stable_decay"}
 
 MI300X_ENV = {
     "HSA_NO_SCRATCH_RECLAIM": "1",
@@ -82,7 +83,7 @@ class CpuThrottle(Section):
 class Train(Section):
     backend: Literal["axolotl", "unsloth", "torchtune", "primus", "trl_cpu", "trl_local"] = "axolotl"
     """Every backend runs on mindxtrain's TRL engine, as log and manifest say. `trl_cpu` means CPU and float32."""
-    method: Method = Lora(kind="lora")
+    method: AnyMethod = Lora(kind="lora")
     """See [Methods](methods.md). Its `kind` is required once it is given, and decides its other keys."""
     optimizer: Optimizer = Optimizer()
     schedule: Schedule = Schedule()
@@ -103,6 +104,19 @@ class Train(Section):
     """Set while the model's stages run. Secrets are refused, because the recipe is stored."""
     import_checkpoint: PathText | None = None
     """A folder to take as the checkpoint, in place of training."""
+
+    def transformers_options(self, lr_scale: float = 1.0) -> dict[str, Any]:
+        """The optimizer and schedule under the names of `TrainingArguments`."""
+        optimizer = self.optimizer
+        return {
+            "optim": _IN_TRANSFORMERS.get(optimizer.name, optimizer.name),
+            "learning_rate": optimizer.lr * lr_scale,
+            "adam_beta1": optimizer.betas[0],
+            "adam_beta2": optimizer.betas[1],
+            "weight_decay": optimizer.weight_decay,
+            "max_grad_norm": optimizer.grad_clip,
+            "lr_scheduler_type": _IN_TRANSFORMERS.get(self.schedule.type, self.schedule.type),
+        }
 
     @field_validator("env")
     @classmethod

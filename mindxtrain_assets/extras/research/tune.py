@@ -10,7 +10,6 @@ from mindxtrain_assets.core.hashing import digest_bytes
 from mindxtrain_assets.extras.research.editors import as_toml
 from mindxtrain_assets.extras.research.worktree import PLAIN
 from mindxtrain_assets.recipe.load import revise
-from mindxtrain_assets.recipe.methods import imitates
 from mindxtrain_assets.recipe.schema import Recipe
 
 NAME, VALIDATION_SHARE = "tune", 0.1
@@ -42,7 +41,7 @@ def _from_anywhere(recipe: Recipe) -> dict[str, Any]:
 
 def write_contract(root: Path, recipe: Recipe) -> Path:
     """In a repository of its own, named after the recipe. One that exists may have been edited, and stays."""
-    if not imitates(recipe.train.method):
+    if not recipe.train.method.imitates:
         raise InputError(
             f"tune scores by answer loss, which {recipe.train.method.kind} does not lower. Write a contract."
         )

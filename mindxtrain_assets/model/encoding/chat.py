@@ -6,7 +6,6 @@ render a turn differently once a later one exists. Prefix trees merge whatever t
 
 import json
 import re
-import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,7 +17,7 @@ from jinja2 import TemplateError
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.prefixes import common_length
 from mindxtrain_assets.data.conversation import Conversation, Message, answer_turns, before_turn, images_in, is_text
-from mindxtrain_assets.model.encoding.images import BadImage, Eyes, with_parts
+from mindxtrain_assets.model.encoding.images import BadImage, ImageEncoder, with_parts
 from mindxtrain_assets.model.encoding.rendering import (
     answer_in,
     for_template,
@@ -79,7 +78,7 @@ class ChatEncoder:
         self, folder: Path, trust_remote_code: bool = False, checkpoint: Path | None = None, date: str | None = None
     ) -> None:
         self.tokenizer = base = load_tokenizer(folder, trust_remote_code)
-        self.eyes, self.date = Eyes(folder), date or datetime.now().date().isoformat()
+        self.image_encoder, self.date = ImageEncoder(folder), date or datetime.now().date().isoformat()
         if checkpoint and checkpoint != folder and has_tokenizer(checkpoint):
             self.tokenizer = load_tokenizer(checkpoint, trust_remote_code)
         elif checkpoint:
@@ -116,8 +115,7 @@ class ChatEncoder:
         """The tokenizer with its template, ending generation where training ended an answer."""
         self.tokenizer.eos_token = self.tokenizer.convert_ids_to_tokens(self.end_token)
         self.tokenizer.save_pretrained(folder)
-        for path in self.eyes.folder.glob("*preprocessor_config.json") if self.eyes.can_see else ():
-            shutil.copyfile(path, folder / path.name)
+        self.image_encoder.save(folder)
 
     def prompt_tokens(self, messages: list[Message]) -> list[int]:
         """What the model is given to answer a conversation."""
@@ -170,7 +168,7 @@ class ChatEncoder:
         try:
             return str(
                 self.tokenizer.apply_chat_template(
-                    list(map(with_parts, messages) if self.eyes.can_see else messages),
+                    list(map(with_parts, messages) if self.image_encoder.takes_images else messages),
                     tools=conversation.get("tools"),
                     add_generation_prompt=for_answer,
                     tokenize=False,
@@ -214,7 +212,7 @@ class ChatEncoder:
             answer_tokens.append(self.tokenizer.eos_token_id)
         images = images_in(conversation["messages"][:turn])
         try:
-            prompt_tokens = self.eyes.widened(prompt_tokens, images) if images else prompt_tokens
+            prompt_tokens = self.image_encoder.expand_image_tokens(prompt_tokens, images) if images else prompt_tokens
         except BadImage as error:
             raise Unencodable(str(error)) from None
         return Sequence(row_id, tuple(prompt_tokens + answer_tokens), len(prompt_tokens), images=images)

@@ -7,16 +7,17 @@ from typing import Any
 from mindxtrain_assets.data.funnel import examples, is_too_many
 from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.model.encoding.chat import ChatEncoder, Unencodable
-from mindxtrain_assets.model.encoding.for_method import ANSWERS, sequences_for
+from mindxtrain_assets.model.encoding.for_method import sequences_for
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.recipe.data import Data
+from mindxtrain_assets.recipe.methods import Takes
 
 TOO_LONG, UNRENDERABLE = "too long", "unrenderable"
 Encoded = list[Sequence] | str
 """A row's sequences, or why it has none."""
 
 
-def encode(row: Row, encoder: ChatEncoder, limit: int, taken: str = ANSWERS) -> Encoded:
+def encode(row: Row, encoder: ChatEncoder, limit: int, taken: Takes = "answers") -> Encoded:
     try:
         return sequences_for(taken, row["row_id"], row, encoder, limit)
     except Unencodable as error:
@@ -24,7 +25,9 @@ def encode(row: Row, encoder: ChatEncoder, limit: int, taken: str = ANSWERS) -> 
 
 
 @dataclass
-class Sieve:
+class LengthFilter:
+    """Passes the rows that are within `limit` tokens, and keeps account of the others."""
+
     limit: int
     lengths: list[int] = field(default_factory=list)
     """Of each row that could be encoded."""
@@ -69,6 +72,7 @@ class Fitted:
         return [sequence for _, sequences in self.rows for sequence in sequences]
 
 
-def fit(rows: Iterable[Row], encoder: ChatEncoder, limit: int, taken: str = ANSWERS) -> Fitted:
-    sieve = Sieve(limit)
-    return Fitted(list(sieve.passing((row, encode(row, encoder, limit, taken)) for row in rows)), sieve.set_aside)
+def fit(rows: Iterable[Row], encoder: ChatEncoder, limit: int, taken: Takes = "answers") -> Fitted:
+    length_filter = LengthFilter(limit)
+    passed = list(length_filter.passing((row, encode(row, encoder, limit, taken)) for row in rows))
+    return Fitted(passed, length_filter.set_aside)

@@ -5,17 +5,11 @@ from dataclasses import replace
 from mindxtrain_assets.data.conversation import Conversation, answer_turns, before_turn, is_text
 from mindxtrain_assets.model.encoding.chat import ChatEncoder, Unencodable
 from mindxtrain_assets.model.encoding.tree import Sequence
-
-ANSWERS = "answers"
-_TAKES = {"cpt": "everything", "dpo": "pair", "orpo": "pair", "kto": "judged", "grpo": "prompt", "gspo": "prompt"}
+from mindxtrain_assets.recipe.methods import Takes
 
 
-def takes(kind: str) -> str:
-    return _TAKES.get(kind, ANSWERS)
-
-
-def sequences_for(taken: str, row_id: str, row: Conversation, encoder: ChatEncoder, limit: int) -> list[Sequence]:
-    if taken == ANSWERS or (taken == "everything" and is_text(row)):
+def sequences_for(taken: Takes, row_id: str, row: Conversation, encoder: ChatEncoder, limit: int) -> list[Sequence]:
+    if taken == "answers" or (taken == "everything" and is_text(row)):
         return encoder.encode(row_id, row, limit)
     if is_text(row) or (taken == "pair" and "rejected" not in row):
         raise Unencodable("it is not of the method's form")

@@ -1,6 +1,7 @@
 """Images for vision-language models that cut them into a grid of patches, as the Qwen-VL family does."""
 
 import io
+import shutil
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.data.conversation import IMAGE, Message
 from mindxtrain_assets.data.reading.images import from_uri
 
-SEEING_MODELS = ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")
+VISION_MODELS = ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")
 
 
 class BadImage(ValueError):
@@ -25,18 +26,20 @@ def with_parts(message: Message) -> Message:
     return message | {"content": [{"type": "text", "text": p} if isinstance(p, str) else p for p in parts if p]}
 
 
-class Eyes:
+class ImageEncoder:
+    """Turns a row's images into the pixels and tokens that the model in `folder` takes."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
 
     @property
-    def can_see(self) -> bool:
-        return self.config.get("model_type") in SEEING_MODELS
+    def takes_images(self) -> bool:
+        return self.config.get("model_type") in VISION_MODELS
 
     @cached_property
     def processor(self) -> Any:
-        """The Pillow one, so that every machine gets the same pixels, with or without torchvision."""
+        """Transformers' Pillow processor, which gives every machine the same pixels, with or without torchvision."""
         from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
 
         try:
@@ -44,12 +47,16 @@ class Eyes:
         except (OSError, ValueError) as error:
             raise InputError(f"model.name: {self.folder} has no image processor: {first_line(error)}") from None
 
-    def look(self, images: tuple[str, ...]) -> dict[str, Any]:
+    def save(self, folder: Path) -> None:
+        for path in self.folder.glob("*preprocessor_config.json") if self.takes_images else ():
+            shutil.copyfile(path, folder / path.name)
+
+    def pixel_inputs(self, images: tuple[str, ...]) -> dict[str, Any]:
         """`pixel_values` and `image_grid_thw`."""
         from PIL import Image
 
-        if not self.can_see:
-            raise BadImage(f"it has an image, and only {', '.join(SEEING_MODELS)} models train on those")
+        if not self.takes_images:
+            raise BadImage(f"it has an image, and only {', '.join(VISION_MODELS)} models train on those")
         processor = self.processor
         try:
             opened = [Image.open(io.BytesIO(from_uri(image))).convert("RGB") for image in images]
@@ -57,9 +64,9 @@ class Eyes:
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
             raise BadImage("an image is damaged, too large, too narrow or of an unknown format") from None
 
-    def widened(self, tokens: list[int], images: tuple[str, ...]) -> list[int]:
+    def expand_image_tokens(self, tokens: list[int], images: tuple[str, ...]) -> list[int]:
         """The template writes one token for an image, and the model takes one for each group of patches."""
-        counts = (self.look(images)["image_grid_thw"].prod(-1) // self.processor.merge_size**2).tolist()
+        counts = (self.pixel_inputs(images)["image_grid_thw"].prod(-1) // self.processor.merge_size**2).tolist()
         mark = self.config["image_token_id"]
         if tokens.count(mark) != len(counts):
             raise BadImage("the chat template cannot render images")

@@ -24,6 +24,14 @@ class Sequence:
     """As data URIs. Only the isolated path reads them."""
 
     @property
+    def prompt(self) -> list[int]:
+        return list(self.tokens[: self.answer_start])
+
+    @property
+    def answer(self) -> list[int]:
+        return list(self.tokens[self.answer_start :])
+
+    @property
     def answer_length(self) -> int:
         return len(self.tokens) - self.answer_start
 

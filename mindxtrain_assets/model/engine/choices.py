@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from mindxtrain_assets.core.machine import Machine, usable_threads
 from mindxtrain_assets.model.engine.architectures import FUSED_MODULES, Traits
 from mindxtrain_assets.model.engine.plan import AttentionPath, Dtype, Execution, Plan, RocmAttention, RocmGemm, Timing
-from mindxtrain_assets.recipe.methods import Lora, imitates
 from mindxtrain_assets.recipe.schema import Recipe
 
 
@@ -34,9 +33,9 @@ def device_for(recipe: Recipe, machine: Machine) -> str:
 
 def _is_plain_lora(recipe: Recipe) -> bool:
     method = recipe.train.method
-    if not isinstance(method, Lora) or method.dropout or recipe.processes > 1:
+    if not (method.can_fuse and (adapter := method.trained_adapter)) or adapter.dropout or recipe.processes > 1:
         return False
-    return all(target.rpartition(".")[2] in FUSED_MODULES for target in method.target_modules)
+    return all(target.rpartition(".")[2] in FUSED_MODULES for target in adapter.target_modules)
 
 
 def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
@@ -65,7 +64,7 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
         paths = ("tree_segments", "tree_varlen")
     if traits.unsafe_for_trees or not recipe.data.packing:
         paths = ("isolated",)
-    if not imitates(train.method):
+    if not train.method.imitates:
         notes.append(f"TRL batches the rows of {train.method.kind} itself; the path and pack size serve evaluation.")
     elif paths == ("isolated",):
         why = traits.unsafe_for_trees or "data.packing is off"

@@ -9,7 +9,6 @@ from mindxtrain_assets.model.engine.adapter import add_adapter
 from mindxtrain_assets.model.engine.architectures import traits_of
 from mindxtrain_assets.model.engine.loading import model_class
 from mindxtrain_assets.model.engine.plan import Execution
-from mindxtrain_assets.recipe.methods import Preference, QLora, Sampled, adapter_of, has_reference
 from mindxtrain_assets.recipe.schema import Recipe
 
 _OPTIMIZER_BYTES = {"adamw_torch_fused": 8, "adamw_torch": 8, "adamw_8bit": 2, "lion": 4, "adafactor": 0}
@@ -23,15 +22,15 @@ def _activations(recipe: Recipe, config: Any, width: int) -> dict[str, float]:
     """For the longest rows that the recipe admits."""
     text, method = config.get_text_config(), recipe.train.method
     tokens, hidden, depth = recipe.data.seq_len, text.hidden_size, text.num_hidden_layers
-    if isinstance(method, Preference | Sampled):
-        tokens *= recipe.train.batch.per_device * (2 if method.kind in ("dpo", "orpo") else 1)
+    if not method.imitates:
+        tokens *= recipe.train.batch.per_device * (2 if method.takes == "pair" else 1)
     routed = getattr(text, "num_experts_per_tok", 0) * getattr(text, "moe_intermediate_size", 0)
     layer = 12 * hidden + 4 * (routed or getattr(text, "intermediate_size", None) or 4 * hidden)
     kept = layer + depth * hidden if recipe.train.gradient_checkpointing else depth * layer
     is_isolated = traits_of(config).unsafe_for_trees or not recipe.data.packing
-    has_all_logits = method.kind == "orpo" or (is_isolated and not isinstance(method, Preference | Sampled))
+    has_all_logits = method.makes_all_logits or (is_isolated and method.imitates)
     terms = {"activations": tokens * kept * width, "logits": 12 * tokens * text.vocab_size if has_all_logits else 0}
-    if isinstance(method, Sampled):
+    if method.sampled_tokens:
         keys = (
             hidden * (getattr(text, "num_key_value_heads", None) or text.num_attention_heads) / text.num_attention_heads
         )
@@ -41,7 +40,7 @@ def _activations(recipe: Recipe, config: Any, width: int) -> dict[str, float]:
 
 def estimate(recipe: Recipe, config: Any) -> dict[str, Any]:
     """Also refuses `target_modules` that the model lacks."""
-    train, method, adapter = recipe.train, recipe.train.method, adapter_of(recipe.train.method)
+    train, method, adapter = recipe.train, recipe.train.method, recipe.train.method.trained_adapter
     with torch.device("meta"):
         model = model_class(config).from_config(config)
         layers = next(module for module in model.get_decoder().children() if isinstance(module, nn.ModuleList))
@@ -55,15 +54,15 @@ def estimate(recipe: Recipe, config: Any) -> dict[str, Any]:
         return count - of_layers + of_layers / ranks
 
     trained, whole = own(_count(model, True), _count(layers, True)), own(parameters, in_layers) * width
-    if isinstance(method, QLora):
-        whole = (parameters - in_layers) * width + in_layers * method.quant_bits / 8
-    stays_gathered = isinstance(method, Sampled) or not train.fsdp.auto_wrap
+    if method.frozen_bits:
+        whole = (parameters - in_layers) * width + in_layers * method.frozen_bits / 8
+    stays_gathered = method.sampled_tokens or not train.fsdp.auto_wrap
     terms = {
         "frozen weights": whole if adapter else 0,
         "trained weights and gradients": 8 * trained,
         "optimizer": _OPTIMIZER_BYTES[train.optimizer.name] * trained,
-        "reference model": whole * has_reference(method),
-        "gathered layers": (ranks > 1) * width * in_layers * (1 if stays_gathered else 3 / len(layers)),
+        "reference model": whole if method.has_reference else 0,
+        "gathered layers": width * in_layers * (1 if stays_gathered else 3 / len(layers)) if ranks > 1 else 0,
     } | _activations(recipe, config, width)
     shown = {name: round(size / 1e9, 2) for name, size in terms.items() if size}
     return {"parameters": parameters, "gb_per_gpu": round(sum(terms.values()) / 1e9, 1), "terms": shown}

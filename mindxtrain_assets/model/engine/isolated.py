@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import GenerationConfig
 
-from mindxtrain_assets.model.encoding.images import Eyes
+from mindxtrain_assets.model.encoding.images import ImageEncoder
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.balancing import balancing_weight
 from mindxtrain_assets.model.engine.runner import Reading, answer_tokens, prompt_of
@@ -18,13 +18,13 @@ from mindxtrain_assets.model.engine.runner import Reading, answer_tokens, prompt
 class IsolatedRunner:
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.eyes = Eyes(Path(model.name_or_path))
+        self.image_encoder = ImageEncoder(Path(model.name_or_path))
 
     def _inputs(self, tokens: tuple[int, ...], images: tuple[str, ...]) -> dict[str, Tensor]:
         inputs = {"input_ids": torch.tensor([tokens])}
         if images:
             is_image = inputs["input_ids"] == self.model.config.image_token_id
-            inputs |= self.eyes.look(images) | {"mm_token_type_ids": is_image.int()}
+            inputs |= self.image_encoder.pixel_inputs(images) | {"mm_token_type_ids": is_image.int()}
         return {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
 
     def _loss(self, sequence: Sequence, balancing: float = 0) -> Tensor:

@@ -20,7 +20,7 @@ from transformers import (
 
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.text import some
-from mindxtrain_assets.model.encoding.images import SEEING_MODELS
+from mindxtrain_assets.model.encoding.images import VISION_MODELS
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.stock import logits_differ, probe_logits
 
@@ -44,7 +44,7 @@ def load_config(folder: Path, trust_remote_code: bool = False) -> Any:
 
 
 def model_class(config: Any) -> Any:
-    return AutoModelForImageTextToText if config.model_type in SEEING_MODELS else AutoModelForCausalLM
+    return AutoModelForImageTextToText if config.model_type in VISION_MODELS else AutoModelForCausalLM
 
 
 def _packed_into(bits: int, execution: Execution) -> dict[str, Any]:

@@ -17,9 +17,8 @@ from mindxtrain_assets.model.engine.choices import Choices, to_plan
 from mindxtrain_assets.model.engine.plan import Plan, read_plan
 from mindxtrain_assets.pipeline.job import Job
 from mindxtrain_assets.provenance.artifacts import PACKED_SHARDS
-from mindxtrain_assets.recipe.methods import adapter_of
+from mindxtrain_assets.stages.autotune_plan.probe_model import ProbeModel
 from mindxtrain_assets.stages.autotune_plan.search import Search
-from mindxtrain_assets.stages.autotune_plan.specimen import Specimen
 
 SAMPLED_STEPS = 64
 
@@ -35,7 +34,9 @@ def _measure(job: Job, config: Any, choices: Choices, machine: Machine, step: li
     """The plan, and whether every choice in it was measured."""
     recipe, device = job.recipe, choices.start.device
     deadline = time.monotonic() + recipe.autotune.budget_seconds
-    search = Search(Specimen(config, adapter_of(recipe.train.method), step, recipe.model.trust_remote_code), deadline)
+    search = Search(
+        ProbeModel(config, recipe.train.method.trained_adapter, step, recipe.model.trust_remote_code), deadline
+    )
     memory = machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
     best = search.run(choices, (recipe.autotune.max_activation_gb or memory / 4e9) * 1e9)
     notes = [*choices.notes]

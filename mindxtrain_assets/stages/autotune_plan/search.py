@@ -22,8 +22,8 @@ class Timed(Protocol):
 
 
 class Search:
-    def __init__(self, specimen: Timed, deadline: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self.specimen = specimen
+    def __init__(self, probe_model: Timed, deadline: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self.probe_model = probe_model
         self.deadline = deadline
         self.clock = clock
         self.slowest = 0.0
@@ -39,7 +39,7 @@ class Search:
                 break
             for candidate in field:
                 if self.clock() + self.slowest < self.deadline:
-                    times[candidate].append(self.specimen.seconds(candidate, rows))
+                    times[candidate].append(self.probe_model.seconds(candidate, rows))
                     self.slowest = max(self.slowest, times[candidate][-1])
             if not all(times.values()):
                 self.undecided.append(setting)
@@ -65,7 +65,7 @@ class Search:
     def run(self, choices: Choices, activation_bytes: float) -> Execution:
         best = choices.start
         for dtype in choices.dtypes:
-            self.specimen.seconds(best.model_copy(update={"dtype": dtype}), rows=1)
+            self.probe_model.seconds(best.model_copy(update={"dtype": dtype}), rows=1)
         # An emulated dtype can be ten times slower, so dtypes race on a single row.
         best = self._race(best, "dtype", choices.dtypes, rows=1)
         best = self._race(best, "attention_path", choices.attention_paths)
@@ -73,7 +73,7 @@ class Search:
             best = self._race(best, "int16_matmul", (False, True))
         if best.allows_native_matmul and not best.int16_matmul:
             best = self._race(best, "native_matmul", (False, True))
-        most = activation_bytes / max(1.0, self.specimen.activation_bytes_per_token(best))
+        most = activation_bytes / max(1.0, self.probe_model.activation_bytes_per_token(best))
         packs = [size for size in choices.pack_tokens if size <= most] or [min(choices.pack_tokens)]
         best = best.model_copy(update={"pack_tokens": min(best.pack_tokens, max(packs))})
         best = self._race(best, "rocm_attention", choices.rocm_attention)

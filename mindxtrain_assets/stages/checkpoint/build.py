@@ -26,7 +26,7 @@ def run(job: Job[Start]) -> Outcome:
             trained = train_together(job, execution.processes)
         else:
             from mindxtrain_assets.stages.checkpoint import session
-            from mindxtrain_assets.stages.checkpoint.team import Team
+            from mindxtrain_assets.stages.checkpoint.process_group import ProcessGroup
 
-            trained = session.train(job, execution, Team(device=execution.device))
+            trained = session.train(job, execution, ProcessGroup(device=execution.device))
     return Outcome(trained.summary, [*notes, *trained.notes])

@@ -15,7 +15,7 @@ from mindxtrain_assets.pipeline.job import Job
 _OBJECTIVES = {"reward": "reward", "rewards/margins": "margin"}
 
 
-class Progress(TrainerCallback):
+class ProgressCallback(TrainerCallback):
     def __init__(self, steps: list[list[Sequence]], job: Job) -> None:
         self.job = job
         self.rows = [0, *accumulate(len({sequence.row_id for sequence in step}) for step in steps)]

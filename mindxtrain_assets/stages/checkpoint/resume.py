@@ -8,15 +8,15 @@ from typing import Any
 from transformers import TrainerCallback
 
 from mindxtrain_assets.core.files import sync, sync_tree
-from mindxtrain_assets.stages.checkpoint.team import Team
+from mindxtrain_assets.stages.checkpoint.process_group import ProcessGroup
 
 
-class Saves(TrainerCallback):
-    """Each rank writes its part in place. Only a save that has every part is moved to `folder`."""
+class ResumeCallback(TrainerCallback):
+    """Saves what a training resumes from. Each rank writes its part, and only a whole save is moved to `folder`."""
 
-    def __init__(self, folder: Path, every_seconds: float, team: Team, every_steps: int = 1) -> None:
-        """A save falls on a multiple of `every_steps`, where no sampled answers are still in use."""
-        self.folder, self.team = folder, team
+    def __init__(self, folder: Path, every_seconds: float, group: ProcessGroup, every_steps: int = 1) -> None:
+        """A save falls on a multiple of `every_steps`."""
+        self.folder, self.group = folder, group
         self.every_seconds, self.every_steps = every_seconds, every_steps
         self.last_time = time.monotonic()
 
@@ -24,10 +24,10 @@ class Saves(TrainerCallback):
         return sorted(self.folder.glob("step-*"))
 
     def latest(self) -> str | None:
-        return next((str(save / f"rank-{self.team.rank}") for save in reversed(self._whole())), None)
+        return next((str(save / f"rank-{self.group.rank}") for save in reversed(self._whole())), None)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        is_due = self.team.any(time.monotonic() - self.last_time >= self.every_seconds)
+        is_due = self.group.any(time.monotonic() - self.last_time >= self.every_seconds)
         control.should_save = (
             is_due and state.global_step < state.max_steps and not state.global_step % self.every_steps
         )
@@ -37,8 +37,8 @@ class Saves(TrainerCallback):
         gathering = own.with_name(name)
         gathering.mkdir(exist_ok=True)
         sync_tree((own / f"checkpoint-{state.global_step}").rename(gathering / own.name))
-        self.team.wait()
-        if self.team.rank == 0:
+        self.group.wait()
+        if self.group.rank == 0:
             older = self._whole()
             self.folder.mkdir(parents=True, exist_ok=True)
             sync(gathering.rename(self.folder / name))

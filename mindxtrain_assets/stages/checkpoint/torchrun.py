@@ -43,7 +43,8 @@ def train_together(job: Job, processes: int) -> Outcome:
             raise
     if inbox.outcome and not ranks.returncode:
         return inbox.outcome
-    print(redact(log.read_text(errors="replace")[-8000:]) * (inbox.error is None), end="", file=sys.stderr)
+    if inbox.error is None:
+        print(redact(log.read_text(errors="replace")[-8000:]), end="", file=sys.stderr)
     raise inbox.error or StageError("A training process was killed, most likely for memory. Lower data.seq_len.")
 
 

@@ -17,11 +17,10 @@ from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.job import Job
 from mindxtrain_assets.provenance.artifacts import BASE_MODEL
 from mindxtrain_assets.provenance.base_model import read_pin
-from mindxtrain_assets.recipe.methods import QLora, adapter_of, has_reference, imitates
-from mindxtrain_assets.stages.checkpoint.common import trained
 from mindxtrain_assets.stages.checkpoint.continuing import CONFIG, load_into, widened
 from mindxtrain_assets.stages.checkpoint.fetch import Start
-from mindxtrain_assets.stages.checkpoint.team import Team, local, shard, whole_weights
+from mindxtrain_assets.stages.checkpoint.process_group import ProcessGroup, local, shard, whole_weights
+from mindxtrain_assets.stages.checkpoint.trainer_mixin import trained
 
 # A copy of every weight would not fit, so the movement of a large tensor is judged on this many of its numbers.
 WATCHED = 1 << 20
@@ -29,14 +28,10 @@ WATCHED = 1 << 20
 
 def _load(job: Job[Start], execution: Execution) -> Any:
     """What is to be sharded waits on the CPU. A parent's adapter is merged in, unless an adapter goes on from it."""
-    method, parent, trusted = (
-        job.recipe.train.method,
-        job.external.parent_checkpoint,
-        job.recipe.model.trust_remote_code,
-    )
-    bits = method.quant_bits if isinstance(method, QLora) else None
+    method, parent = job.recipe.train.method, job.external.parent_checkpoint
+    trusted, bits = job.recipe.model.trust_remote_code, method.frozen_bits
     where = execution if bits or execution.sharding == "none" else execution.model_copy(update={"device": "cpu"})
-    if parent and not adapter_of(method):
+    if parent and not method.trained_adapter:
         return load_trained(job.model_dir, parent, where, trusted)
     return load_model(parent if parent and not is_adapter(parent) else job.model_dir, where, trusted, bits)
 
@@ -44,7 +39,7 @@ def _load(job: Job[Start], execution: Execution) -> Any:
 def starting_model(job: Job[Start], execution: Execution) -> Any:
     method, model, parent = job.recipe.train.method, _load(job, execution), job.external.parent_checkpoint
     set_seed(job.recipe.meta.seed % 2**32)
-    if (adapter := adapter_of(method)) and not imitates(method):
+    if (adapter := method.trained_adapter) and not method.imitates:
         compute_in(model, execution)
     if not (adapter and parent and is_adapter(parent)):
         return make_trainable(model, adapter, execution)
@@ -55,7 +50,7 @@ def starting_model(job: Job[Start], execution: Execution) -> Any:
 
 def notes_on_shape(job: Job[Start]) -> list[str]:
     """Where going on from the parent gives another checkpoint than the recipe describes."""
-    adapter, parent = adapter_of(job.recipe.train.method), job.external.parent_checkpoint
+    adapter, parent = job.recipe.train.method.trained_adapter, job.external.parent_checkpoint
     instead = "For the recipe's own adapter, set incremental.start=relearn."
     if adapter and parent and not is_adapter(parent):
         return [f"The parent is a whole model, so the adapter is merged into it and saved as one. {instead}"]
@@ -65,13 +60,13 @@ def notes_on_shape(job: Job[Start]) -> list[str]:
     return []
 
 
-def reference_model(job: Job[Start], execution: Execution, team: Team) -> Any:
-    if not has_reference(job.recipe.train.method):
+def reference_model(job: Job[Start], execution: Execution, group: ProcessGroup) -> Any:
+    if not job.recipe.train.method.has_reference:
         return None
     model = _load(job, execution).requires_grad_(False)
     compute_in(model, execution)
     if execution.sharding != "none":
-        shard(model, team, execution)
+        shard(model, group, execution)
     return model
 
 
@@ -83,11 +78,11 @@ def watched(model: Any) -> torch.Tensor:
     return torch.cat([numbers[:: 1 + len(numbers) // WATCHED].cpu() for numbers in flat])
 
 
-def update_norm(model: Any, before: torch.Tensor, team: Team) -> float:
-    if team.any(not all(local(parameter).isfinite().all() for parameter in trained(model).values())):
+def update_norm(model: Any, before: torch.Tensor, group: ProcessGroup) -> float:
+    if group.any(not all(local(parameter).isfinite().all() for parameter in trained(model).values())):
         raise StageError("Training left NaN or infinite weights. Lower train.optimizer.lr.")
     norm = float((watched(model) - before).norm(dtype=torch.float64))
-    if not team.any(norm > 0):
+    if not group.any(norm > 0):
         raise StageError(
             "Training did not move the weights: every step had a learning rate or gradient of 0. Lower "
             "train.schedule.warmup_ratio, train on more rows or epochs, or use rewards that some answers earn."
@@ -114,14 +109,14 @@ def _save_whole(
     write_json(job.output / "config.json", config | {"dtype": dtype, "architectures": names_as_stored})
 
 
-def save(model: Any, encoder: ChatEncoder, job: Job[Start], execution: Execution, team: Team) -> None:
+def save(model: Any, encoder: ChatEncoder, job: Job[Start], execution: Execution, group: ProcessGroup) -> None:
     """An adapter is saved in float32, and a whole model in the dtype that it computed in."""
-    has_adapter, parent = adapter_of(job.recipe.train.method) is not None, job.external.parent_checkpoint
+    has_adapter, parent = job.recipe.train.method.trained_adapter is not None, job.external.parent_checkpoint
     dtype, names = torch.float32 if has_adapter else getattr(torch, execution.dtype), set(trained(model))
     if not has_adapter:
         names |= {name for name, _ in model.named_buffers()}
-    weights = whole_weights(model, team, names, dtype)
-    if team.rank:
+    weights = whole_weights(model, group, names, dtype)
+    if group.rank:
         return
     if not has_adapter:
         _save_whole(model, encoder, job, execution.dtype, weights)

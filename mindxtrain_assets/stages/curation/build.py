@@ -17,7 +17,6 @@ from mindxtrain_assets.metrics.texts import asked_and_answered
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import read_tombstones
 from mindxtrain_assets.provenance.artifacts import DREAM_SNAPSHOT, TOMBSTONES
-from mindxtrain_assets.recipe.methods import Preference
 from mindxtrain_assets.stages.curation.fetch import EMBEDDER, Aids
 from mindxtrain_assets.stages.curation.rules import Objection, objection_to
 
@@ -40,7 +39,7 @@ class Curation:
                 self.first[row_id] = min(place, self.first.get(row_id, place))
                 if TRANSFORMED_ID in facts:
                     self.transformed[row_id] = facts[TRANSFORMED_ID]
-                if objection := objection_to(facts, job.recipe.data, job.recipe.train.method.kind, tombstones):
+                if objection := objection_to(facts, job.recipe.data, job.recipe.train.method, tombstones):
                     self.excluded[row_id] = objection
                 elif facts.get("kind") == "pair":
                     self.pairs.add(row_id)
@@ -102,7 +101,7 @@ class Curation:
             if cause != "tombstoned":
                 yield f"{count} rows are set aside as {cause}:{examples(rows)}"
         method = self.job.recipe.train.method
-        if (pairs := len(self.pairs - self.excluded.keys())) and not isinstance(method, Preference):
+        if (pairs := len(self.pairs - self.excluded.keys())) and method.takes not in ("pair", "judged"):
             yield f"{pairs} rows are preference pairs; {method.kind} learns their chosen answers."
 
 

@@ -3,83 +3,69 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from mindxtrain_assets.core.text import percentiles
-from mindxtrain_assets.data.conversation import corpus_hash
-from mindxtrain_assets.data.funnel import BAD_ROWS, refusal
-from mindxtrain_assets.data.parsed import facts_of
-from mindxtrain_assets.data.reading.reader import read_rows
+from mindxtrain_assets.data.conversation import corpus_hash, kind_of
+from mindxtrain_assets.data.funnel import BAD_ROWS, SHOWN_KEYS, refusal
 from mindxtrain_assets.data.rows import Row
-from mindxtrain_assets.data.sources import SourceFile, check_readable
-from mindxtrain_assets.data.transforms import Transforms
+from mindxtrain_assets.data.sources import SourceFile
 from mindxtrain_assets.recipe.schema import Recipe
-from mindxtrain_assets.stages.curation.rules import Objection, objection_to
-from mindxtrain_assets.stages.dream_snapshot.build import SHOWN_KEYS
+from mindxtrain_assets.stages.curation.dry_run import DUPLICATE, dry_run
 
 if TYPE_CHECKING:
     from mindxtrain_assets.model.encoding.chat import ChatEncoder
 
 
 @dataclass
-class Check:
+class DatasetCheck:
+    """Counts the fates of the rows that pass through `kept_rows`."""
+
     recipe: Recipe
     knows_method: bool
     read: int = 0
     seen: set[str] = field(default_factory=set)
     kinds: Counter[str] = field(default_factory=Counter)
     rejected: list[dict[str, Any]] = field(default_factory=list)
-    stops: list[str] = field(default_factory=list)
+    stops: dict[str, str] = field(default_factory=dict)
+    """The first reason of each file that would stop a run."""
+    too_long: str | None = None
     tokens: dict[str, Any] | None = None
     unused: Counter[str] = field(default_factory=Counter)
     suggested: dict[str, str] = field(default_factory=dict)
     example: dict[str, Any] | None = None
 
     def kept_rows(self, files: Iterable[SourceFile]) -> Iterator[Row]:
-        method = self.recipe.train.method.kind if self.knows_method else None
-        stopped, texts, transforms = set(), set(), Transforms(self.recipe.data.transforms)
-        for file in files:
-            check_readable(file.path)
-            for read in read_rows(file.path, file.name, self.recipe.data.fields):
-                self.read += 1
-                self.unused.update(read.unused)
-                self.suggested = self.suggested or dict(read.suggested)
-                if read.row_id in self.seen:
-                    continue
-                read = transforms.apply(read, file.name)
-                facts, place = facts_of(read), {"file": file.name, "line": read.line}
-                self.seen.update(filter(None, [read.row_id]))
-                if read.stops_run and file.name not in stopped:
-                    stopped.add(file.name)
-                    self.stops.append(read.stop_message(file.name))
-                if (
-                    objection := Objection("unreadable", read.reason)
-                    if read.reason
-                    else objection_to(facts, self.recipe.data, method)
-                ):
-                    self.rejected.append(place | {"reason": objection.reason, "fate": objection.cause})
-                elif (text := read.transformed_id or read.row_id) not in texts:
-                    texts.add(text)
-                    self.kinds[facts.get("kind", "chat")] += 1
-                    self.example = self.example or place | dict(read.conversation or {})
-                    yield cast(Row, {"row_id": read.row_id, "sources": [place], **(read.conversation or {})})
+        for line in dry_run(files, self.recipe.data, self.recipe.train.method if self.knows_method else None):
+            read, file = line.read, line.place["file"]
+            self.read += 1
+            self.unused.update(read.unused)
+            self.suggested = self.suggested or dict(read.suggested)
+            if read.stops_run:
+                self.stops.setdefault(file, read.stop_message(file))
+            if not line.objection:
+                self.kinds[kind_of(line.row)] += 1
+                self.example = self.example or line.place | dict(read.conversation or {})
+                yield line.row
+            elif line.objection.cause != DUPLICATE and read.row_id not in self.seen:
+                self.rejected.append(line.place | {"reason": line.objection.reason, "fate": line.objection.cause})
+            self.seen.update(filter(None, [read.row_id]))
 
     def measure(self, rows: Iterable[Row], encoder: "ChatEncoder", context_tokens: int | None) -> None:
-        from mindxtrain_assets.model.encoding.fitting import Sieve, encode
-        from mindxtrain_assets.model.encoding.for_method import takes
+        from mindxtrain_assets.model.encoding.fitting import LengthFilter, encode
 
-        sieve = Sieve(self.recipe.data.token_limit(context_tokens))
-        passing = sieve.passing(
-            (row, encode(row, encoder, sieve.limit, takes(self.recipe.train.method.kind))) for row in rows
+        length_filter = LengthFilter(self.recipe.data.token_limit(context_tokens))
+        passing = length_filter.passing(
+            (row, encode(row, encoder, length_filter.limit, self.recipe.train.method.takes)) for row in rows
         )
         answers = [sum(sequence.answer_length for sequence in sequences) for _, sequences in passing]
-        self.stops += filter(None, [sieve.refusal(self.kinds.total(), self.recipe.data)])
+        self.too_long = length_filter.refusal(self.kinds.total(), self.recipe.data)
         self.tokens = {
-            "limit": sieve.limit,
-            "row": percentiles(sieve.lengths),
+            "limit": length_filter.limit,
+            "row": percentiles(length_filter.lengths),
             "answer": percentiles(answers),
             "rows_that_fit": len(answers),
-            "would_not_fit": [{key: row[key] for key in ("file", "line", "reason")} for row in sieve.set_aside],
+            "would_not_fit": [{key: row[key] for key in ("file", "line", "reason")} for row in length_filter.set_aside],
         }
 
     def result(self) -> dict[str, Any]:
@@ -92,7 +78,7 @@ class Check:
             "rejected": [{key: row[key] for key in ("file", "line", "reason")} for row in self.rejected],
             "corpus_hash": corpus_hash(self.seen),
             "kinds": dict(sorted(self.kinds.items())),
-            "would_stop_a_run": [*filter(None, [too_many]), *self.stops],
+            "would_stop_a_run": list(filter(None, [too_many, *self.stops.values(), self.too_long])),
             "tokens": self.tokens,
             "unused_keys": dict(self.unused.most_common(SHOWN_KEYS)),
             "suggested_fields": self.suggested or None,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from mindxtrain_assets.data.parsed import is_among
 from mindxtrain_assets.recipe.data import Data
+from mindxtrain_assets.recipe.methods import Method
 
 
 class Objection(NamedTuple):
@@ -14,7 +15,7 @@ class Objection(NamedTuple):
 
 
 def objection_to(
-    facts: dict[str, Any], data: Data, method: str | None, tombstones: Collection[str] = ()
+    facts: dict[str, Any], data: Data, method: Method | None, tombstones: Collection[str] = ()
 ) -> Objection | None:
     if is_among(facts, tombstones):
         return Objection("tombstoned", "it was forgotten with audit forget")
@@ -22,10 +23,8 @@ def objection_to(
         return Objection("filtered", f"{facts['left_out_by']} left it out")
     if "secret" in facts and data.secrets == "set_aside":
         return Objection("secret", f"holds {facts['secret']}; remove it from the source, and revoke it")
-    if facts.get("kind") == "undesirable" and method not in (None, "kto"):
-        return Objection("undesirable", f"is labelled undesirable, and {method} would imitate it")
-    if method in ("dpo", "orpo") and facts.get("kind") != "pair":
-        return Objection("unsuited", f"has no chosen and rejected answers, which {method} compares")
-    if method in ("kto", "grpo", "gspo") and facts.get("kind") == "text":
-        return Objection("unsuited", f"is plain text, and {method} needs a prompt and an answer")
-    return None
+    if method is None or (kind := facts.get("kind", "chat")) in method.row_kinds:
+        return None
+    if kind == "undesirable":
+        return Objection("undesirable", f"is labelled undesirable, and {method.kind} would imitate it")
+    return Objection("unsuited", method.unsuited.format(kind=method.kind))

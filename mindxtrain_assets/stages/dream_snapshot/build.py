@@ -8,10 +8,9 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import link_or_copy, read_json, read_jsonl, to_json_line, write_json
-from mindxtrain_assets.core.text import some
 from mindxtrain_assets.core.user_code import code_digests
 from mindxtrain_assets.data.conversation import ID_LENGTH, Conversation
-from mindxtrain_assets.data.funnel import examples
+from mindxtrain_assets.data.funnel import SHOWN_KEYS, about_unused, examples
 from mindxtrain_assets.data.parsed import FILES, ROWS, File, Parsing, in_parts, is_among, part_path, place_parts
 from mindxtrain_assets.data.sources import written_at
 from mindxtrain_assets.data.transforms import KEY
@@ -21,8 +20,6 @@ from mindxtrain_assets.provenance.artifacts import TOMBSTONES
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 from mindxtrain_assets.stages.dream_snapshot.carried import carry_rows
 from mindxtrain_assets.stages.dream_snapshot.fetch import SourceFiles
-
-SHOWN_KEYS = 50
 
 
 def _rows(snapshot: Path, parts: list[list[File]]) -> Iterator[tuple[File, dict[str, Any]]]:
@@ -38,11 +35,6 @@ def _rows(snapshot: Path, parts: list[list[File]]) -> Iterator[tuple[File, dict[
                 files[source],
                 places[source] | {k: v for k, v in line.items() if k not in Conversation.__annotations__},
             )
-
-
-def about_unused(keys: Counter[str]) -> list[str]:
-    counts = [f"{key} ({count} rows)" for key, count in keys.most_common()]
-    return [f"These keys are not used: {some(counts, 10)}. data.fields maps or ignores a key."] if keys else []
 
 
 def fields_of(snapshot: Path) -> Fields:

@@ -1,10 +1,8 @@
 """The `eval_report` stage: base model, new model and the lookup baseline on the same questions."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
-from statistics import fmean
 from typing import Any
 
 from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
@@ -17,20 +15,18 @@ from mindxtrain_assets.metrics.answers import matching_fields
 from mindxtrain_assets.metrics.holdout_tasks import run_holdout_tasks
 from mindxtrain_assets.metrics.lookup import nearest_answers
 from mindxtrain_assets.metrics.metric import load_metrics
-from mindxtrain_assets.metrics.objectives import Judged, as_results, rewards_of
+from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.questions import Question, to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
 from mindxtrain_assets.metrics.report import LM_EVAL, QUANTIZATION, REPORT, SAMPLES
-from mindxtrain_assets.metrics.rewards import load_rewards
 from mindxtrain_assets.model.encoding import shards
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import Fitted, fit
-from mindxtrain_assets.model.encoding.for_method import takes
 from mindxtrain_assets.model.encoding.tokenizers import has_tokenizer
 from mindxtrain_assets.model.engine.allocator import free_gpu_memory
 from mindxtrain_assets.model.engine.loading import load_model, load_trained
 from mindxtrain_assets.model.engine.plan import read_execution
-from mindxtrain_assets.model.engine.runner import Runner, make_runner
+from mindxtrain_assets.model.engine.runner import make_runner
 from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.artifacts import (
@@ -43,7 +39,6 @@ from mindxtrain_assets.provenance.artifacts import (
     QUANTIZED_MODEL,
 )
 from mindxtrain_assets.provenance.base_model import read_pin
-from mindxtrain_assets.recipe.methods import Preference, Sampled, imitates
 from mindxtrain_assets.stages.eval_report.fetch import Withheld
 
 # An answer may run this much longer than the longest reference before it counts as not stopping.
@@ -57,10 +52,11 @@ class Encoded:
 
     encoder: ChatEncoder
     questions: list[Question]
-    judged: Fitted
 
 
-class Exam:
+class Evaluation:
+    """The questions of one report, and the scoring of each contender on them."""
+
     def __init__(self, job: Job[Withheld]) -> None:
         self.job = job
         self.withheld = job.external.tasks
@@ -69,8 +65,8 @@ class Exam:
         self.settings = job.recipe.eval.model_copy(update={"harness": scored})
         self.execution = read_execution(job.input(AUTOTUNE_PLAN))
         self.held_out = list(read_side(job.input(DREAM_CORPUS), "holdout"))
-        drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
-        self.method = method = job.recipe.train.method
+        self.drawn = drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
+        self.method = job.recipe.train.method
         self.uses_vllm = bool(self.settings.harness.tasks) and vllm.is_used(job.recipe, self.execution.device)
         trusted, limit = job.recipe.model.trust_remote_code, job.token_limit
         checkpoints = {"base": None, "new": job.input(CHECKPOINT)}
@@ -80,11 +76,10 @@ class Exam:
         self.set_aside, self.encoded = list(lost.values()), {}
         for who, encoder in encoders.items():
             shared = Fitted([pair for pair in fitted[who].rows if pair[0]["row_id"] not in lost], [])
-            judged = fit(drawn if isinstance(method, Preference) else [], encoder, limit, takes(method.kind))
-            self.encoded[who] = Encoded(encoder, to_questions(shared), judged)
+            self.encoded[who] = Encoded(encoder, to_questions(shared))
         self.questions = self.encoded["new"].questions
         longest = max((s.answer_length for question in self.questions for s in question.sequences), default=0)
-        room = max(int(ANSWER_ROOM * longest) + 8, method.max_new_tokens if isinstance(method, Sampled) else 0)
+        room = max(int(ANSWER_ROOM * longest) + 8, self.method.sampled_tokens)
         self.new_tokens = self.settings.holdout.max_new_tokens or room
         self.context = read_pin(job.input(BASE_MODEL)).context_tokens
 
@@ -97,39 +92,34 @@ class Exam:
             model = harness.behind(served.url, vllm.NAME, own, length, job.recipe.model.trust_remote_code)
             return harness.run_tasks(self.settings.harness, model, job.recipe.meta.seed)
 
-    def _objective(self, runner: Runner, own: Encoded, replies: list[Reply]) -> dict[str, Any]:
-        if isinstance(self.method, Sampled) and replies:
-            rewards = load_rewards(self.method)
-            each = [rewards_of(rewards, *pair, own.encoder) for pair in zip(own.questions, replies, strict=True)]
-            return as_results("holdout_reward", {name: fmean(one[name] for one in each) for name in rewards})
-        return as_results("holdout_preference", Judged(runner, own.judged).figures()) if own.judged.rows else {}
+    def _load(self, name: str) -> Any:
+        job, trusted = self.job, self.job.recipe.model.trust_remote_code
+        if name == "base":
+            return load_model(job.model_dir, self.execution, trusted)
+        return load_trained(job.model_dir, job.input(CHECKPOINT), self.execution, trusted)
 
-    def sit(self, name: str, load: Callable[[], Any]) -> dict[str, Any]:
+    def score(self, name: str) -> dict[str, Any]:
         """One model's replies to the hold-out, and its results on the recipe's tasks and the method's objective."""
         if not self.questions and not self.settings.harness.tasks:
             return {"replies": [], "harness": {}}
         self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
         results = self._tasks_on_vllm(name == "new") if self.uses_vllm else {}
-        model, own = load(), self.encoded[name]
+        model, own = self._load(name), self.encoded[name]
         if self.settings.harness.tasks and not self.uses_vllm:
             language_model = harness.in_process(model, own.encoder.tokenizer)
             results = harness.run_tasks(self.settings.harness, language_model, self.job.recipe.meta.seed)
         runner = make_runner(model, self.execution)
-        replies = ask(runner, own.encoder, own.questions, self.new_tokens) if self.questions else []
-        objective = self._objective(runner, own, replies)
-        return {"replies": replies, "harness": harness.merge(harness.plain(results), objective)}
+        replies, results = ask(runner, own.encoder, own.questions, self.new_tokens), harness.plain(results)
+        if objective := objective_of(self.method):
+            measured = objective(self.method, runner, own.encoder, self.job.token_limit)
+            results = harness.merge(results, measured.results(self.drawn, own.questions, replies))
+        return {"replies": replies, "harness": results}
 
-    def sit_base(self) -> dict[str, Any]:
+    def score_base(self) -> dict[str, Any]:
         """The base model's replies are kept for later generations. Tasks may read data that changes."""
         job = self.job
-
-        def sit() -> dict[str, Any]:
-            return self.sit(
-                "base", lambda: load_model(job.model_dir, self.execution, job.recipe.model.trust_remote_code)
-            )
-
-        if self.settings.harness.tasks or not imitates(self.method):
-            return sit()
+        if self.settings.harness.tasks or not self.method.imitates:
+            return self.score("base")
         asked = [[(s.tokens, s.answer_start, s.images) for s in q.sequences] for q in self.encoded["base"].questions]
         cause = [
             job.key.stage_version,
@@ -141,10 +131,10 @@ class Exam:
         if path.exists():
             job.log("base model: replies reused")
         else:
-            write_json(path, sit())
+            write_json(path, self.score("base"))
         return dict(read_json(path))
 
-    def sit_lookup(self) -> dict[str, Any]:
+    def score_lookup(self) -> dict[str, Any]:
         trained = set(read_json(self.job.input(PACKED_SHARDS) / shards.INDEX)["row_ids"])
         corpus = self.job.input(DREAM_CORPUS)
         own = (row for row in read_side(corpus, "train") if row["row_id"] in trained)
@@ -162,32 +152,30 @@ def _by_field(questions: list[Question], replies: list[Reply]) -> dict[str, floa
 
 
 def run(job: Job[Withheld]) -> Outcome:
-    exam, trusted = Exam(job), job.recipe.model.trust_remote_code
-    questions, metrics = exam.questions, load_metrics(job.recipe.eval.metrics)
-    sittings = {
-        "base": exam.sit_base(),
-        "new": exam.sit("new", lambda: load_trained(job.model_dir, job.input(CHECKPOINT), exam.execution, trusted)),
-        "lookup": exam.sit_lookup(),
-    }
+    evaluation = Evaluation(job)
+    questions, metrics = evaluation.questions, load_metrics(job.recipe.eval.metrics)
+    scored = {"base": evaluation.score_base(), "new": evaluation.score("new"), "lookup": evaluation.score_lookup()}
     results = {
         who: harness.merge(
-            harness.plain(run_holdout_tasks(questions, sat["replies"], metrics)) if questions else {}, sat["harness"]
+            harness.plain(run_holdout_tasks(questions, own["replies"], metrics)) if questions else {}, own["harness"]
         )
-        for who, sat in sittings.items()
+        for who, own in scored.items()
     }
     quantization = job.input(QUANTIZED_MODEL) / QUANTIZATION
     summary = {
         "prompts": len(questions),
-        "prompts_held_out": len({row["prompt_id"] for row in exam.held_out}),
-        "max_new_tokens": exam.new_tokens if questions else None,
+        "prompts_held_out": len({row["prompt_id"] for row in evaluation.held_out}),
+        "max_new_tokens": evaluation.new_tokens if questions else None,
         "scores": {who: harness.summarize(result) for who, result in results.items()},
-        "tasks_ran_on": ("vllm" if exam.uses_vllm else "transformers") if exam.settings.harness.tasks else None,
-        "tasks_withheld": exam.withheld,
+        "tasks_ran_on": ("vllm" if evaluation.uses_vllm else "transformers")
+        if evaluation.settings.harness.tasks
+        else None,
+        "tasks_withheld": evaluation.withheld,
         "quantized": read_json(quantization) if quantization.exists() else None,
     }
     details = {
-        "fields": {who: _by_field(questions, sat["replies"]) for who, sat in sittings.items()},
-        "set_aside": exam.set_aside,
+        "fields": {who: _by_field(questions, own["replies"]) for who, own in scored.items()},
+        "set_aside": evaluation.set_aside,
     }
     write_json(job.output / LM_EVAL, {"schema_version": "1", "results": {}} | results["new"])
     write_json(job.output / REPORT, {"schema_version": "1"} | summary | details)
@@ -196,13 +184,14 @@ def run(job: Job[Withheld]) -> Outcome:
         (
             {"id": q.id, "prompt_id": q.prompt_id, "split": q.split, "agent": q.agent}
             | {"messages": q.messages, "references": q.references}
-            | {who: sat["replies"][number] for who, sat in sittings.items()}
+            | {who: own["replies"][number] for who, own in scored.items()}
             for number, q in enumerate(questions)
         ),
     )
     notes = [] if questions else ["Hold-out tasks were not measured: no held-out prompt fits the model."]
-    notes += vllm.notes_on_engine(job.recipe, exam.execution.device) * bool(exam.settings.harness.tasks)
-    notes += [f"{task} is not scored: {reason}." for task, reason in exam.withheld.items()]
-    if lost := exam.set_aside:
+    if evaluation.settings.harness.tasks:
+        notes += vllm.notes_on_engine(job.recipe, evaluation.execution.device)
+    notes += [f"{task} is not scored: {reason}." for task, reason in evaluation.withheld.items()]
+    if lost := evaluation.set_aside:
         notes.append(f"{len(lost)} held-out rows were not evaluated:{examples(lost)}")
     return Outcome(summary, notes)

@@ -1,4 +1,4 @@
-"""The gate: both models sit the same papers, and each rule gives a finding."""
+"""The gate: both models are scored on the same sets, and each rule gives a finding."""
 
 import time
 from collections import defaultdict
@@ -13,10 +13,10 @@ from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.data.rows import Row, desirable, draw_prompts
 from mindxtrain_assets.metrics.mei.profiles import RECORD, quality_raw
 from mindxtrain_assets.metrics.mei.record import read_record
+from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.replies import Reply
 from mindxtrain_assets.metrics.report import LM_EVAL, REPORT, SAMPLES
 from mindxtrain_assets.metrics.rewards import reward_files
-from mindxtrain_assets.model.encoding.for_method import takes
 from mindxtrain_assets.model.engine.architectures import traits_of
 from mindxtrain_assets.model.engine.choices import open_choices
 from mindxtrain_assets.model.engine.loading import load_config
@@ -28,15 +28,15 @@ from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.provenance.record import read_record as read_lineage
 from mindxtrain_assets.provenance.record import template_date
 from mindxtrain_assets.recipe.load import load_recipe
-from mindxtrain_assets.recipe.methods import AllWeights, Method, Preference, imitates
+from mindxtrain_assets.recipe.methods import Full, Method
 from mindxtrain_assets.stages.gate import rules
 from mindxtrain_assets.stages.gate.bootstrap import Pair, paired
-from mindxtrain_assets.stages.gate.contender import Contender, Costs, Marks
+from mindxtrain_assets.stages.gate.contender import Contender, Costs, Scores
 from mindxtrain_assets.stages.gate.efficiency import compare_mei
 from mindxtrain_assets.stages.gate.holdouts import current_holdouts
 from mindxtrain_assets.stages.gate.judge import Pairing
 from mindxtrain_assets.stages.gate.sets import choose, general_text, unseen_permanent
-from mindxtrain_assets.stages.gate.tasks import ByPrompt, harness_findings, mark_replies
+from mindxtrain_assets.stages.gate.tasks import ByPrompt, harness_findings, score_replies
 from mindxtrain_assets.stages.gate.verdict import Check, Finding, Result, Verdict
 
 DRIFT_STEPS = 3
@@ -44,7 +44,7 @@ DRIFT_STEPS = 3
 _OF_BASE = ", against the base model"
 
 
-class Entrant:
+class Generation:
     """What a finished generation's folder says."""
 
     def __init__(self, run: Path, base: Path) -> None:
@@ -90,55 +90,53 @@ def _over(steps: int, limit_pct: float) -> float:
 
 
 def _cost(method: Method) -> str:
-    if imitates(method):
-        return "answer loss"
-    return "negated preference margin" if isinstance(method, Preference) else "negated reward"
+    return objective.cost if (objective := objective_of(method)) else "answer loss"
 
 
 def _measure(earlier: Method) -> Method:
     """Answer loss stands in for reward functions whose files are gone."""
-    return earlier if all(path.is_file() for path in reward_files(earlier)) else AllWeights(kind="full")
+    return earlier if all(path.is_file() for path in reward_files(earlier)) else Full(kind="full")
 
 
 class Contest:
     def __init__(self, job: Job[Pairing]) -> None:
         self.job, self.settings, self.limits = job, job.recipe.gate, job.recipe.eval.regression
         pairing = job.external
-        self.own = Entrant(pairing.challenger, job.model_dir)
-        self.rival = Entrant(*pairing.champion) if pairing.champion else None
+        self.own = Generation(pairing.challenger, job.model_dir)
+        self.rival = Generation(*pairing.champion) if pairing.champion else None
         if self.rival and self.rival.pin.digest == self.own.pin.digest:  # Two dtypes would differ by themselves.
             self.rival.model = replace(self.rival.model, execution=self.own.model.execution)
-        self.entrants = [self.own, self.rival] if self.rival else [self.own]
-        seen = {prompt for entrant in self.entrants for prompt in entrant.learned.prompt_ids}
+        self.generations = [self.own, self.rival] if self.rival else [self.own]
+        seen = {prompt for generation in self.generations for prompt in generation.learned.prompt_ids}
         self.method = job.recipe.train.method
         holdouts = current_holdouts(pairing.held_out_of, set(pairing.tombstones))
         # A row that was learned through another transform has another prompt id there.
-        learned = {row for entrant in self.entrants for row in entrant.learned.row_ids}
+        learned = {row for generation in self.generations for row in generation.learned.row_ids}
         seen |= {row["prompt_id"] for each in holdouts.values() for row in each.rows if row["row_id"] in learned}
         self.held_out, most = holdouts.pop(pairing.challenger).rows, self.settings.max_prompts
-        by_method = {takes(each.recipe.train.method.kind): each for each in holdouts.values()}
-        rivals = by_method.pop(takes(self.method.kind), None)
-        self.papers = choose(self.held_out, rivals.rows if rivals else None, seen, self.settings.min_prompts, most)
+        by_method = {each.recipe.train.method.takes: each for each in holdouts.values()}
+        rivals = by_method.pop(self.method.takes, None)
+        self.sets = choose(self.held_out, rivals.rows if rivals else None, seen, self.settings.min_prompts, most)
         self.earlier = [
             (each.recipe.train.method, draw_prompts(unseen_permanent(each.rows, seen), most))
             for each in by_method.values()
         ]
         """The other methods that made the champion, each with its permanent hold-out."""
-        for entrant in self.entrants:
-            limits = (each.recipe.data.token_limit(entrant.pin.context_tokens) for each in by_method.values())
-            entrant.model = replace(entrant.model, token_limit=max([entrant.model.token_limit, *limits]))
-        self.swaps = self.papers.swapped() if self.settings.require_prompt_use else {}
+        for generation in self.generations:
+            limits = (each.recipe.data.token_limit(generation.pin.context_tokens) for each in by_method.values())
+            generation.model = replace(generation.model, token_limit=max([generation.model.token_limit, *limits]))
+        self.swaps = self.sets.swapped() if self.settings.require_prompt_use else {}
         self.paragraphs = general_text(self.limits)
         self.samples = [sample for sample in self.own.samples if sample["prompt_id"] not in seen]
         self.base = replace(self.own.model, checkpoint=None)
 
-    def sit(self) -> tuple[Marks, Marks]:
-        """The champion's marks, then the challenger's. Answers that an evaluation stored are not asked for again."""
-        papers, rival = self.papers, self.rival
-        compared = list({row["row_id"]: row for row in papers.new + papers.permanent}.values())
+    def score(self) -> tuple[Scores, Scores]:
+        """The champion's scored, then the challenger's. Answers that an evaluation stored are not asked for again."""
+        sets, rival = self.sets, self.rival
+        compared = list({row["row_id"]: row for row in sets.new + sets.permanent}.values())
         earlier = [(_measure(method), rows) for method, rows in self.earlier]
         judge_by, new_tokens = [(self.method, compared), *earlier], self.own.report["max_new_tokens"]
-        imitated = (row for method, rows in earlier if imitates(method) for row in rows)
+        imitated = (row for method, rows in earlier if method.imitates for row in rows)
         rows = [*desirable(compared), *imitated, *self.swaps.values()]
         known = self.own.replies("base")
         if rival:
@@ -147,26 +145,26 @@ class Contest:
         to_answer = [row for row in desirable(self.held_out) if row["prompt_id"] in missing]
         self.job.log(f"scoring {rival.name if rival else 'the base model'} and {self.own.name} on {len(rows)} rows")
         champion = rival.model if rival else self.base
-        theirs = champion.sit(rows, self.paragraphs, to_answer, new_tokens, judge_by)
+        theirs = champion.score(rows, self.paragraphs, to_answer, new_tokens, judge_by)
         theirs.replies = known | theirs.replies
-        return theirs, self.own.model.sit(rows, self.paragraphs, [], new_tokens, judge_by)
+        return theirs, self.own.model.score(rows, self.paragraphs, [], new_tokens, judge_by)
 
-    def losses(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
-        papers, confidence, cost = self.papers, self.settings.confidence, _cost(self.method)
-        what = f"{cost} on new{' and hold-out' * papers.is_pooled} prompts"
-        if pairs := _pairs(_by_prompt(papers.new), theirs.costs[0], ours.costs[0]):
+    def losses(self, theirs: Scores, ours: Scores) -> Iterator[Finding]:
+        sets, confidence, cost = self.sets, self.settings.confidence, _cost(self.method)
+        what = f"{cost} on new and hold-out prompts" if sets.is_pooled else f"{cost} on new prompts"
+        if pairs := _pairs(_by_prompt(sets.new), theirs.costs[0], ours.costs[0]):
             yield rules.improved(what, paired(pairs, confidence), self.settings.min_prompts)
         else:
             yield _unmeasured("answers_are_better", what, "unclear", "no held-out prompt is unseen by both models")
         what = f"{cost} on the permanent hold-out"
-        if pairs := _pairs(_by_prompt(papers.permanent), theirs.costs[0], ours.costs[0]):
+        if pairs := _pairs(_by_prompt(sets.permanent), theirs.costs[0], ours.costs[0]):
             yield rules.kept("holdout_is_kept", what, paired(pairs, confidence), self.limits.threshold_pct)
         elif self.job.recipe.data.holdout_share:
             yield _unmeasured("holdout_is_kept", what, "unclear", "it has no prompt that is unseen by both models")
         else:
             yield _unmeasured("holdout_is_kept", what, "skipped", "the recipe has none")
 
-    def earlier_methods(self, theirs: Marks, ours: Marks) -> Iterator[Finding]:
+    def earlier_methods(self, theirs: Scores, ours: Scores) -> Iterator[Finding]:
         """What a change of method forgets, in the terms of the method that taught it."""
         for (method, rows), rival, own in zip(self.earlier, theirs.costs[1:], ours.costs[1:], strict=True):
             what = f"{_cost(_measure(method))} on the hold-out of {method.kind}"
@@ -176,23 +174,23 @@ class Contest:
             measured = paired(pairs, self.settings.confidence)
             found = rules.kept("holdout_is_kept", what, measured, self.limits.threshold_pct)
             # A margin or reward may lie near 0, where any noise is beyond a limit in percent.
-            is_noise = found.result == "unclear" and not imitates(_measure(method))
+            is_noise = found.result == "unclear" and not _measure(method).imitates
             yield found.model_copy(update={"result": "passed"}) if is_noise else found
 
-    def general(self, theirs: Marks, ours: Marks, label: str = "", steps: int = 1) -> Finding:
+    def general(self, theirs: Scores, ours: Scores, label: str = "", steps: int = 1) -> Finding:
         pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs.losses, ours.losses)
         measured, limit = paired(pairs, self.settings.confidence), _over(steps, self.limits.general_text_pct)
         return rules.kept("general_text_is_kept", f"loss on general text{label}", measured, limit)
 
-    def drift(self, theirs: Marks, ours: Marks, champions_scores: dict[str, Any]) -> Iterator[Finding]:
+    def drift(self, theirs: Scores, ours: Scores, champions_scores: dict[str, Any]) -> Iterator[Finding]:
         """Small losses add up, so they are bounded against the base too. Past that bound, no more may be lost."""
-        scores, base = self.own.report["scores"], self.base.sit([], self.paragraphs, [], 0)
+        scores, base = self.own.report["scores"], self.base.score([], self.paragraphs, [], 0)
 
-        def found(marks: Marks, rival: dict[str, Any], label: str, steps: int) -> list[Finding]:
+        def found(scored: Scores, rival: dict[str, Any], label: str, steps: int) -> list[Finding]:
             limit = _over(steps, self.limits.threshold_pct)
             shared = {name: rival[name] for name in scores["base"]}
             tasks = harness_findings(scores["new"], shared, self.own.directions, limit, label)
-            return [self.general(marks, ours, label, steps), *tasks]
+            return [self.general(scored, ours, label, steps), *tasks]
 
         in_all = found(base, scores["base"], _OF_BASE, DRIFT_STEPS)
         in_this_step = found(theirs, champions_scores, "", 0)
@@ -200,11 +198,11 @@ class Contest:
             no_worse = {"result": "passed", "reason": "past the limit, but no further than the champion"}
             yield total.model_copy(update=no_worse) if total.blocks and not step.blocks else total
 
-    def prompt_use(self, theirs: Marks, ours: Marks) -> Finding:
+    def prompt_use(self, theirs: Scores, ours: Scores) -> Finding:
         rises: list[Pair] = []
         for name, swap in self.swaps.items():
-            if all(key in marks.losses for key in (name, swap["row_id"]) for marks in (theirs, ours)):
-                rival, own = (marks.losses[swap["row_id"]][0] - marks.losses[name][0] for marks in (theirs, ours))
+            if all(key in scored.losses for key in (name, swap["row_id"]) for scored in (theirs, ours)):
+                rival, own = (scored.losses[swap["row_id"]][0] - scored.losses[name][0] for scored in (theirs, ours))
                 rises.append((rival, own, ours.losses[name][1]))
         if not self.settings.require_prompt_use:
             return _unmeasured("prompts_matter", "use of prompts", "skipped", "gate.require_prompt_use is off")
@@ -213,39 +211,39 @@ class Contest:
         against_none = [(0.0, own, tokens) for _, own, tokens in rises]
         return rules.uses_prompts(*(paired(pairs, self.settings.confidence) for pairs in (rises, against_none)))
 
-    def tasks(self, marked: ByPrompt, scores: dict[str, Any], label: str = "") -> Iterator[Finding]:
+    def tasks(self, by_prompt: ByPrompt, scores: dict[str, Any], label: str = "") -> Iterator[Finding]:
         limits = self.limits
         limit = limits.threshold_pct if limits.holdout_tasks_pct is None else limits.holdout_tasks_pct
-        for metric, pairs in marked.items():
+        for metric, pairs in by_prompt.items():
             measured = paired(list(pairs.values()), self.settings.confidence)
             yield rules.kept("tasks_are_kept", f"{metric}{label}", measured, limit, higher_is_better=True)
-        if not marked:
+        if not by_prompt:
             yield _unmeasured("tasks_are_kept", f"hold-out tasks{label}", "unclear", "no unseen prompt was answered")
         own = self.own.report["scores"]["new"]
         yield from harness_findings(own, scores, self.own.directions, limits.threshold_pct, label)
 
     def findings(self) -> Iterator[Finding]:
-        if unknown := [entrant.name for entrant in self.entrants if not entrant.learned.is_known]:
+        if unknown := [generation.name for generation in self.generations if not generation.learned.is_known]:
             reason = f"{unknown[0]} was imported, and may have trained on any prompt"
             yield _unmeasured("answers_are_better", "answer loss", "unclear", reason)
             return
         own, rival, of_base = self.own, self.rival, self.own.report["scores"]["base"]
-        theirs, ours = self.sit()
-        marked = mark_replies(self.samples, theirs.replies)
+        theirs, ours = self.score()
+        by_prompt = score_replies(self.samples, theirs.replies)
         yield from self.losses(theirs, ours)
         yield from self.earlier_methods(theirs, ours)
         yield self.general(theirs, ours)
-        yield from self.tasks(marked, of_champion := of_base | (rival.report["scores"]["new"] if rival else {}))
+        yield from self.tasks(by_prompt, of_champion := of_base | (rival.report["scores"]["new"] if rival else {}))
         for task, reason in own.report.get("tasks_withheld", {}).items():
             is_meant = self.job.recipe.data.eval_overlap == "keep"
             yield _unmeasured("tasks_are_kept", task, "skipped" if is_meant else "unclear", reason)
         yield self.prompt_use(theirs, ours)
         base_mei = own.mei.model_copy(update={"quality_raw": quality_raw(self.job.recipe.mei, of_base)})
         same_shape = not rival or rival.pin.digest == own.pin.digest
-        yield compare_mei(own.mei, rival.mei if rival else base_mei, same_shape, marked, self.settings.confidence)
+        yield compare_mei(own.mei, rival.mei if rival else base_mei, same_shape, by_prompt, self.settings.confidence)
         if rival and self.limits.baseline == self.job.recipe.model.name:
-            yield self.general(self.base.sit([], self.paragraphs, [], 0), ours, _OF_BASE)
-            yield from self.tasks(mark_replies(self.samples, own.replies("base")), of_base, _OF_BASE)
+            yield self.general(self.base.score([], self.paragraphs, [], 0), ours, _OF_BASE)
+            yield from self.tasks(score_replies(self.samples, own.replies("base")), of_base, _OF_BASE)
         elif rival:
             yield from self.drift(theirs, ours, of_champion)
 
@@ -259,7 +257,7 @@ def run(job: Job[Pairing]) -> Outcome:
         at=timestamp(),
         seconds=round(time.perf_counter() - start, 1),
         confidence=job.recipe.gate.confidence,
-        prompts_excluded=contest.papers.excluded,
+        prompts_excluded=contest.sets.excluded,
         findings=findings,
     )
     return Outcome(verdict.model_dump(mode="json"))

@@ -8,24 +8,22 @@ from pathlib import Path
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.data.rows import Row
-from mindxtrain_assets.metrics.objectives import Judged, rewards_of
+from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.questions import to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
-from mindxtrain_assets.metrics.rewards import load_rewards
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit
-from mindxtrain_assets.model.encoding.for_method import takes
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.loading import load_model, load_trained
 from mindxtrain_assets.model.engine.plan import Execution
-from mindxtrain_assets.model.engine.runner import Runner, answer_tokens, make_runner
-from mindxtrain_assets.recipe.methods import Method, Preference, Sampled, imitates
+from mindxtrain_assets.model.engine.runner import answer_tokens, make_runner
+from mindxtrain_assets.recipe.methods import Method
 
 Costs = dict[str, tuple[float, int]]
 
 
 @dataclass
-class Marks:
+class Scores:
     losses: Costs = field(default_factory=dict)
     """By row id or paragraph number: the summed loss, and the tokens that it is summed over."""
     replies: dict[str, Reply] = field(default_factory=dict)
@@ -43,27 +41,15 @@ class Contender:
     date: str | None = None
     """For a chat template that prints one."""
 
-    def _costs(self, method: Method, rows: list[Row], runner: Runner, encoder: ChatEncoder, new_tokens: int) -> Costs:
-        if isinstance(method, Preference):
-            judged = Judged(runner, fit(rows, encoder, self.token_limit, takes(method.kind)))
-            return {row: (-margin, 1) for row, margin in judged.margins().items()}
-        assert isinstance(method, Sampled)
-        questions, rewards = to_questions(fit(rows, encoder, self.token_limit)), load_rewards(method)
-        replies = ask(runner, encoder, questions, new_tokens) if questions else []
-        return {
-            question.sequences[0].row_id: (-sum(rewards_of(rewards, question, reply, encoder).values()), 1)
-            for question, reply in zip(questions, replies, strict=True)
-        }
-
-    def sit(
+    def score(
         self,
         rows: list[Row],
         paragraphs: list[str],
         to_answer: list[Row],
         new_tokens: int,
         judge_by: Iterable[tuple[Method, list[Row]]] = (),
-    ) -> Marks:
-        """Loads the model and lets it go again, so that only one is in memory at a time."""
+    ) -> Scores:
+        """Scores the model on these. It is loaded and let go again, so that only one is in memory at a time."""
         gc.collect()
         encoder = ChatEncoder(self.base, self.trust_remote_code, self.checkpoint, self.date)
         groups = {row["row_id"]: sequences for row, sequences in fit(rows, encoder, self.token_limit).rows}
@@ -80,12 +66,14 @@ class Contender:
             raise StageError(
                 f"The loss of {self.checkpoint or self.base} is NaN or infinite, so it cannot be compared."
             )
-        marks = Marks({name: (sum(losses[s] for s in group), answer_tokens(group)) for name, group in groups.items()})
-        if questions := to_questions(fit(to_answer, encoder, self.token_limit)):
-            replies = ask(runner, encoder, questions, new_tokens)
-            marks.replies = {question.id: reply for question, reply in zip(questions, replies, strict=True)}
-        marks.costs = [
-            marks.losses if imitates(method) else self._costs(method, judged, runner, encoder, new_tokens)
-            for method, judged in judge_by
-        ]
-        return marks
+        scored = Scores({name: (sum(losses[s] for s in group), answer_tokens(group)) for name, group in groups.items()})
+        questions = to_questions(fit(to_answer, encoder, self.token_limit))
+        replies = ask(runner, encoder, questions, new_tokens)
+        scored.replies = {question.id: reply for question, reply in zip(questions, replies, strict=True)}
+        for method, judged in judge_by:
+            if objective := objective_of(method):
+                gains = objective(method, runner, encoder, self.token_limit).gains(judged, new_tokens)
+                scored.costs.append({row: (-gain, 1) for row, gain in gains.items()})
+            else:
+                scored.costs.append(scored.losses)
+        return scored

@@ -31,12 +31,14 @@ def _timing_noise(record: Record) -> float:
     return 1 - math.prod((getattr(slow, name) / getattr(usual, name)) ** formula.WEIGHTS[name] for name in rates)
 
 
-def _on_the_same_prompts(ours: Record, theirs: Record, marked: ByPrompt, confidence: float) -> Difference:
-    prompts = sorted({prompt for pairs in marked.values() for prompt in pairs})
-    table = np.array([[pairs.get(prompt, (0, 0, 0)) for pairs in marked.values()] for prompt in prompts], dtype=float)
+def _on_the_same_prompts(ours: Record, theirs: Record, by_prompt: ByPrompt, confidence: float) -> Difference:
+    prompts = sorted({prompt for pairs in by_prompt.values() for prompt in pairs})
+    table = np.array(
+        [[pairs.get(prompt, (0, 0, 0)) for pairs in by_prompt.values()] for prompt in prompts], dtype=float
+    )
 
     def both(sums: np.ndarray) -> tuple[float, float]:
-        present = [(metric, row) for metric, row in zip(marked, sums.tolist(), strict=True) if row[2]]
+        present = [(metric, row) for metric, row in zip(by_prompt, sums.tolist(), strict=True) if row[2]]
         return tuple(  # type: ignore[return-value]
             _mei(record, {metric: row[side] / row[2] for metric, row in present})
             for side, record in enumerate((theirs, ours))
@@ -48,7 +50,7 @@ def _on_the_same_prompts(ours: Record, theirs: Record, marked: ByPrompt, confide
     return Difference(champion=champion, challenger=challenger, interval=changes, prompts=len(prompts))
 
 
-def compare_mei(ours: Record, theirs: Record, same_shape: bool, marked: ByPrompt, confidence: float) -> Finding:
+def compare_mei(ours: Record, theirs: Record, same_shape: bool, by_prompt: ByPrompt, confidence: float) -> Finding:
     """Merged models of one base differ in speed only by the machine's noise, so both get the challenger's."""
 
     def finding(result: Result, reason: str, measured: Difference | None = None) -> Finding:
@@ -57,11 +59,11 @@ def compare_mei(ours: Record, theirs: Record, same_shape: bool, marked: ByPrompt
     is_local = isinstance(ours, LocalRecord)
     if not ((is_local and same_shape) or formula.basis(ours).like == formula.basis(theirs).like):
         return finding("unclear", "the two scores are of different kinds. Use the champion's mei section")
-    if not (marked if is_local else ours.quality_raw and theirs.quality_raw):
+    if not (by_prompt if is_local else ours.quality_raw and theirs.quality_raw):
         return finding("skipped", "quality was not measured for both")
     timed = ours if same_shape else theirs
     if is_local:
-        measured = _on_the_same_prompts(ours, timed, marked, confidence)
+        measured = _on_the_same_prompts(ours, timed, by_prompt, confidence)
     else:
         measured = Difference(champion=_mei(timed, theirs.quality_raw), challenger=_mei(ours, ours.quality_raw))
     noise = measured.champion * (_timing_noise(ours) + (0 if same_shape else _timing_noise(theirs)))

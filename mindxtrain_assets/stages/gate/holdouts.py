@@ -33,7 +33,9 @@ def current_holdouts(runs: list[Path], tombstones: set[str]) -> dict[Path, Holdo
             for row in answers[question]
             if row["row_id"] not in dropped
         ]
-        holdouts[run] = Holdout(recipe, current if recipe.train.method.kind == "kto" else desirable(current))
+        holdouts[run] = Holdout(
+            recipe, current if "undesirable" in recipe.train.method.row_kinds else desirable(current)
+        )
     return holdouts
 
 

@@ -30,7 +30,7 @@ def kept(check: Check, what: str, measured: Difference, limit_pct: float, higher
     if gain < limit_pct / 100 * abs(measured.champion) - 1e-12:
         may_be_chance = measured.interval and max(sign * end for end in measured.interval) >= 0
         result = "unclear" if may_be_chance else "failed"
-        reason = f"worse than the limit of {limit_pct:g}% allows" + ", though within chance" * bool(may_be_chance)
+        reason = f"worse than the limit of {limit_pct:g}% allows" + (", though within chance" if may_be_chance else "")
     return Finding(check=check, what=what, result=result, reason=reason, difference=measured)
 
 

@@ -30,7 +30,9 @@ def general_text(settings: Regression) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Papers:
+class GateSets:
+    """The held-out rows that both models are scored on."""
+
     new: list[Row]
     permanent: list[Row]
     is_pooled: bool
@@ -53,7 +55,7 @@ def unseen_permanent(rows: Iterable[Row], seen: set[str]) -> list[Row]:
     return [row for row in rows if row["split"] == "holdout" and row["prompt_id"] not in seen]
 
 
-def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: int, most: int) -> Papers:
+def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: int, most: int) -> GateSets:
     """From the held-out rows of the challenger and, unless it is the base, of the champion.
 
     The champion's permanent hold-out shows forgetting even after its dreams have left the source.
@@ -70,4 +72,4 @@ def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: i
     new = draw_prompts((row for row in own if row["prompt_id"] not in old), most)
     permanent = draw_prompts(unseen_permanent(permanent, seen), most)
     is_pooled = len(prompts(new)) < least
-    return Papers(new + permanent if is_pooled else new, permanent, is_pooled, len(excluded))
+    return GateSets(new + permanent if is_pooled else new, permanent, is_pooled, len(excluded))

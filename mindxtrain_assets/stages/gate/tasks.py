@@ -15,20 +15,20 @@ ByPrompt = dict[str, dict[str, Pair]]
 """Metric, then prompt id."""
 
 
-def _marks(reply: Reply, sample: dict[str, Any]) -> dict[str, float]:
+def _scores(reply: Reply, sample: dict[str, Any]) -> dict[str, float]:
     return scores_of(Answer(reply["text"], sample["references"], sample["messages"], reply["stopped"]), METRICS)
 
 
-def mark_replies(samples: list[dict[str, Any]], rival: Mapping[str, Reply]) -> ByPrompt:
+def score_replies(samples: list[dict[str, Any]], rival: Mapping[str, Reply]) -> ByPrompt:
     """The challenger's stored answers against the rival's to the same questions."""
-    marked: ByPrompt = defaultdict(dict)
+    by_prompt: ByPrompt = defaultdict(dict)
     for sample in samples:
         if sample["id"] in rival:
-            theirs = _marks(rival[sample["id"]], sample)
-            for metric, ours in _marks(sample["new"], sample).items():
-                before = marked[metric].get(sample["prompt_id"], (0.0, 0.0, 0.0))
-                marked[metric][sample["prompt_id"]] = (before[0] + theirs[metric], before[1] + ours, before[2] + 1)
-    return dict(marked)
+            theirs = _scores(rival[sample["id"]], sample)
+            for metric, ours in _scores(sample["new"], sample).items():
+                before = by_prompt[metric].get(sample["prompt_id"], (0.0, 0.0, 0.0))
+                by_prompt[metric][sample["prompt_id"]] = (before[0] + theirs[metric], before[1] + ours, before[2] + 1)
+    return dict(by_prompt)
 
 
 def harness_findings(

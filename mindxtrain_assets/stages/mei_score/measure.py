@@ -13,7 +13,7 @@ from mindxtrain_assets.core.machine import peak_memory_bytes
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.engine.loading import load_trained
 from mindxtrain_assets.model.engine.plan import Execution
-from mindxtrain_assets.stages.mei_score.timing import Answer, Bench
+from mindxtrain_assets.stages.mei_score.timing import Benchmark, TimedAnswer
 
 
 class _Stopwatch(StoppingCriteria):
@@ -27,7 +27,7 @@ class _Stopwatch(StoppingCriteria):
         return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
 
 
-class InProcess(Bench):
+class InProcess(Benchmark):
     def __init__(self, task: dict[str, Any]) -> None:
         super().__init__(task)
         execution, base = Execution(**task["execution"]), Path(task["base"])
@@ -37,7 +37,7 @@ class InProcess(Bench):
         self.model.generation_config = GenerationConfig(max_new_tokens=task["new_tokens"], do_sample=False)
         self.cache_bytes = 0
 
-    def answer(self, prompts: list[list[int]]) -> list[Answer]:
+    def answer(self, prompts: list[list[int]]) -> list[TimedAnswer]:
         prompt, watch = torch.tensor(prompts, device=self.model.device), _Stopwatch()
         output = self.model.generate(
             prompt,
@@ -49,7 +49,8 @@ class InProcess(Bench):
         held = [value for layer in output.past_key_values.layers for value in vars(layer).values()]
         self.cache_bytes = sum(value.nbytes for value in held if isinstance(value, torch.Tensor))
         return [
-            Answer(watch.times, self.encoder.decode(row)) for row in output.sequences[:, len(prompts[0]) + 1 :].tolist()
+            TimedAnswer(watch.times, self.encoder.decode(row))
+            for row in output.sequences[:, len(prompts[0]) + 1 :].tolist()
         ]
 
     def memory(self) -> dict[str, float]:

@@ -13,7 +13,7 @@ from mindxtrain_assets.model.engine.allocator import free_gpu_memory
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.job import Job
-from mindxtrain_assets.stages.mei_score.timing import CONCURRENCY_PROMPT, Answer, Bench
+from mindxtrain_assets.stages.mei_score.timing import CONCURRENCY_PROMPT, Benchmark, TimedAnswer
 
 # vLLM would take all the memory that there is, so it is given the cache that the requests need, and this much more.
 CACHE_ROOM = 1.25
@@ -39,12 +39,12 @@ def _in_use_on(device: str) -> int:
     return total - free
 
 
-class OnVllm(Bench):
+class OnVllm(Benchmark):
     def __init__(self, task: dict[str, Any], served: vllm.Running, in_use_before: int, cache_bytes: int) -> None:
         super().__init__(task)
         self.served, self.in_use_before, self.cache_bytes = served, in_use_before, cache_bytes
 
-    def _stream(self, prompt: list[int]) -> Answer:
+    def _stream(self, prompt: list[int]) -> TimedAnswer:
         body = {"model": vllm.NAME, "prompt": prompt, "max_tokens": self.task["new_tokens"], "temperature": 0}
         body |= {"stream": True, "ignore_eos": True, "return_token_ids": True}
         times, texts, start = [], [], time.perf_counter()
@@ -57,9 +57,9 @@ class OnVllm(Bench):
                     texts.append(choice["text"])
         if len(times) != self.task["new_tokens"] or times[0] == times[-1]:
             raise StageError(f"vLLM did not stream {self.task['new_tokens']} tokens one by one. Raise mei.new_tokens.")
-        return Answer(times, "".join(texts[1:]))
+        return TimedAnswer(times, "".join(texts[1:]))
 
-    def answer(self, prompts: list[list[int]]) -> list[Answer]:
+    def answer(self, prompts: list[list[int]]) -> list[TimedAnswer]:
         with ThreadPoolExecutor(len(prompts)) as clients:
             return list(clients.map(self._stream, prompts))
 

@@ -30,7 +30,7 @@ def latency(seconds: list[float]) -> Latency:
     )
 
 
-class Answer(NamedTuple):
+class TimedAnswer(NamedTuple):
     times: list[float]
     """When each token came, from the start of the request."""
     later_text: str
@@ -41,13 +41,13 @@ class Answer(NamedTuple):
         return (self.times[-1] - self.times[0]) / (len(self.times) - 1)
 
 
-class Bench(ABC):
+class Benchmark(ABC):
     def __init__(self, task: dict[str, Any]) -> None:
         self.task, self.text, self.meter = task, cycle(task["tokens"]), EnergyMeter()
         self.metered_tokens = 0
 
     @abstractmethod
-    def answer(self, prompts: list[list[int]]) -> list[Answer]:
+    def answer(self, prompts: list[list[int]]) -> list[TimedAnswer]:
         """All at once, each with exactly the task's new tokens."""
 
     @abstractmethod
@@ -57,14 +57,14 @@ class Bench(ABC):
     def _length(self, context: int) -> int:
         return int(min(context, (self.task["context"] or sys.maxsize) - self.task["new_tokens"]))
 
-    def request(self, context: int, rows: int = 1) -> list[Answer]:
+    def request(self, context: int, rows: int = 1) -> list[TimedAnswer]:
         return self.answer([list(islice(self.text, self._length(context))) for _ in range(rows)])
 
     def tier(self, context: int) -> Tier:
         for _ in range(self.task["warmup"]):
             self.request(context)
         self.meter.lap(count=False)
-        runs: list[Answer] = []
+        runs: list[TimedAnswer] = []
         for _ in range(self.task["requests"]):
             runs += self.request(context)
             self.meter.lap()

@@ -12,8 +12,7 @@ from mindxtrain_assets.data import rows as corpus
 from mindxtrain_assets.data.funnel import Funnel, examples
 from mindxtrain_assets.data.rows import read_side
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
-from mindxtrain_assets.model.encoding.fitting import Sieve, encode
-from mindxtrain_assets.model.encoding.for_method import takes
+from mindxtrain_assets.model.encoding.fitting import LengthFilter, encode
 from mindxtrain_assets.model.encoding.forest import Forest
 from mindxtrain_assets.model.encoding.shards import INDEX, write_shards
 from mindxtrain_assets.model.encoding.tree import Sequence
@@ -25,22 +24,22 @@ TREE_TOKENS = 8192
 
 
 def run(job: Job) -> Outcome:
-    trusted, sieve = job.recipe.model.trust_remote_code, Sieve(job.token_limit)
+    trusted, limit = job.recipe.model.trust_remote_code, job.token_limit
     encoder = ChatEncoder(job.model_dir, trusted, date=job.date)
-    taken = takes(job.recipe.train.method.kind)
-    cause = [job.key.stage_version, job.key.inputs["base_model"], trusted, sieve.limit, taken, library_versions()]
+    taken, length_filter = job.recipe.train.method.takes, LengthFilter(limit)
+    cause = [job.key.stage_version, job.key.inputs["base_model"], trusted, limit, taken, library_versions()]
     memo, prompt_of = Memo(job.cache, "tokens", [*cause, job.date]), {}
 
     def sequences() -> Iterator[Sequence]:
         rows = read_side(job.input(DREAM_CORPUS), "train")
-        encoded = encode_once(rows, lambda row: encode(row, encoder, sieve.limit, taken), memo)
-        for row, own in sieve.passing(encoded):
+        encoded = encode_once(rows, lambda row: encode(row, encoder, limit, taken), memo)
+        for row, own in length_filter.passing(encoded):
             prompt_of[row["row_id"]] = row["prompt_id"]
             yield from own
 
     forest = Forest(sequences())
     funnel = Funnel(**read_json(job.input(DREAM_CORPUS) / corpus.INDEX)["funnel"])
-    if reason := sieve.refusal(funnel.trained, job.recipe.data):
+    if reason := length_filter.refusal(funnel.trained, job.recipe.data):
         raise InputError(reason)
 
     wanted = job.recipe.data.shard.num_shards
@@ -52,7 +51,7 @@ def run(job: Job) -> Outcome:
     write_json(job.staging / "dataset_manifest.json", {"schema_version": "2", "shards": shards})
 
     summary = {
-        "funnel": funnel.without(Counter(row["cause"] for row in sieve.set_aside)).model_dump(),
+        "funnel": funnel.without(Counter(row["cause"] for row in length_filter.set_aside)).model_dump(),
         "shards": len(paths),
         "tokens": sum(forest.inputs),
         "tree_tokens": forest.tree_tokens(pieces),
@@ -63,13 +62,13 @@ def run(job: Job) -> Outcome:
     rows = {
         "row_ids": sorted(prompt_of),
         "prompt_ids": sorted(set(prompt_of.values())),
-        "set_aside": sieve.set_aside,
+        "set_aside": length_filter.set_aside,
     }
     write_json(job.output / INDEX, {"schema_version": "2"} | summary | rows)
 
     notes = ["The model has no chat template, so ChatML is used."] if encoder.uses_chatml else []
-    if sieve.set_aside:
-        notes.append(f"{len(sieve.set_aside)} training rows are set aside:{examples(sieve.set_aside)}")
+    if length_filter.set_aside:
+        notes.append(f"{len(length_filter.set_aside)} training rows are set aside:{examples(length_filter.set_aside)}")
     if len(paths) < wanted:
         notes.append(f"data.shard.num_shards: the rows fill only {len(paths)} of {wanted} shards.")
     return Outcome(summary | {"rows_tokenized": memo.computed}, notes)

@@ -94,7 +94,7 @@ def test_a_recurrent_hybrid_trains_and_is_evaluated_in_isolation(cli, recipe_fil
 
 
 def test_an_interrupted_training_resumes_to_the_same_bytes(cli, recipe_file, first, monkeypatch):
-    from mindxtrain_assets.stages.checkpoint.trainer import TreeTrainer
+    from mindxtrain_assets.stages.checkpoint.supervised import TreeTrainer
 
     changes = {"train__save_seconds": 0, "train__logging_steps": 2}
     step = TreeTrainer.training_step

@@ -1,4 +1,4 @@
-"""What every trainer here adds to TRL's: silence, a team, small saves, and a stop at the first NaN."""
+"""What every trainer here adds to TRL's: silence, a process group, small saves, and a stop at the first NaN."""
 
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from torch.distributed.tensor import DTensor
 from transformers import PrinterCallback
 
 from mindxtrain_assets.core.errors import StageError
-from mindxtrain_assets.stages.checkpoint.arguments import Setup
-from mindxtrain_assets.stages.checkpoint.team import local
+from mindxtrain_assets.model.encoding.tree import Sequence
+from mindxtrain_assets.stages.checkpoint.process_group import local
+from mindxtrain_assets.stages.checkpoint.setup import Setup
 
 SAVED = "trained.safetensors"
 # The usual 65,536 overflows at first, and a step that overflows is skipped.
@@ -22,18 +23,22 @@ def trained(model: Any) -> dict[str, nn.Parameter]:
     return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
 
 
-class Ours:
-    """Comes before a TRL trainer among a class's bases."""
+class TrainerMixin:
+    """Fits a TRL trainer to a `Setup`. It must come before that trainer among a class's bases."""
 
+    steps: list[list[Sequence]]
+    """The sequences of each optimizer step, over all ranks."""
+    steps_between_saves = 1
+    """Training can resume only after a multiple of this many steps."""
     model: Any
     state: Any
     accelerator: Any
     optimizer: Any
 
     def __init__(self, setup: Setup, **arguments: Any) -> None:
-        self.team, self.is_sharded = setup.team, setup.execution.sharding != "none"
+        self.group, self.is_sharded = setup.group, setup.execution.sharding != "none"
         self._parts: dict[Any, nn.Parameter] = {}
-        super().__init__(callbacks=setup.callbacks, **arguments)  # type: ignore[call-arg]
+        super().__init__(model=setup.model, processing_class=setup.encoder.tokenizer, **arguments)  # type: ignore[call-arg]
         self.remove_callback(PrinterCallback)  # type: ignore[attr-defined]
         if setup.execution.dtype == "float16":
             self.accelerator.native_amp = True
@@ -52,9 +57,9 @@ class Ours:
     def create_optimizer(self, *arguments: Any) -> Any:
         """It gets each rank's parts as plain tensors, which bitsandbytes needs, and which a rank saves by itself."""
         optimizer = super().create_optimizer(*arguments)  # type: ignore[misc]
-        for group in optimizer.param_groups if self.is_sharded else ():
-            self._parts |= {p: nn.Parameter(local(p)) for p in group["params"] if isinstance(p, DTensor)}
-            group["params"] = [self._parts.get(p, p) for p in group["params"]]
+        for own in optimizer.param_groups if self.is_sharded else ():
+            self._parts |= {p: nn.Parameter(local(p)) for p in own["params"] if isinstance(p, DTensor)}
+            own["params"] = [self._parts.get(p, p) for p in own["params"]]
         return optimizer
 
     def _has_mixed_mesh_grads(self, model: Any) -> bool:
@@ -67,13 +72,13 @@ class Ours:
         return loss
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
-        loss = self.team.mean(self.learn(model, inputs, num_items_in_batch).detach().float().to(self.team.device))
+        loss = self.group.mean(self.learn(model, inputs, num_items_in_batch).detach().float().to(self.group.device))
         if not loss.isfinite():
             raise StageError(
                 f"The loss is {loss.item()} at step {self.state.global_step + 1}. "
                 "Lower train.optimizer.lr, or set train.precision=float32."
             )
-        if self.team.size > 1 and self.accelerator.sync_gradients:
+        if self.group.size > 1 and self.accelerator.sync_gradients:
             self._share_gradients()
         return loss
 
@@ -84,7 +89,7 @@ class Ours:
                 part = self._parts[parameter]
                 part.data, part.grad = local(parameter), None if parameter.grad is None else local(parameter.grad)
             else:
-                parameter.grad = self.team.mean(
+                parameter.grad = self.group.mean(
                     torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
                 )
 

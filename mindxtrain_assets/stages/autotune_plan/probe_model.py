@@ -23,7 +23,7 @@ from mindxtrain_assets.recipe.methods import Adapter
 LAYERS = 3
 
 
-class Specimen:
+class ProbeModel:
     def __init__(self, config: Any, adapter: Adapter | None, step: list[Sequence], trust_remote_code: bool) -> None:
         self.config = copy.deepcopy(config)
         self.adapter = adapter

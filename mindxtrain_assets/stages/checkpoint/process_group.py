@@ -23,13 +23,15 @@ _TORCHRUN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
+    """The ranks that train together, as one of them sees it. The default is a process that trains alone."""
+
     rank: int = 0
     size: int = 1
     device: str = "cpu"
 
     def mean(self, tensor: Tensor) -> Tensor:
-        """In place."""
+        """Averages it over the ranks, in place."""
         if self.size > 1:
             dist.all_reduce(tensor)
             tensor /= self.size
@@ -42,15 +44,15 @@ class Team:
         self.any(False)
 
 
-def join(on_cpu: bool) -> Team:
-    """In a process that torchrun started."""
+def join(on_cpu: bool) -> ProcessGroup:
+    """Joins the other ranks. Call it in a process that torchrun started."""
     device = "cpu" if on_cpu else f"cuda:{os.environ['LOCAL_RANK']}"
     if not on_cpu:
         torch.cuda.set_device(device)
     dist.init_process_group("gloo" if on_cpu else "nccl")
     for name in _TORCHRUN:
         del os.environ[name]
-    return Team(dist.get_rank(), dist.get_world_size(), device)
+    return ProcessGroup(dist.get_rank(), dist.get_world_size(), device)
 
 
 def local(tensor: Tensor) -> Tensor:
@@ -58,7 +60,7 @@ def local(tensor: Tensor) -> Tensor:
     return tensor.to_local().detach() if isinstance(tensor, DTensor) else tensor.detach()
 
 
-def shard(model: Any, team: Team, execution: Execution, widen: bool = False) -> None:
+def shard(model: Any, group: ProcessGroup, execution: Execution, widen: bool = False) -> None:
     """Shards the decoder layers, and puts the rest on every rank.
 
     Losses read the head's weight without calling it, and not every row has an image, so the rest cannot be gathered on
@@ -69,21 +71,21 @@ def shard(model: Any, team: Team, execution: Execution, widen: bool = False) -> 
     layers = next(module for module in trunk.children() if isinstance(module, nn.ModuleList))
     split = {p for p in layers.parameters() if p.is_floating_point()}
     options: dict[str, Any] = {
-        "mesh": init_device_mesh(team.device.partition(":")[0], (team.size,)),
+        "mesh": init_device_mesh(group.device.partition(":")[0], (group.size,)),
         "mp_policy": MixedPrecisionPolicy(getattr(torch, execution.dtype), torch.float32, cast_forward_inputs=False),
         "ignored_params": set(model.parameters()) - split,
         "reshard_after_forward": True,
     }
     for layer in layers:
         for parameter in layer.parameters() if widen else ():
-            parameter.data = parameter.data.to(team.device).float()
+            parameter.data = parameter.data.to(group.device).float()
         if execution.sharding == "by_layer":
             fully_shard(layer, **options)
     fully_shard(trunk, **options)
     for parameter in options["ignored_params"]:
-        parameter.data = parameter.data.to(team.device, torch.float32 if widen else None)
+        parameter.data = parameter.data.to(group.device, torch.float32 if widen else None)
     for module in model.modules():
-        module._buffers.update({name: buffer.to(team.device) for name, buffer in module.named_buffers(recurse=False)})
+        module._buffers.update({name: buffer.to(group.device) for name, buffer in module.named_buffers(recurse=False)})
 
 
 @contextmanager
@@ -100,12 +102,12 @@ def gathered(model: Any) -> Iterator[None]:
             unit.reshard()
 
 
-def whole_weights(model: Any, team: Team, names: set[str], dtype: torch.dtype) -> dict[str, Tensor]:
+def whole_weights(model: Any, group: ProcessGroup, names: set[str], dtype: torch.dtype) -> dict[str, Tensor]:
     """The named weights, on the first rank's CPU. Every rank must call it."""
     weights = {}
     for name, tensor in model.state_dict().items():
         if name in names:
             tensor = tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
-            if team.rank == 0:
+            if group.rank == 0:
                 weights[name] = tensor.to("cpu", dtype if tensor.is_floating_point() else None)
     return weights

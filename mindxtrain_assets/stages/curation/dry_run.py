@@ -1,0 +1,46 @@
+"""Reads files as a run would, without storing anything: what `dataset check` and `dataset show` share."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+from mindxtrain_assets.data.parsed import facts_of
+from mindxtrain_assets.data.reading.read import Read
+from mindxtrain_assets.data.reading.reader import read_rows
+from mindxtrain_assets.data.rows import Row
+from mindxtrain_assets.data.sources import SourceFile, check_readable
+from mindxtrain_assets.data.transforms import Transforms
+from mindxtrain_assets.recipe.data import Data
+from mindxtrain_assets.recipe.methods import Method
+from mindxtrain_assets.stages.curation.rules import Objection, objection_to
+
+DUPLICATE = "duplicate"
+
+
+@dataclass(frozen=True)
+class Line:
+    read: Read
+    place: dict[str, Any]
+    objection: Objection | None
+
+    @property
+    def row(self) -> Row:
+        return cast(Row, {"row_id": self.read.row_id, "sources": [self.place], **(self.read.conversation or {})})
+
+
+def dry_run(
+    files: Iterable[SourceFile], data: Data, method: Method | None, tombstones: Collection[str] = ()
+) -> Iterator[Line]:
+    transforms = Transforms(data.transforms)
+    first_at: dict[str | None, dict[str, Any]] = {}
+    for file in files:
+        check_readable(file.path)
+        for read in read_rows(file.path, file.name, data.fields):
+            read, place = transforms.apply(read, file.name), {"file": file.name, "line": read.line}
+            if read.reason:
+                yield Line(read, place, Objection("unreadable", read.reason))
+                continue
+            objection = objection_to(facts_of(read), data, method, tombstones)
+            if not objection and (first := first_at.setdefault(read.transformed_id or read.row_id, place)) is not place:
+                objection = Objection(DUPLICATE, "repeats {file}:{line}".format(**first))
+            yield Line(read, place, objection)
