@@ -42,7 +42,7 @@ def _line(giver: str, row: dict[str, Any], transforms: Transforms) -> dict[str, 
         "written_at": None,
         "was_trained": row["split"] == "train",
         **facts_of(read),
-        **(read.conversation or {}),
+        **(read.conversation or text),
     }
 
 
