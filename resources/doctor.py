@@ -97,7 +97,7 @@ class Doctor:
             from mindxtrain_assets.data.hub_datasets import resolve_commit
 
             return f"{data.hf_id} at {resolve_commit(data) or 'a folder'}"
-        if data.source not in ("local", "mindx_dreams"):
+        if not data.is_on_disk:
             return f"{data.source}; nothing was fetched"
         files = find_files(data, data_root(data))
         refuse_future(file.name for file in files)

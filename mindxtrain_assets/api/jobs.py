@@ -91,7 +91,7 @@ class JobQueue:
             if len(self.submissions.unfinished()) >= self.settings.max_queue:
                 full = f"{self.settings.max_queue} jobs are waiting or running. Try again later."
                 raise HTTPException(429, full, {"Retry-After": "60"})
-            if recipe.data.source in ("local", "mindx_dreams"):
+            if recipe.data.is_on_disk:
                 data_root(recipe.data)
             if not payments:
                 return self.submissions.submit(job_id, recipe, label, roots), {}

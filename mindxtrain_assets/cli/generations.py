@@ -43,7 +43,7 @@ def check_inputs(recipe: Recipe) -> None:
     """The mistakes that can be named at once, before a generation exists."""
     refuse_unsupported(recipe)
     check_source(recipe.data)
-    if recipe.data.source in ("local", "mindx_dreams"):
+    if recipe.data.is_on_disk:
         refuse_future(file.name for file in find_files(recipe.data, data_root(recipe.data)))
 
 

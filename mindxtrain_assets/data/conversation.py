@@ -84,7 +84,7 @@ def answer_turns(conversation: Conversation) -> list[int]:
 
 
 def before_turn(conversation: Conversation, turn: int) -> Conversation:
-    """As a client would send it."""
+    """The conversation up to a turn, as a client would send it."""
     sent = ({key: value for key, value in each.items() if key != "weight"} for each in conversation["messages"][:turn])
     earlier: Conversation = {"messages": list(sent)}
     if "tools" in conversation:

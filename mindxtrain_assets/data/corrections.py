@@ -16,7 +16,7 @@ def listed_rows(snapshot: Path) -> list[Facts]:
 
 
 def ids_in_source(rows: Iterable[Facts]) -> set[str]:
-    """With those that earlier releases gave them."""
+    """The ids of the rows that were not carried over, with those that earlier releases gave them."""
     own = (facts for facts in rows if "carried" not in facts)
     return {row_id for facts in own for row_id in (facts["row_id"], *former_ids_in(facts)) if row_id}
 
@@ -26,7 +26,7 @@ def _place(facts: Facts) -> tuple[str, int]:
 
 
 def _question(facts: Facts) -> tuple[str, str | None]:
-    """A preference pair does not correct a plain answer to its prompt."""
+    """What a row asks. It includes the kind, as a preference pair does not correct a plain answer."""
     return facts["prompt_id"], facts.get("kind")
 
 

@@ -27,7 +27,7 @@ class Funnel(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _count_inherited_apart(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """It is a fate like the causes, and stored records of earlier releases list it among them."""
+        """Takes the inherited rows out of the causes, among which the ledger and earlier records list them."""
         causes = dict(given["set_aside"])
         return {"inherited": causes.pop("inherited", 0)} | given | {"set_aside": causes}
 
@@ -53,7 +53,7 @@ class Funnel(Frozen):
 
 
 def is_too_many(set_aside: int, total: int, limit: float) -> bool:
-    """One bad row, such as a line that mindX is still writing, stops a run only at a limit of 0."""
+    """Whether so many bad rows stop a run. A single one, such as a half-written line, does only at a limit of 0."""
     return set_aside > limit * total and (set_aside > 1 or limit == 0)
 
 

@@ -10,6 +10,7 @@ from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.data.reading.images import to_uri
 from mindxtrain_assets.data.reading.parquet_rows import without_padding
+from mindxtrain_assets.data.sources import Gathered, SourceFile, asked_for
 from mindxtrain_assets.recipe.data import Data
 
 
@@ -22,7 +23,7 @@ def _unavailable(data: Data, error: Exception) -> InputError:
 
 
 def resolve_commit(data: Data) -> str | None:
-    """None for a folder on this machine."""
+    """The commit that `data.revision` names. None for a folder on this machine."""
     from huggingface_hub import HfApi
 
     if Path(data.hf_id).is_dir():
@@ -49,6 +50,13 @@ def _plain(value: Any) -> Any:
     return to_uri(value) if isinstance(value, bytes) else str(value)
 
 
-def save_rows(data: Data, commit: str | None, path: Path) -> None:
-    with path.open("w", encoding="utf-8", newline="\n") as file:
+def gather(data: Data, work: Path, earlier: dict[str, Any] | None) -> Gathered:
+    """Downloads the split. A generation keeps the commit of its `earlier` origin, even when the branch moves on."""
+    is_same = earlier and all(earlier["asked"].get(key) == getattr(data, key) for key in ("hf_id", "revision"))
+    commit = earlier["pinned_to"] if earlier and is_same else resolve_commit(data)
+    with (path := work / "rows.jsonl").open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(json.dumps(without_padding(row), default=_plain) + "\n" for row in _rows(data, commit))
+    dataset = f"{data.hf_id}@{commit}" if commit else Path(data.hf_id).absolute().name
+    name = "/".join(filter(None, ["hf", dataset, data.hf_config, f"{data.split}.jsonl"]))
+    origin = {"asked": asked_for(data), "pinned_to": commit}
+    return Gathered([SourceFile(path, name, dataset.partition("@")[0])], origin=origin)

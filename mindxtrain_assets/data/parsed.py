@@ -56,12 +56,12 @@ def facts_of(read: Read) -> dict[str, Any]:
 
 
 def former_ids_in(facts: dict[str, Any]) -> list[str]:
-    """Snapshots of versions 2 and 3 list one."""
+    """The ids that a row has under other readings. Snapshots of versions 2 and 3 list one."""
     return [facts["former_id"]] if "former_id" in facts else list(facts.get("former_ids", ()))
 
 
 def ids_in(facts: dict[str, Any]) -> set[str]:
-    """A tombstone on any of them holds for the line."""
+    """All the ids of a line. A tombstone on any of them holds for it."""
     ids = (facts["row_id"], facts.get("text_id"), facts.get(TRANSFORMED_ID), *former_ids_in(facts))
     return set(filter(None, ids))
 
@@ -71,7 +71,7 @@ def is_among(facts: dict[str, Any], ids: Collection[str]) -> bool:
 
 
 def in_parts(files: list[File]) -> list[list[File]]:
-    """Oldest first, then the undated files."""
+    """Groups the files by part: the oldest hour first, then the undated files."""
     hours, undated = defaultdict(list), []
     for file in files:
         if when := written_at(file["file"]):
@@ -118,7 +118,7 @@ def _write_part(files: list[File], blobs: Path, parsing: Parsing, path: Path) ->
 
 
 def _take(kept: Path | None, path: Path) -> bool:
-    """A kept part is named `<key>.<digest>`, and counts only if it still has that digest."""
+    """Links a kept part, which is named `<key>.<digest>`, if it still has that digest."""
     with suppress(FileNotFoundError):
         if kept:
             link_or_copy(kept, path)

@@ -29,7 +29,7 @@ class Row(Conversation):
 
 
 def read_side(corpus: Path, side: Side) -> Iterator[Row]:
-    """Every held-out row comes with a prompt and an answer."""
+    """The training or held-out rows. Every held-out row comes with a prompt and an answer."""
     rows = read_jsonl(corpus / f"{side}.jsonl")
     return map(with_an_answer, rows) if side == "holdout" else rows
 

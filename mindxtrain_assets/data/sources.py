@@ -4,10 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import some
@@ -28,6 +29,20 @@ class SourceFile:
     agent: str
 
 
+@dataclass(frozen=True)
+class Gathered:
+    """What a source's `gather` returns."""
+
+    files: list[SourceFile]
+    notes: list[str] = field(default_factory=list)
+    origin: dict[str, Any] | None = None
+    """Of a download: what the recipe `asked` for, and the commit or CID that it is `pinned_to`."""
+
+
+def asked_for(data: Data) -> dict[str, Any]:
+    return data.model_dump(mode="json", include={"source", *data.declaration.download_keys})
+
+
 def written_at(name: str) -> datetime | None:
     """The time in a dream's file name. Modification times do not survive a copy, so they are not used."""
     if match := _STAMP.match(name.rpartition("/")[2]):
@@ -39,7 +54,7 @@ def written_at(name: str) -> datetime | None:
 
 
 def refuse_future(names: Iterable[str]) -> None:
-    """Such a file would be the newest cycle for ever: it would never be trained on, and no real cycle held out."""
+    """Refuses a file dated in the future: it would stay the newest cycle, so that no real one is held out."""
     # A name has no time zone, and the earliest is 14 hours ahead.
     latest = f"{datetime.now(UTC) + timedelta(hours=15):%Y%m%d_%H%M%S}"
     if future := sorted(name for name in names if name.rpartition("/")[2] > latest and written_at(name)):
@@ -79,7 +94,7 @@ def source_kind(path: Path) -> str:
 def _pattern(data: Data) -> Path | None:
     """`data.path`, where it is a glob and not the name of a file."""
     path = Path(str(data.path)).expanduser()
-    return path if data.source == "local" and _WILDCARD.search(str(path)) and not path.exists() else None
+    return path if not data.declaration.has_dreams and _WILDCARD.search(str(path)) and not path.exists() else None
 
 
 def _candidates(data: Data, root: Path, *endings: str) -> Iterator[str]:
@@ -93,12 +108,16 @@ def _candidates(data: Data, root: Path, *endings: str) -> Iterator[str]:
     return iter({*files, *(str(Path(name)) for folder in folders for name in _below(folder, *endings))})
 
 
+def dream_endings(data: Data) -> tuple[str, ...]:
+    return (TRAINING, EVOLUTIONS) if data.include_evolutions else (TRAINING,)
+
+
 def source_paths(data: Data, root: Path) -> Iterator[str]:
     if not root.is_dir():
         return iter([str(root)])
-    if data.source == "local":
+    if not data.declaration.has_dreams:
         return _candidates(data, root, *ENDINGS)
-    return _dream_files(root, TRAINING, *[EVOLUTIONS] * data.include_evolutions)
+    return _dream_files(root, *dream_endings(data))
 
 
 def _readable(text: str) -> str:
@@ -107,7 +126,7 @@ def _readable(text: str) -> str:
 
 def unread_files(data: Data, root: Path) -> list[str]:
     """A note on the files of a local folder whose endings are not those of rows."""
-    if data.source != "local" or not root.is_dir():
+    if data.declaration.has_dreams or not root.is_dir():
         return []
     others = {*_candidates(data, root, "")} - {*source_paths(data, root)}
     names = sorted(_readable(os.path.relpath(path, root)) for path in others)
@@ -117,7 +136,7 @@ def unread_files(data: Data, root: Path) -> list[str]:
 
 def find_files(data: Data, root: Path) -> list[SourceFile]:
     paths = sorted(map(Path, source_paths(data, root)), key=lambda path: path.parts)
-    if not paths and data.source == "local":
+    if not paths and not data.declaration.has_dreams:
         what = "matches" if _pattern(data) else "holds"
         found = "".join(f" {note}." for note in unread_files(data, root))
         raise InputError(
@@ -133,7 +152,7 @@ def find_files(data: Data, root: Path) -> list[SourceFile]:
 
     def describe(path: Path) -> SourceFile:
         parts = path.parts[depth:]
-        is_dream = data.source != "local" or written_at(parts[-1])
+        is_dream = data.declaration.has_dreams or written_at(parts[-1])
         agent = parts[-2] if len(parts) > 1 else own if is_dream else "local"
         return SourceFile(path, _readable("/".join(parts)), _readable(agent))
 
@@ -155,7 +174,7 @@ def data_overrides(path: str) -> dict[str, str]:
 
 
 def data_root(data: Data) -> Path:
-    """For a glob, the folder before its first wildcard."""
+    """The file or folder of `data.path`. For a glob, the folder before its first wildcard."""
     root = Path(str(data.path)).expanduser()
     if pattern := _pattern(data):
         there = next((parent for parent in pattern.parents if parent.is_dir()), Path())
@@ -166,9 +185,14 @@ def data_root(data: Data) -> Path:
     return root
 
 
+def gather(data: Data, *_: object) -> Gathered:
+    """The files at `data.path`."""
+    return Gathered(find_files(data, root := data_root(data)), unread_files(data, root))
+
+
 def newest_dream(data: Data) -> Path | None:
     root = Path(str(data.path)).expanduser()
-    if data.source != "mindx_dreams" or not root.is_dir():
+    if not (data.is_on_disk and data.declaration.has_dreams) or not root.is_dir():
         return None
     dreams = sorted(map(Path, _dream_files(root, TRAINING)))
     refuse_future(map(str, dreams))

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import write_jsonl
+from mindxtrain_assets.data.sources import Gathered, find_files
+from mindxtrain_assets.recipe.data import Data
 
 _AGENTS = {
     "synthetic_archivist": "index_rebuilt",
@@ -73,7 +75,11 @@ def write_sample_corpus(root: Path) -> Path:
             folder.mkdir(parents=True, exist_ok=True)
             rows = list(_dream(agent, when, rng))
             # Real agents repeat themselves; so does this one, once a cycle.
-            write_jsonl(folder / f"{when:%Y%m%d_%H%M%S}_training.jsonl", rows + rows[:1] * (number == cycle))
+            write_jsonl(folder / f"{when:%Y%m%d_%H%M%S}_training.jsonl", rows + rows[:1] if number == cycle else rows)
             evolution = _evolution(agent, rows[0]["messages"][-1]["content"])
             write_jsonl(folder / f"{when:%Y%m%d_%H%M%S}_evolutions.jsonl", [evolution])
     return root
+
+
+def gather(data: Data, work: Path, _: object) -> Gathered:
+    return Gathered(find_files(data, write_sample_corpus(work)))

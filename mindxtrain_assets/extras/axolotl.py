@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.data.sources import dream_endings
 from mindxtrain_assets.recipe.methods import (
     BUILT_IN_REWARDS,
     Cpt,
@@ -20,9 +21,12 @@ from mindxtrain_assets.recipe.methods import (
     Sampled,
 )
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.recipe.sources import SOURCES
 
 Config = dict[str, Any]
 HOOKS = "mindxtrain_assets.export.hooks"
+_HUB = SOURCES["hf"]
+"""The one download that Axolotl can make itself."""
 _RENAMED = {"optim": "optimizer", "lr_scheduler_type": "lr_scheduler"}
 _FILE_TYPES = {".parquet": "parquet", ".csv": "csv"}
 _CHAT = {"type": "chat_template", "field_messages": "messages", "roles_to_train": ["assistant"]}
@@ -57,14 +61,13 @@ def _source(recipe: Recipe) -> Config:
         raise InputError("data.fields: Axolotl maps columns in its own way. Export without it, then map them there.")
     if data.transforms:
         raise InputError("data.transforms: Axolotl would not call them. Export without it, and transform the files.")
-    if data.source == "hf":
+    if data.declaration is _HUB:
         split = data.split + (f"[:{data.max_samples}]" if data.max_samples else "")
         return {"path": data.hf_id, "name": data.hf_config, "revision": data.revision, "split": split}
-    if data.source not in ("local", "mindx_dreams"):
+    if not data.is_on_disk:
         raise InputError(f"data.source: Axolotl cannot read {data.source}. Save the rows, and pass --data PATH.")
     path = Path(str(data.path))
-    kinds = ["*_training.jsonl", *["*_evolutions.jsonl"] * data.include_evolutions]
-    patterns = kinds if data.source == "mindx_dreams" else ["*.jsonl"]
+    patterns = [f"*{ending}" for ending in dream_endings(data)] if data.declaration.has_dreams else ["*.jsonl"]
     is_folder = path.is_dir() or not path.suffix
     files = [str(path / "**" / pattern) for pattern in patterns] if is_folder else [str(path)]
     kind = _FILE_TYPES.get(path.suffix, "json")
@@ -100,7 +103,7 @@ def _notes(recipe: Recipe, keys: str) -> list[str]:
     data, method = recipe.data, recipe.train.method
     notes = ["Axolotl makes its own split, by row, and does none of mindxtrain's curation, evaluation or quantization."]
     notes += [f"Rows must have the keys {keys}." if keys else "Axolotl's Python must be able to import mindxtrain."]
-    if data.max_samples and data.source != "hf":
+    if data.max_samples and data.declaration is not _HUB:
         notes.append("data.max_samples is not carried over.")
     if not method.trained_adapter:
         notes.append("Axolotl trains all weights in the compute dtype, without float32 copies.")
@@ -108,7 +111,7 @@ def _notes(recipe: Recipe, keys: str) -> list[str]:
 
 
 def to_axolotl(recipe: Recipe) -> tuple[Config, list[str]]:
-    """With notes on what differs."""
+    """Axolotl's config for the recipe, with notes on what differs."""
     train, model = recipe.train, recipe.model
     if (export := _EXPORTS.get(type(train.method))) is None:
         raise InputError(f"train.method.kind: {train.method.kind} has no export to Axolotl. Choose another.")

@@ -11,7 +11,7 @@ from mindxtrain_assets.metrics.questions import Question
 
 
 def nearest_answers(trained: Iterable[Row], questions: list[Question]) -> list[str]:
-    """By TF-IDF cosine over words and word pairs, among the same agent's rows where it has any."""
+    """Finds each question's nearest row by TF-IDF over words and word pairs, among its agent's if there are any."""
     known = [(row["agent"], prompt_text(asked), answer) for row in trained for asked, answer in exchanges(row)]
     agents, prompts, answers = zip(*known, strict=True)
     vectorizer = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), sublinear_tf=True)
@@ -20,5 +20,5 @@ def nearest_answers(trained: Iterable[Row], questions: list[Question]) -> list[s
     found = []
     for question in questions:
         similarity = (index @ vectorizer.transform([prompt_text(question.messages)]).T).toarray()[:, 0]
-        found.append(answers[int(np.argmax(similarity + 2 * (agent_of == question.agent)))])
+        found.append(answers[int(np.argmax(np.where(agent_of == question.agent, similarity + 2, similarity)))])
     return found

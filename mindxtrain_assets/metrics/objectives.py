@@ -31,11 +31,11 @@ class Objective(ABC):
 
     @abstractmethod
     def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
-        """For the report, from held-out rows and the model's replies to their questions. Higher is better."""
+        """The report's figures, from held-out rows and the replies to their questions. Higher is better."""
 
     @abstractmethod
     def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
-        """For the gate, by row id. Higher is better."""
+        """Each row's score for the gate, by its id. Higher is better."""
 
     def results(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, Any]:
         """The figures in lm-eval's form."""
@@ -46,7 +46,7 @@ class Objective(ABC):
 
 
 def objective_of(method: Method) -> type[Objective] | None:
-    """None for the answer loss, which is measured for every method."""
+    """The class that judges the method. None for the answer loss, which is measured for every method."""
     return resolve(method.objective) if method.objective else None
 
 

@@ -70,7 +70,7 @@ def _users_own(name: str) -> Reward:
 
 
 def load_rewards(method: Method) -> dict[str, Reward]:
-    """By their short names. They see answers without a leading <think> block."""
+    """The method's reward functions, by their short names. They see answers without a leading <think> block."""
 
     def named(name: str) -> Reward:
         reward = {"exact_answer": exact_answer, "json_fields": json_fields}.get(name) or _users_own(name)

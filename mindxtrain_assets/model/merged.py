@@ -26,7 +26,7 @@ def _spell_for_older_readers(folder: Path, template: object) -> None:
 
 
 def write_merged(base: Path, checkpoint: Path, folder: Path, execution: Execution, trusted: bool = False) -> Path:
-    """With its chat template and stop tokens, and without the base model's habits of sampling."""
+    """Saves the merged model with its chat template and stop tokens, and without the base's sampling settings."""
     from transformers import GenerationConfig
 
     from mindxtrain_assets.model.encoding.chat import ChatEncoder

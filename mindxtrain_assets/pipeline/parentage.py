@@ -19,7 +19,7 @@ from mindxtrain_assets.recipe.schema import Model, Recipe
 
 
 def ancestors(run: RunFolder) -> list[RunFolder]:
-    """Those still in the home, oldest first. A younger generation may have taken the name of one that was deleted."""
+    """Its ancestors that are still in the home, oldest first. A younger one may have taken a deleted one's name."""
     named, chosen = (RunFolder(run.home, name) for name in run.learned().inherited), run.record("parent")
     return [
         each
@@ -52,13 +52,13 @@ def check_base(champion: RunFolder, model: Model | None = None) -> None:
 
 
 def check_local_base(champion: RunFolder, model: Model | None = None) -> None:
-    """For commands that download no weights."""
+    """As `check_base`, for commands that download no weights."""
     if read_pin(champion.of("base_model")).revision is None:
         check_base(champion, model)
 
 
 def check_champion(home: Path, recipe: Recipe) -> str:
-    """For `doctor`: whether a run of the recipe could be compared with its champion."""
+    """Names the champion for `doctor`, and raises if a run of the recipe could not be compared with it."""
     registry = Registry(home).read()
     if (champion := registry.champion(_project_followed(registry, recipe))) is None:
         return f"the base model, as {recipe.meta.project} has no other"
@@ -116,7 +116,7 @@ def _carry(givers: list[RunFolder], start: Parent, to_replay: set[str], tombston
 
 
 def choose_parent(registry: Registry, run: RunFolder, recipe: Recipe) -> tuple[Parent, list[str]]:
-    """With notes on why it is not the last promoted generation."""
+    """Chooses what a generation starts from, with notes on why that is not the last promoted one."""
     line = registry.line_of(project := _project_followed(registry, recipe))
     if recipe.incremental.start == "base" or recipe.train.import_checkpoint or not line:
         return Parent(), []

@@ -4,18 +4,21 @@ from collections.abc import Iterator
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.recipe.schema import Recipe, differing_keys, is_under
+from mindxtrain_assets.recipe.sources import SOURCES
 
 DEFAULTS = Recipe.model_validate(
     {"meta": {"project": "-", "run_name": "x"}, "model": {"name": "-"}, "data": {"hf_id": "-"}}
 ).flat() | {"data.hf_id": ""}
 _SERVING = tuple(key for key in DEFAULTS if is_under(key, "serve") and key != "serve.backend")
+_SOURCE_KEYS = {key for source in SOURCES.values() for key in (*source.located_by, *source.options)}
 _PUBLISHING = ("publish.hf", "publish.lighthouse")
 
 
 def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
     data, quantize = recipe.data, recipe.quantize
-    may_hold_cid = data.source == "lighthouse" and not data.cid
+    unused = _SOURCE_KEYS - {data.location_key, *data.declaration.options}
     idle = {
+        tuple(f"data.{key}" for key in unused): f"the source is {data.source}",
         ("hardware.name", "hardware.gfx_arch"): "the hardware is detected",
         ("autotune.plan_path",): "the plan is stored with the generation; autotune.use_plan names one to obey",
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
@@ -25,21 +28,7 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
         ("receipt",): "the receipt is always the whole manifest.json of the generation",
     }
     for applies, keys, reason in (
-        (
-            data.source == "hf",
-            ("data.hf_config", "data.revision", "data.split", "data.streaming"),
-            "the source is not hf",
-        ),
-        (data.source == "hf" or (may_hold_cid and not data.path), ("data.hf_id",), f"the source is {data.source}"),
-        (data.source in ("local", "mindx_dreams") or may_hold_cid, ("data.path",), f"the source is {data.source}"),
-        (data.source == "lighthouse", ("data.cid", "data.gateway"), "the source is not lighthouse"),
         (bool(recipe.eval.harness.tasks), ("data.eval_overlap",), "eval.harness.tasks is empty"),
-        (
-            data.source in ("mindx_dreams", "synthetic", "lighthouse"),
-            ("data.include_evolutions",),
-            "the source is not dreams",
-        ),
-        (data.source in ("hf", "local"), ("data.image_folder",), f"the source is {data.source}"),
         (recipe.processes > 1, ("train.fsdp.enabled",), "one process trains"),
         (recipe.processes > 1 and recipe.train.fsdp.enabled, ("train.fsdp.auto_wrap",), "nothing is sharded"),
         (not recipe.hardware.gpus, ("train.fsdp.cpu_processes",), "hardware.gpus is not 0"),

@@ -1,13 +1,18 @@
 """The `data` section."""
 
 import re
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
+from mindxtrain_assets.recipe.sources import SOURCES, Source
 from mindxtrain_assets.recipe.types import CodeReferences, Count, PathText, Public, Section, Share, Text
 
 CID_SCHEME = re.compile(r"(cid|ipfs):/+")
+if TYPE_CHECKING:
+    SourceName = str
+else:
+    SourceName = Literal[*SOURCES]
 
 
 class MinHash(Section):
@@ -79,7 +84,7 @@ NO_FIELDS = Fields()
 
 
 class Data(Section):
-    source: Literal["hf", "local", "lighthouse", "mindx_dreams", "synthetic"] = "hf"
+    source: SourceName = "hf"
     """See [Data](data.md#sources)."""
     hf_id: str = ""
     """For `hf`: the dataset."""
@@ -127,24 +132,35 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _source_is_located(self) -> Self:
-        if self.source == "hf" and not self.hf_id:
-            raise ValueError("source hf needs data.hf_id. For files, set source: local and data.path.")
-        if self.source in ("local", "mindx_dreams") and self.path is None:
-            raise ValueError(f"source {self.source} needs data.path.")
+        if self.declaration.if_unlocated and not self.location_key:
+            raise ValueError(f"source {self.source} {self.declaration.if_unlocated}")
         return self
 
     @property
+    def declaration(self) -> Source:
+        return SOURCES[self.source]
+
+    @property
+    def location_key(self) -> str | None:
+        """The key that says where the rows are."""
+        return next((key for key in self.declaration.located_by if getattr(self, key)), None)
+
+    @property
     def is_remote(self) -> bool:
-        return self.source in ("hf", "lighthouse")
+        return bool(self.declaration.download_keys)
+
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether the rows are the files at `path`."""
+        return self.location_key == "path" and not self.is_remote
 
     @property
     def content_id(self) -> str:
-        """A 1.x recipe has no `cid` key, and may hold it in `path` or `hf_id`."""
         return CID_SCHEME.sub("", self.cid or self.path or self.hf_id).rstrip("/")
 
     @property
     def described(self) -> str:
-        return {"hf": self.hf_id, "lighthouse": self.content_id}.get(self.source, str(self.path))
+        return getattr(self, self.location_key) if self.location_key else f"the {self.source} source"
 
     def token_limit(self, context_tokens: int | None) -> int:
         return min(self.seq_len, context_tokens or self.seq_len)

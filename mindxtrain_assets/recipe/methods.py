@@ -55,7 +55,7 @@ class Method(Section):
 
     @property
     def trained_adapter(self) -> Adapter | None:
-        """None where every weight trains."""
+        """The LoRA adapter that it trains. None where every weight trains."""
         return None
 
     @property
@@ -190,7 +190,7 @@ class Sampled(_MayAdapt):
         return self.trl_options()["beta"] > 0 and not self.adapter
 
     def trl_options(self) -> dict[str, Any]:
-        """For TRL's GRPOConfig, which Axolotl takes too."""
+        """Its arguments for TRL's GRPOConfig, which Axolotl takes too."""
         return {
             "beta": 0.0,
             "num_generations": self.num_generations,
@@ -222,7 +222,7 @@ class Gspo(Sampled):
     """As for grpo. Only from the second on do sequence-level ratios differ from grpo's."""
 
     def trl_options(self) -> dict[str, Any]:
-        """One importance ratio for a whole answer. It varies far less than a token's, so it is clipped far closer."""
+        """Takes one importance ratio for a whole answer, which varies less than a token's and is clipped closer."""
         clipped = {"loss_type": "grpo", "epsilon": 3e-4, "epsilon_high": 4e-4}
         return super().trl_options() | {"importance_sampling_level": "sequence"} | clipped
 

@@ -29,7 +29,7 @@ def _paths_now(run: RunFolder, files: list[Facts]) -> list[Path]:
 def _ids_by_file(run: RunFolder, as_read: bool) -> Iterator[set[str]]:
     """The files that it has read come first, since they need no parsing and most often settle the question."""
     rows, data = listed_rows(run.checked("dream_snapshot", f"snapshot/{ROWS}").parent), run.recipe().data
-    if as_read or data.source not in ("local", "mindx_dreams") or data.image_folder:
+    if as_read or not data.is_on_disk or data.image_folder:
         yield ids_in_source(rows)
         return
     files = read_json(run.checked("dream_snapshot", f"snapshot/{FILES}"))["files"]

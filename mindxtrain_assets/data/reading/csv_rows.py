@@ -15,7 +15,8 @@ from typing import Any, TextIO
 from mindxtrain_assets.data.reading import limits
 from mindxtrain_assets.data.reading.decoding import BAD_BYTES, OTHER_ENCODING, Overlong, bounded_lines
 from mindxtrain_assets.data.reading.fields import as_options, suggest_fields
-from mindxtrain_assets.data.reading.forms import EXPECTED, TURNS, names_a_form
+from mindxtrain_assets.data.reading.forms import EXPECTED, names_a_form
+from mindxtrain_assets.data.reading.forms.row_reader import TURNS
 from mindxtrain_assets.data.reading.keys import key_names, key_of
 from mindxtrain_assets.data.reading.messages import is_turns
 from mindxtrain_assets.data.reading.read import Read, read_value
@@ -120,10 +121,10 @@ def _rows(lines: Iterator[str | Overlong], header: Header, fields: Fields) -> It
     def text() -> Iterator[str]:
         # What stands in for a skipped line opens or closes a quoted cell where that line did.
         for line in lines:
-            written.append(
-                line if isinstance(line, str) else _SKIPPED + f'{header.delimiter}"' * (line.quotes % 2) + "\n"
-            )
-            yield written[-1]
+            if isinstance(line, Overlong):
+                line = f'{_SKIPPED}{header.delimiter}"\n' if line.quotes % 2 else f"{_SKIPPED}\n"
+            written.append(line)
+            yield line
 
     reader = csv.reader(text(), delimiter=header.delimiter, skipinitialspace=header.is_spaced, strict=True)
     while True:

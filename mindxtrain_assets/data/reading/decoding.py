@@ -24,7 +24,7 @@ codecs.register_error("mindxtrain.mark", _mark_bad_bytes)
 
 
 class Overlong(NamedTuple):
-    """In place of a line that was skipped."""
+    """Stands in for a line that was skipped for its length."""
 
     quotes: int
 

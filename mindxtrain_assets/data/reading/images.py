@@ -42,7 +42,7 @@ def attach_images(messages: list[Message], given: Any) -> bool:
     has_parts = any("images" in message for message in messages)
     if not has_parts and not (given and any(IMAGE in message["content"] for message in messages)):
         return False
-    waiting = [image_of(image) for image in (given if isinstance(given, list) else [given] * bool(given))]
+    waiting = [image_of(image) for image in (given if isinstance(given, list) else filter(None, [given]))]
     for message in messages:
         marks = message["content"].count(IMAGE)
         own = message.pop("images", [None] * marks)

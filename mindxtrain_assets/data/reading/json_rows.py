@@ -1,4 +1,8 @@
-"""JSON Lines, JSON arrays and objects that span lines. None is ever held in memory whole."""
+"""JSON Lines, JSON arrays and objects that span lines. None is ever held in memory whole.
+
+The standard decoder finds each row in a window of the file. ijson (3.6) cannot: it gives neither a row's line nor its
+text, on which ids rest, turns half a surrogate pair into `?`, and gives up on the file at one NaN.
+"""
 
 import json
 import re
@@ -90,7 +94,7 @@ class _Window:
         return is_closed
 
     def skip_value(self) -> bool:
-        """By its quotes and brackets alone. False if it has no end."""
+        """Moves past a value by its quotes and brackets alone. False if it has no end."""
         depth = 0
         while token := self.find(_STRUCTURE):
             self.move(self.at + len(token))
@@ -129,7 +133,7 @@ def _next_row(window: _Window, fields: Fields) -> Read:
 
 
 def _document(file: TextIO, fields: Fields) -> Iterator[Read]:
-    """A syntax error ends it, since no later row can be found."""
+    """The rows of an array, or of objects that span lines. A syntax error ends it, as no later row can be found."""
     window, depth = _Window(file), 0
     while first := window.find(_NOT_A_GAP):
         if first == "[]"[depth]:

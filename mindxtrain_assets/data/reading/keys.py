@@ -67,7 +67,7 @@ def key_of(written: str) -> str:
 
 
 def key_names(keys: Iterable[str]) -> str:
-    """For a reason, which may quote no content: only what looks like a key."""
+    """Lists keys for a reason. That may quote no content, so only what looks like a key is named."""
     return ", ".join([redact(key) for key in keys if _is_nameable(key)][:8])
 
 
@@ -91,7 +91,7 @@ def is_harmless(key: str, in_text: bool = False) -> bool:
 
 
 def looks_like(key: str, value: Any, in_text: bool = False) -> str | None:
-    """Only plain text is misread for lack of its class. Beside a question and its answer, a class is a remark."""
+    """What an unused key seems to hold. A class counts beside plain text; beside an answer it is only a remark."""
     words = re.split(r"[._: ]+", key)
     if words[0] in ("metadata", "meta", "usage"):
         return None
@@ -109,7 +109,7 @@ def looks_like(key: str, value: Any, in_text: bool = False) -> str | None:
 
 
 def is_reasoning(key: str) -> bool:
-    """On a turn. On a row, such a key may be a setting of the request."""
+    """Whether a turn's key holds reasoning. On a row, such a key may be a setting of the request."""
     return key.startswith("messages.") and not _REASONING.isdisjoint(re.split(r"[._ ]+", key))
 
 

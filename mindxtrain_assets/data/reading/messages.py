@@ -20,6 +20,7 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "observation", "tool_response", "ipython", *_RESULTS), "tool"),
 }
 _CONTENT = ("content", "value", "text", "parts")
+_TOOL_CONTENT = (*_CONTENT, "output")
 REASONING = ("reasoning_content", "reasoning", "thinking", "thought", "thoughts")
 _TEXT_PARTS, _REASONING_PARTS = (None, "text", "input_text", "output_text"), ("thinking", "reasoning")
 _OTHER_PARTS = ("image", "image_url", "input_image", "audio", "input_audio", "video", "file", "document", "refusal")
@@ -40,7 +41,7 @@ def _peek(value: Any, *keys: str) -> Any:
 
 
 def is_turn(value: Any) -> bool:
-    """`{"from": "Oslo", "to": "Bergen"}` is data, not a turn."""
+    """Whether a value is a turn. `{"from": "Oslo", "to": "Bergen"}` is only data."""
     if not isinstance(role := _peek(value, "role", "from"), str):
         return _peek(value, "type") in ("function_call", "function_call_output")
     return role.strip().lower() in _ROLES or _peek(value, "content", "value") is not None
@@ -68,7 +69,7 @@ def as_json(value: Any, where: str) -> str:
 
 
 def to_text(content: Any, where: str) -> str:
-    """Numbers and objects are written as JSON. Several strings could be pieces, choices or a list."""
+    """Content as text, with numbers and objects as JSON. A list of strings is refused as ambiguous."""
     if isinstance(content, list) and any(isinstance(each, str) for each in content):
         raise BadRow(f"{where} is a list of strings, which is ambiguous; write the one text that is meant")
     if not isinstance(content, str):
@@ -78,7 +79,7 @@ def to_text(content: Any, where: str) -> str:
 
 
 def _role(raw: dict[str, Any], where: str) -> tuple[str, str]:
-    """As it was written, and as it is meant."""
+    """The turn's role as it was written, and as it is meant."""
     written = take(raw, "role", "from") or (raw.get("type") if raw.get("type") in (*_CALLS, *_RESULTS) else None)
     if not isinstance(written, str):
         raise BadRow(f"{where} has no role; use system, user, assistant or tool")
@@ -130,13 +131,12 @@ def _messages(written: Any, where: str, account: Account) -> list[Message]:
         raise BadRow(f'{where} is not an object; write {{"role": …, "content": …}}')
     role, content = written.get("role"), written.get("content")
     if len(written) == 2 and role in ("system", "user", "assistant") and isinstance(content, str) and content.strip():
-        return [
-            {"role": role, "content": to_text(content, where)}
-        ]  # Nearly every turn, which this makes twice as quick.
+        # Nearly every turn, which this makes twice as quick.
+        return [{"role": role, "content": to_text(content, where)}]
     raw = account.open(written)
     dialect, role = _role(raw, where)
     message: Message = {"role": role, "content": ""}
-    is_off, content = _is_switched_off(raw, where), take(raw, *_CONTENT, *["output"] * (role == "tool"))
+    is_off, content = _is_switched_off(raw, where), take(raw, *(_TOOL_CONTENT if role == "tool" else _CONTENT))
     calls, results = take(raw, "tool_calls", "function_call") or None, []
     if dialect in _CALLS and not calls:
         calls, content, raw = (raw, None, {}) if content is None else (content, None, raw)
@@ -168,7 +168,7 @@ def _messages(written: Any, where: str, account: Account) -> list[Message]:
 
 
 def to_messages(turns: list[Any], account: Account) -> list[Message]:
-    """Dialects that give each call a turn of its own mean calls that the assistant made at once."""
+    """Reads a list of turns. Tool calls that a dialect gives a turn each are joined into one."""
     if len(turns) > MAX_TURNS:
         raise BadRow(f"has over {MAX_TURNS:,} turns; split it into several rows")
     messages: list[Message] = []

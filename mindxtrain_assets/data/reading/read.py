@@ -45,7 +45,7 @@ class Read:
 
     @property
     def ids(self) -> set[str]:
-        """A tombstone on any of them holds for it."""
+        """All its ids. A tombstone on any of them holds for it."""
         return {each for each in (self.row_id, self.text_id, *self.former_ids) if each}
 
     def of(self, raw: Any) -> "Read":

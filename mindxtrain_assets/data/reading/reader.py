@@ -53,7 +53,7 @@ def _rows(file: IO[bytes], ending: str, fields: Fields) -> Iterator[Read]:
 
 
 def read_rows(path: Path, name: str = "", fields: Fields = NO_FIELDS) -> Iterator[Read]:
-    """`name` is that of the original, where `path` is a stored copy."""
+    """Gives each row of a file, or why it is none. `name` is that of the original, where `path` is a stored copy."""
     line = 0
     with path.open("rb") as raw:
         is_packed = raw.peek(2)[:2] == _GZIP

@@ -12,7 +12,7 @@ _SCHEMA = ("input_schema", "inputSchema")
 
 
 def decoded(value: Any, what: str) -> Any:
-    """Some exports hold JSON as text inside their JSON, and some do that twice."""
+    """Parses JSON that is held as text, as some exports do even twice."""
     while isinstance(value, str):
         try:
             value = json.loads(value)

@@ -63,7 +63,7 @@ def lessons_at(data: Data, corpus: Path | None, log: Log) -> list[Lesson]:
     """From the rows that a generation trained on, or else from the recipe's files."""
     if corpus:
         lessons = list(filter(None, map(_lesson, desirable(read_side(corpus, "train")))))
-    elif data.source in ("local", "mindx_dreams"):
+    elif data.is_on_disk:
         lessons = [each for file in find_files(data, data_root(data)) for each in read_lessons(file.path, log)]
     else:
         lessons = []

@@ -121,7 +121,7 @@ def basis(record: Record) -> Basis:
     missing = ["energy"] if record.energy_j_per_useful_token is None else []
     if isinstance(record, LocalRecord):
         tiers = ",".join(str(size) for size in sorted(tier.context_tokens for tier in record.tier_measurements))
-        like = f"local; tiers {tiers}; {','.join(sorted(record.quality_raw))}; {'no ' * bool(missing)}energy"
+        like = f"local; tiers {tiers}; {','.join(sorted(record.quality_raw))}; {'no ' if missing else ''}energy"
         missing += [f"context tier {size}" for size in record.tiers_left_out]
         return Basis(profile="local", like=like, not_measured=tuple(missing))
     missing += [f"context tier {tier.context_tokens}" for tier in record.tier_measurements if not tier.ttg_tok_s]

@@ -41,7 +41,7 @@ class History:
         return entries, invalid
 
     def append(self, entry: Entry, once: bool = False) -> None:
-        """With `once`, an entry that differs from an earlier one only in time and promotion is not repeated."""
+        """Adds an entry. With `once`, not if it differs from an earlier one only in time and promotion."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         line = entry.model_dump_json(exclude={"basis"} if entry.basis.profile == "standard" else None)
         with FileLock(self.path.with_suffix(".lock")), self.path.open("a+b") as file:

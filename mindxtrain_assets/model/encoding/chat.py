@@ -105,7 +105,7 @@ class ChatEncoder:
 
     @property
     def stop_tokens(self) -> list[int]:
-        """Some templates end a tool call with a token of its own."""
+        """The tokens that end an answer. Some templates end a tool call with one of its own."""
         ends = {self.end_token, self.tokenizer.eos_token_id, *self._declared_ends}
         with suppress(Unencodable):
             ends.add(self.encode("", _A_TOOL_CALL)[0].tokens[-1])
@@ -125,7 +125,7 @@ class ChatEncoder:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
 
     def spelled(self, tokens: Iterable[int]) -> str:
-        """With the control tokens."""
+        """The text of the tokens, control tokens included."""
         return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
     def encode(self, row_id: str, conversation: Conversation, limit: int = sys.maxsize) -> list[Sequence]:

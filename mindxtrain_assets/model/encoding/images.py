@@ -19,7 +19,7 @@ class BadImage(ValueError):
 
 
 def with_parts(message: Message) -> Message:
-    """As a server hands it to the chat template."""
+    """A message with its images as content parts, as a server hands it to the chat template."""
     if "images" not in message:
         return message
     parts = [part for text in message["content"].split(IMAGE) for part in ({"type": "image"}, text)][1:]
@@ -52,7 +52,7 @@ class ImageEncoder:
             shutil.copyfile(path, folder / path.name)
 
     def pixel_inputs(self, images: tuple[str, ...]) -> dict[str, Any]:
-        """`pixel_values` and `image_grid_thw`."""
+        """The model's `pixel_values` and `image_grid_thw`."""
         from PIL import Image
 
         if not self.takes_images:
@@ -65,7 +65,7 @@ class ImageEncoder:
             raise BadImage("an image is damaged, too large, too narrow or of an unknown format") from None
 
     def expand_image_tokens(self, tokens: list[int], images: tuple[str, ...]) -> list[int]:
-        """The template writes one token for an image, and the model takes one for each group of patches."""
+        """Repeats the template's one token for an image, as the model takes one for each group of patches."""
         counts = (self.pixel_inputs(images)["image_grid_thw"].prod(-1) // self.processor.merge_size**2).tolist()
         mark = self.config["image_token_id"]
         if tokens.count(mark) != len(counts):

@@ -52,7 +52,7 @@ def compute_in(model: Any, execution: Execution) -> None:
 
 
 def make_trainable(model: Any, adapter: Adapter | None, execution: Execution) -> Any:
-    """Without an adapter the weights are held in float32, where a small update is not rounded away."""
+    """Adds the adapter, or else unfreezes every weight, in float32 so that a small update is not rounded away."""
     if adapter:
         return add_adapter(model, adapter, execution)
     if execution.gradient_checkpointing:

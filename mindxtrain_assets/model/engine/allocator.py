@@ -29,7 +29,7 @@ def return_freed_memory() -> None:
 
 
 def free_gpu_memory() -> None:
-    """For another process. A model is held in reference cycles, and PyTorch keeps what it freed."""
+    """Frees the GPU for another process. A model is held in reference cycles, and PyTorch keeps what it freed."""
     gc.collect()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.empty_cache()

@@ -19,7 +19,7 @@ def _count(module: Any, trained: bool) -> int:
 
 
 def _activations(recipe: Recipe, config: Any, width: int) -> dict[str, float]:
-    """For the longest rows that the recipe admits."""
+    """The bytes of activations, logits and key cache, for the longest rows that the recipe admits."""
     text, method = config.get_text_config(), recipe.train.method
     tokens, hidden, depth = recipe.data.seq_len, text.hidden_size, text.num_hidden_layers
     if not method.imitates:
@@ -39,7 +39,7 @@ def _activations(recipe: Recipe, config: Any, width: int) -> dict[str, float]:
 
 
 def estimate(recipe: Recipe, config: Any) -> dict[str, Any]:
-    """Also refuses `target_modules` that the model lacks."""
+    """The memory of one GPU, term by term. It also refuses `target_modules` that the model lacks."""
     train, method, adapter = recipe.train, recipe.train.method, recipe.train.method.trained_adapter
     with torch.device("meta"):
         model = model_class(config).from_config(config)

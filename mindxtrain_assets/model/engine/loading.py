@@ -77,7 +77,7 @@ def _note_untied(model: Any) -> None:
 
 
 def load_model(folder: Path, execution: Execution, trust_remote_code: bool = False, bits: int | None = None) -> Any:
-    """Of its generation settings, only the special tokens are kept: whoever decodes says how.
+    """Loads a model. Of its generation settings only the special tokens are kept: whoever decodes says how.
 
     With `bits`, bitsandbytes holds the linear layers in that many.
     """
@@ -174,7 +174,7 @@ def load_trained(base: Path, checkpoint: Path, execution: Execution, trust_remot
 
 
 def cast_weights(model: Any, dtype: torch.dtype) -> Any:
-    """Unlike `model.to`, leaves buffers alone: rotary frequencies must stay in float32."""
+    """Casts the parameters. Unlike `model.to`, it leaves buffers alone: rotary frequencies must stay in float32."""
     for parameter in model.parameters():
         parameter.data = parameter.data.to(dtype)
     model.config.dtype = dtype

@@ -36,7 +36,7 @@ class Execution(Frozen):
 
     @property
     def attn_implementation(self) -> str | None:
-        """For Transformers, whose default is SDPA where a model has it. Gemma 2 and gpt-oss do not."""
+        """The attention to ask Transformers for. Its default is SDPA, which Gemma 2 and gpt-oss lack."""
         return None if self.stock_attention == "sdpa" else self.stock_attention
 
     @property
@@ -46,10 +46,10 @@ class Execution(Frozen):
     def __str__(self) -> str:
         packs = "" if self.attention_path == "isolated" else f", packs of {self.pack_tokens}"
         libraries = "".join(f", {name}" for name in (self.rocm_attention, self.rocm_gemm) if name)
-        if self.allows_native_matmul:
-            libraries += ", int16 matmul" if self.int16_matmul else ", native matmul" * self.native_matmul
+        if self.allows_native_matmul and (self.int16_matmul or self.native_matmul):
+            libraries += ", int16 matmul" if self.int16_matmul else ", native matmul"
         if self.processes > 1:
-            libraries += f", {self.processes} processes{', sharded' * (self.sharding != 'none')}"
+            libraries += f", {self.processes} processes{'' if self.sharding == 'none' else ', sharded'}"
         return f"{self.device}, {self.dtype}, {self.attention_path}{packs}, {self.threads} threads{libraries}"
 
 

@@ -20,7 +20,7 @@ _CHATS = (
 
 @torch.no_grad()
 def probe_logits(model: Any) -> Tensor:
-    """On three fixed prompts, whose tokens span the vocabulary."""
+    """The logits of three fixed prompts, whose tokens span the vocabulary."""
     vocabulary = model.config.get_text_config().vocab_size
     tokens_BT = torch.randint(vocabulary, (3, 8), generator=torch.Generator().manual_seed(0))
     logits_BTV: Tensor = model(input_ids=tokens_BT.to(model.device), use_cache=False).logits
@@ -28,7 +28,7 @@ def probe_logits(model: Any) -> Tensor:
 
 
 def logits_differ(model: Any, expected_TV: Tensor) -> bool:
-    """By the median position, as rounding may send a single token to another expert."""
+    """Compares logits at the median position, as rounding may send a single token to another expert."""
     gap_T = (probe_logits(model) - expected_TV).std(-1) / expected_TV.std(-1).clamp(min=1e-6)
     return not gap_T.median() <= (FLOAT32_GAP if model.dtype == torch.float32 else HALF_GAP)
 

@@ -58,5 +58,5 @@ def _point(logs: dict[str, Any]) -> dict[str, Any]:
 
 
 def loss_curve(state: Any) -> list[dict[str, float]]:
-    """From the trainer's own history, which a resumed training restores. Reward and margin are the first rank's."""
+    """The curve in the trainer's history, which resuming restores. Reward and margin are the first rank's."""
     return [_point(logs) for logs in state.log_history if "loss" in logs]

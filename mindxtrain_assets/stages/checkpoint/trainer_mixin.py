@@ -55,7 +55,7 @@ class TrainerMixin:
         return dataset
 
     def create_optimizer(self, *arguments: Any) -> Any:
-        """It gets each rank's parts as plain tensors, which bitsandbytes needs, and which a rank saves by itself."""
+        """Gives the optimizer each rank's parts as plain tensors, which bitsandbytes needs and a rank can save."""
         optimizer = super().create_optimizer(*arguments)  # type: ignore[misc]
         for own in optimizer.param_groups if self.is_sharded else ():
             self._parts |= {p: nn.Parameter(local(p)) for p in own["params"] if isinstance(p, DTensor)}

@@ -49,7 +49,7 @@ def starting_model(job: Job[Start], execution: Execution) -> Any:
 
 
 def notes_on_shape(job: Job[Start]) -> list[str]:
-    """Where going on from the parent gives another checkpoint than the recipe describes."""
+    """Says where going on from the parent gives another checkpoint than the recipe describes."""
     adapter, parent = job.recipe.train.method.trained_adapter, job.external.parent_checkpoint
     instead = "For the recipe's own adapter, set incremental.start=relearn."
     if adapter and parent and not is_adapter(parent):
@@ -71,7 +71,7 @@ def reference_model(job: Job[Start], execution: Execution, group: ProcessGroup) 
 
 
 def watched(model: Any) -> torch.Tensor:
-    """Of an adapter, the factor that starts at zero and moves first."""
+    """A sample of the trained weights. Of an adapter, the factor that starts at zero and moves first."""
     named = trained(model)
     outer = [p for name, p in named.items() if "lora_B" in name or "lora_embedding_A" in name]
     flat = (local(parameter).flatten() for parameter in outer or named.values())

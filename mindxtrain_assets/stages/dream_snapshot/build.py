@@ -71,7 +71,7 @@ def run(job: Job[SourceFiles]) -> Outcome:
     (job.output / "sources").mkdir()
     for digest in {file["blake3"] for file in files} - withheld:
         link_or_copy(blobs / digest, job.output / "sources" / digest)
-    synthetic, origin = job.recipe.data.source == "synthetic", job.external.origin
+    synthetic, origin = job.recipe.data.declaration.is_synthetic, job.external.origin
     listing = {"synthetic": synthetic, "origin": origin, "files": files, "withheld": sorted(withheld)}
     listing["fields"] = job.recipe.data.fields.model_dump(mode="json", exclude_defaults=True)
     write_json(job.output / FILES, {"schema_version": "4"} | listing)

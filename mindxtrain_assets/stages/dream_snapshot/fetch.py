@@ -10,9 +10,9 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.user_code import code_digests
-from mindxtrain_assets.data.gather import asked_for, check_source, gather
+from mindxtrain_assets.data.gather import check_source, gather
 from mindxtrain_assets.data.parsed import FILES
-from mindxtrain_assets.data.sources import check_readable
+from mindxtrain_assets.data.sources import asked_for, check_readable
 from mindxtrain_assets.data.transforms import KEY, Transforms
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.context import Context, External

@@ -12,7 +12,7 @@ _FIX = "Take it out of eval.harness.tasks, or train again with incremental.start
 
 
 def trained_tasks(run: RunFolder, settings: Harness) -> dict[str, str]:
-    """Each with the reason. Curation cannot vouch for an ancestor's rows, or for tasks that were not loaded then."""
+    """The tasks that trained rows quote, with reasons. Curation cannot vouch for ancestors, or for new tasks."""
     if not settings.tasks:
         return {}
     tasks = {name: Questions(task_questions(settings.model_copy(update={"tasks": (name,)}))) for name in settings.tasks}

@@ -18,7 +18,7 @@ class Holdout:
 
 
 def current_holdouts(runs: list[Path], tombstones: set[str]) -> dict[Path, Holdout]:
-    """Of generations, oldest first. A prompt that several hold out has the answers that the newest of them read."""
+    """The hold-outs of these generations, oldest first. A prompt that several hold out has the newest answers."""
     dropped = tombstones | replaced_rows(DREAM_SNAPSHOT.under(run) for run in runs)
     stored = {run: list(read_side(DREAM_CORPUS.under(run), "holdout")) for run in runs}
     answers: dict[tuple[str, str], list[Row]] = {}

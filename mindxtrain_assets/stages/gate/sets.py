@@ -16,7 +16,7 @@ MOST_SWAPS = 32
 
 
 def general_text(settings: Regression) -> list[str]:
-    """Its paragraphs."""
+    """The paragraphs of the general text."""
     path = Path(settings.general_text or Path(__file__).with_name("general_text.txt")).expanduser()
     if not path.is_file():
         raise InputError(f"eval.regression.general_text: {path} does not exist. Give a plain text file.")
@@ -40,7 +40,7 @@ class GateSets:
     excluded: int
 
     def swapped(self) -> dict[str, Row]:
-        """By row id: one answer to each of some new prompts, behind another of them."""
+        """Puts one answer to each of some new prompts behind another of them. By row id."""
         rows = list({row["prompt_id"]: row for row in desirable(self.new)}.values())
         rows = random.Random(0).sample(rows, min(len(rows), MOST_SWAPS))
         swaps: dict[str, Row] = {}
@@ -56,7 +56,7 @@ def unseen_permanent(rows: Iterable[Row], seen: set[str]) -> list[Row]:
 
 
 def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: int, most: int) -> GateSets:
-    """From the held-out rows of the challenger and, unless it is the base, of the champion.
+    """Draws the sets from the held-out rows of the challenger and, unless it is the base, of the champion.
 
     The champion's permanent hold-out shows forgetting even after its dreams have left the source.
     """

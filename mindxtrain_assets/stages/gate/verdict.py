@@ -74,7 +74,7 @@ class Verdict(Frozen):
 
     @property
     def is_provisional(self) -> bool:
-        """It is given again each time, since the champion's base may have been restored."""
+        """Whether it must be given again, since the champion's base may have been restored."""
         return any(finding.what == UNLOADABLE for finding in self.findings)
 
     @property

@@ -32,7 +32,7 @@ def store_verdict(run: RunFolder, key: str, verdict: Verdict) -> None:
 
 
 def verdicts_of(run: RunFolder) -> dict[str, Verdict]:
-    """By contest key, oldest first. Those of an earlier generation with this name are left out."""
+    """The stored verdicts by contest key, oldest first, without those of an earlier generation of this name."""
     if not (run.is_sealed and (paths := sorted(_folder(run).glob("[!.]*.dsse.json")))):
         return {}
     found, trusted, subject = [], trusted_keys(), _subject(run)

@@ -104,5 +104,5 @@ def run(job: Job) -> Outcome:
     summary = {"basis": basis.model_dump(mode="json"), "score": score and score.model_dump(mode="json")}
     write_json(job.output / RECORD, record.model_dump(mode="json"))
     write_json(job.output / SCORE, {"schema_version": "1"} | summary)
-    notes = vllm.notes_on_engine(job.recipe, execution.device) * (job.recipe.mei.profile == "standard")
-    return Outcome(summary, notes + ["There is no MEI score, because quality was not measured."] * (not score))
+    notes = vllm.notes_on_engine(job.recipe, execution.device) if job.recipe.mei.profile == "standard" else []
+    return Outcome(summary, notes if score else [*notes, "There is no MEI score, because quality was not measured."])

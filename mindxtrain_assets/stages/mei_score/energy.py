@@ -29,7 +29,7 @@ class EnergyMeter:
 
     @property
     def joules(self) -> float | None:
-        """None without a counter, or with one that never moves, as in many virtual machines."""
+        """The energy so far. None without a counter, or with one that never moves, as in many virtual machines."""
         return self.microjoules / 1e6 or None
 
 

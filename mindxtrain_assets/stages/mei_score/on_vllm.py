@@ -73,7 +73,7 @@ class OnVllm(Benchmark):
 
 
 def measure(job: Job, execution: Execution, task: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """With vLLM's version."""
+    """Measures the model on a vLLM server. Also gives vLLM's version."""
     each, longest = _cache_bytes_a_token(job, execution), max(task["tiers"]) + task["new_tokens"]
     longest = min(longest, task["context"] or longest)
     tokens = max(longest, max(task["concurrency"]) * (CONCURRENCY_PROMPT + task["new_tokens"]))

@@ -33,6 +33,6 @@ def _load(row: Row, data: bytes) -> Encoded:
 
 
 def encode_once(rows: Iterable[Row], encode: Callable[[Row], Encoded], memo: Memo) -> Iterator[tuple[Row, Encoded]]:
-    """By the id of its text, which a transform changes while the row's own stays."""
+    """Encodes rows through the cache, by the id of their text: a transform changes that and not the row's id."""
     stored = memo.through(rows, lambda row: row_id(conversation_in(row)), lambda new: map(_dump, map(encode, new)))
     return ((row, _load(row, data)) for row, data in stored)

@@ -16,7 +16,7 @@ def _lines(path: Path) -> int:
 
 
 def rows_add_up(stored: Stored) -> CheckResult | None:
-    """It does not apply once a purge or gc has taken rows out of these files."""
+    """Recounts the funnel. It does not apply once a purge or gc has taken rows out of these files."""
     if stored.run.amendments():
         return None
     funnel, run = Funnel(**stored.summary["funnel"]), stored.run.path

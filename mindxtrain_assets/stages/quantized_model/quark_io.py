@@ -10,7 +10,7 @@ from mindxtrain_assets.stages.quantized_model.schemes import import_quark
 
 
 def export_quantized(model: Any, scheme: str, calibration: list[Sequence], folder: Path) -> None:
-    """Only per-tensor FP8 reads the calibration rows; the other schemes scale each input as it comes."""
+    """Quantizes and saves. Only per-tensor FP8 reads the calibration rows; other schemes scale each input anew."""
     quark = import_quark()
     quantizer = quark.ModelQuantizer(quark.LLMTemplate.get(model.config.model_type).get_config(scheme=scheme))
     batches = [torch.tensor([sequence.tokens], device=model.device) for sequence in calibration]

@@ -1,13 +1,8 @@
 """Which of Quark's schemes a recipe means, and whether Quark can run for a model."""
 
-import ast
 import os
 import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 from mindxtrain_assets.core.errors import InputError, StageError, first_line
 from mindxtrain_assets.pipeline.context import Context
@@ -25,23 +20,10 @@ def scheme_name(settings: Quantize) -> str:
     return "mxfp4_weight_only" if settings.weight_only else "mxfp4"
 
 
-@contextmanager
-def _quick_search_for_experts() -> Iterator[None]:
-    """As it is imported, Quark parses every model of Transformers to find one decorator. Nine in ten do not name it."""
-    parse = ast.parse
-
-    def parse_if_named(source: Any, *more: Any, **options: Any) -> Any:
-        is_the_search = sys._getframe(1).f_code.co_name == "_find_decorated_experts_classes"
-        return parse("" if is_the_search and "use_experts_implementation" not in source else source, *more, **options)
-
-    with mock.patch("ast.parse", parse_if_named):
-        yield
-
-
 def import_quark() -> Any:
+    """Takes many seconds, as Quark parses every model of Transformers. Call it only where it is needed."""
     try:
-        with _quick_search_for_experts():
-            import quark.torch
+        import quark.torch
     except (ImportError, RuntimeError, OSError) as error:
         raise StageError(
             f"AMD Quark does not load: {first_line(error)}. Run `pip install amd-quark`. {_WITHOUT}"

@@ -28,7 +28,7 @@ def _call(name: str, like: Tensor, *arguments: Tensor | int | float) -> None:
 
 
 def _matmul(name: str, left: Tensor, right: Tensor, out: Tensor | None, add: bool) -> Tensor:
-    """For float32. Any matrix may be a slice of a wider one, and `right` may be transposed."""
+    """Multiplies in float32. Any matrix may be a slice of a wider one, and `right` may be transposed."""
     out = left.new_empty(len(left), right.shape[1]) if out is None else out
     assert left.dtype == right.dtype == out.dtype == torch.float32
     assert (*left.shape, right.shape[1]) == (len(out), len(right), out.shape[1])
