@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import requests
-
-from mindxtrain_assets.clients.process import direct, free_port
+from mindxtrain_assets.clients.http import Outage, request
+from mindxtrain_assets.clients.process import free_port
 
 
 @contextmanager
@@ -21,8 +20,8 @@ def api_server(home: Path, arguments: Sequence[object], variables: Mapping[str, 
     with subprocess.Popen(command, env={**os.environ, "MINDXTRAIN_HOME": str(home), **variables}) as server:
         try:
             while server.poll() is None:
-                with suppress(requests.ConnectionError), direct() as session:
-                    session.get(f"http://127.0.0.1:{port}/health", timeout=30)
+                with suppress(Outage):
+                    request("GET", f"http://127.0.0.1:{port}/health", timeout=30)
                     break
                 time.sleep(0.2)
             yield f"http://127.0.0.1:{port}"

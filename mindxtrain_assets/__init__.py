@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-__version__ = "2.0.0"
+__version__ = "2.1.0"
 
 # Local by default. The libraries read these while they are imported, so they are set first.
 for _name, _value in {

@@ -1,9 +1,7 @@
-"""Dagster's daemon, loading our code again every 15 minutes. Every minute, as it would, takes a tenth of a core."""
+"""Dagster's daemon, ending with the process that started it, and without a line for each tick."""
 
 import logging
-
-from dagster._daemon import controller
-from dagster._daemon.cli import main
+from importlib.metadata import entry_points
 
 from mindxtrain_assets.resources.processes import end_with_parent
 
@@ -14,6 +12,5 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 if __name__ == "__main__":
     end_with_parent()
-    controller.RELOAD_WORKSPACE_INTERVAL = 900
     logging.getLogger("dagster.daemon.SensorDaemon").addFilter(_is_news)
-    main()
+    entry_points(group="console_scripts")["dagster-daemon"].load()()

@@ -7,14 +7,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import psutil
 
-from mindxtrain_assets.clients.process import ENDS_WITH
+from mindxtrain_assets.clients.process import ENDS_WITH, end, members
 from mindxtrain_assets.core.home import plain_path
 
 Process = subprocess.Popen[bytes]
@@ -60,33 +60,22 @@ def end_with_parent() -> None:
 
 def stop(processes: Sequence[Process]) -> None:
     """These alone. The runs that they launched go on."""
-    deadline = time.monotonic() + GRACE_SECONDS
+    end(lambda: [psutil.Process(each.pid) for each in processes if each.poll() is None], GRACE_SECONDS)
     for process in processes:
-        process.terminate()
-    for process in processes:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(max(0, deadline - time.monotonic()))
-        process.kill()
         process.wait()
 
 
-def _descendants(home: Path) -> list[psutil.Process]:
+def _descendants(home: Path) -> Iterator[psutil.Process]:
     """By the mark in their environment, as a run outlives its parent. Oldest first."""
     found, mark = [], str(home.resolve())
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             if process.pid != os.getpid() and process.environ().get(ENDS_WITH) == mark:
-                found.append((process.create_time(), process.pid, process))
-    return [process for *_, process in sorted(found)]
+                found.append((process.create_time(), process.pid, os.getsid(process.pid), process))
+    for _, pid, session, process in sorted(found):
+        yield from members(pid) if session == pid else [process]  # vLLM's workers overwrite their environment.
 
 
 def kill_descendants(home: Path) -> None:
     """All that Dagster started on this home, but served models. Stages are written to survive a kill."""
-    deadline = time.monotonic() + GRACE_SECONDS
-    while (left := _descendants(home)) and time.monotonic() < deadline:
-        for process in left:
-            with suppress(psutil.Error, OSError):
-                if os.getsid(process.pid) == process.pid:  # vLLM's workers overwrite their environment.
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.kill()
-        time.sleep(0.1)
+    end(lambda: _descendants(home), grace_seconds=0)

@@ -1,7 +1,6 @@
 """Runs Dagster's daemon on our instance, with or without its webserver."""
 
 import signal
-import socket
 import sys
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
+from mindxtrain_assets.clients.process import cannot_listen
 from mindxtrain_assets.clients.webhook import notify
 from mindxtrain_assets.core.disk import FULL_BYTES, is_full
 from mindxtrain_assets.core.errors import InputError
@@ -33,12 +33,8 @@ load_from:
 
 
 def check_port(host: str, port: int) -> None:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
-        ) from None
+    if why := cannot_listen(host, port):
+        raise InputError(f"Cannot listen on {host}:{port}: {why}. Choose another --port or --host.")
 
 
 def _start(

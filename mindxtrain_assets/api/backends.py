@@ -17,6 +17,7 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.release.serve import is_up
 from mindxtrain_assets.release.serving.options import Options
+from mindxtrain_assets.release.targets import target_named
 
 _FRESH_SECONDS = 2
 
@@ -41,6 +42,12 @@ def _named(name: str) -> Backend:
     return Backend(name, url, secret_from(f"{prefix}_API_KEY"), options=options_from(f"{prefix}_OPTIONS"))
 
 
+def _from_the_ledger(served: dict[str, Any]) -> Backend:
+    options = Options(**served["options"])
+    key = target_named(options.to).key_in(options)
+    return Backend(options.to, served["url"], key and secret_from(SERVE_KEY, key), served["model"])
+
+
 class Backends:
     """The one that is named; else the first that answers of those that mindxtrain serves, and of the usual three."""
 
@@ -59,10 +66,7 @@ class Backends:
         with suppress(MindxtrainError):
             # Another program may have taken the port of a server that has ended, and must not get its key.
             entries = [entry.details for entry in Registry(self.home).read().served.values() if is_up(entry)][::-1]
-            keys = (secret_from(SERVE_KEY, Options(**each["options"]).key) if "pid" in each else "" for each in entries)
-            return [
-                Backend(e["options"]["to"], e["url"], key, e["model"]) for e, key in zip(entries, keys, strict=True)
-            ]
+            return list(map(_from_the_ledger, entries))
         return []
 
     async def _probed(self, backend: Backend) -> Backend:

@@ -95,7 +95,7 @@ def router(backends: Backends) -> APIRouter:
         """The model that answers a request which names none."""
         to = await backend()
         card = {"id": to.model, "object": "model", "created": 0, "owned_by": to.name}
-        return {"object": "list", "data": [card] * bool(to.is_ready and to.model)}
+        return {"object": "list", "data": [card] if to.is_ready and to.model else []}
 
     @routes.get("/health")
     async def health() -> Health:

@@ -88,7 +88,7 @@ class Algorand:
             raise BadPayment("paymentGroup does not hold one signed transaction") from None
         tx_id = _base32(_sha512_256(b"TX" + msgpack.packb(transfer)))
         if self._ask("GET", f"/pending/{tx_id}") is None:
-            self._ask("POST", "", data=signed)
+            self._ask("POST", "", content=signed)
         return self.confirm(tx_id, CONFIRM_SECONDS)
 
 

@@ -102,7 +102,6 @@ class Health(BaseModel):
     backend: str | None
     backend_ready: bool
     backend_model: str | None
-    coach_url: None = Field(None, description="The Dagster UI takes the Coach's place.")
 
 
 class Readiness(BaseModel):

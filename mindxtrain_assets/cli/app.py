@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from mindxtrain_assets import __version__
 from mindxtrain_assets.cli import (
     api,
     audit,
@@ -36,6 +35,7 @@ from mindxtrain_assets.cli.output import help_without_a_command, say
 from mindxtrain_assets.core.disk import is_for_want_of_room
 from mindxtrain_assets.core.errors import MAKE_ROOM, MindxtrainError, describe_os_error
 from mindxtrain_assets.core.home import home
+from mindxtrain_assets.core.version import build_version
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for group in (run, ui, promotion, serve, publish, api, receipt, backup, recipes, training, checkpoints, doctor):
@@ -61,7 +61,7 @@ def program(
 ) -> None:
     """Turn an agent fleet's dreams into its next model, and prove what went into it."""
     if version:
-        print(f"mindxtrain {__version__}")
+        print(f"mindxtrain {build_version()}")
         raise typer.Exit
     help_without_a_command(context)
     context.with_resource(opened(home(), context.invoked_subcommand))

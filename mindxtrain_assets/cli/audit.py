@@ -44,7 +44,7 @@ def _places(row: dict[str, Any], most: int = 1) -> str:
 
 
 def _show_trace(row: dict[str, Any]) -> None:
-    state = " (purged)" if row["purged"] else " (forgotten)" * row["tombstoned"]
+    state = " (purged)" if row["purged"] else " (forgotten)" if row["tombstoned"] else ""
     show(f"Row {row['row_id']}{state}\n  read from: {_places(row, 5)}")
     show(f"  in the weights of: {', '.join(row['generations']) or 'no generation'}")
 

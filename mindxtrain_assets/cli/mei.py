@@ -65,6 +65,7 @@ def show_history(
     if not entries:
         say("No scores yet.")
     for entry in entries:
-        mark = f" [{entry.basis.like}]" if entry.basis.profile == "local" else " (prov)" * entry.score.mab_provisional
+        provisional = " (prov)" if entry.score.mab_provisional else ""
+        mark = f" [{entry.basis.like}]" if entry.basis.profile == "local" else provisional
         star = "★" if entry.promoted else "·"
         show(f"{star} {entry.timestamp} {entry.model_id} MEI={entry.score.composite:.3f}{mark}")

@@ -41,9 +41,10 @@ def print_json(value: Any) -> None:
 
 def columns(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """The first `left` columns are aligned left."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    cells = ([*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])] for row in rows)
-    return "\n".join("  ".join(row).rstrip() for row in cells)
+    from tabulate import tabulate
+
+    sides = ["left" if number < left else "right" for number in range(len(rows[0]) if rows else 0)]
+    return str(tabulate(rows, tablefmt="plain", disable_numparse=True, colalign=sides))
 
 
 def help_without_a_command(context: typer.Context) -> None:

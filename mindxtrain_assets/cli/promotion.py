@@ -56,7 +56,7 @@ def promote(
     entry = next(entry for entry in Registry(home()).read().line if entry.generation == run.name)
     if as_json:
         return print_json({"champion": run.name, "promoted": not was_champion} | entry.details)
-    show(f"{run.name} is the champion{' already' * was_champion}.")
+    show(f"{run.name} is the champion{' already' if was_champion else ''}.")
 
 
 @app.command()

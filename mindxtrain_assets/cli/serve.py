@@ -2,9 +2,7 @@
 
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterator
-from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,6 +12,7 @@ from mindxtrain_assets.cli.checkpoints import Checkpoint
 from mindxtrain_assets.cli.output import AnyConfig, AnyGeneration, AsJson, Overrides, print_json, say, show
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.home import home
+from mindxtrain_assets.release.targets import NAMES, target_named
 
 app = typer.Typer()
 Repeated = list[str] | None
@@ -22,7 +21,7 @@ Repeated = list[str] | None
 @app.command()
 def serve(
     config: AnyConfig = None,
-    to: Annotated[Literal["local", "vllm", "sglang", "ollama", "bankml"], typer.Option()] = "vllm",
+    to: Literal[NAMES] = "vllm",  # type: ignore[valid-type]
     generation: AnyGeneration = None,
     checkpoint: Checkpoint = None,
     tag: Annotated[str | None, typer.Option(help="The served name.  [default: serve.tag, or the run's]")] = None,
@@ -53,6 +52,7 @@ def serve(
     from mindxtrain_assets.release.candidate import locate
     from mindxtrain_assets.release.serving.options import Options
 
+    target, programs = target_named(to), {"server_bin": server_bin, "ollama_bin": ollama_bin, "bankml_bin": bankml_bin}
     given = {
         "to": to,
         "tag": tag,
@@ -62,7 +62,7 @@ def serve(
         "host": host,
         "port": port,
         "dtype": dtype,
-        "program": {"ollama": ollama_bin, "bankml": bankml_bin}.get(to, server_bin),
+        "program": programs[target.program_option],
         "server_args": server_arg or (),
         "ready_timeout": ready_timeout,
         "cpu_kvcache_gib": cpu_kvcache_gib,
@@ -72,7 +72,7 @@ def serve(
         "bankml_convert": bankml_convert,
     }
     options = build(Options, given, "These options are wrong", 2)
-    for name in options.idle():
+    for name in target.idle_options(options):
         say(f"note: --{name.replace('_', '-').removesuffix('s')} has no effect with --to {to}.")
     if stop and dry_run:
         raise MindxtrainError("--stop and --dry-run exclude each other. `mindxtrain status` says what is served.", 2)
@@ -91,12 +91,10 @@ def serve(
 
 
 def _side_by_side(answers: dict[str, str]) -> str:
-    width = max(20, (shutil.get_terminal_size().columns - 3) // 2)
-    sides = (
-        [name, "-" * width, *(part for line in text.splitlines() for part in textwrap.wrap(line, width) or [""])]
-        for name, text in answers.items()
-    )
-    return "\n".join(f"{left:<{width}} | {right}".rstrip() for left, right in zip_longest(*sides, fillvalue=""))
+    from tabulate import tabulate
+
+    width = max(20, (shutil.get_terminal_size().columns - 8) // 2)
+    return str(tabulate([list(answers.values())], list(answers), "presto", maxcolwidths=width, disable_numparse=True))
 
 
 def _typed() -> Iterator[str]:
@@ -133,7 +131,8 @@ def chat(
     )
     decoding = {"do_sample": True, "temperature": temperature} if temperature else {}
     names = {False: "base model", True: candidate.name}
-    talks = {side: [{"role": "system", "content": system}] * bool(system) for side in [False] * compare + [True]}
+    opening = [{"role": "system", "content": system}] if system else []
+    talks = {side: list(opening) for side in ((False, True) if compare else (True,))}
     for text in _typed() if prompt is None else [prompt]:
         refuse_tainted(candidate)  # A row may have been forgotten since the last turn.
         for side, turns in talks.items():
@@ -166,7 +165,7 @@ def modelfile(
         return print(text, end="")
     if not re.fullmatch(TAG, create):
         raise InputError(f"--create: {create!r} is no tag. Use letters, digits, '_', '-', '.' and one ':'.")
-    from mindxtrain_assets.release import ollama
+    from mindxtrain_assets.release.targets import ollama
 
     write_atomic(path := home() / "modelfiles" / create / "Modelfile", text)
     ollama.derive(home(), ollama_bin, create, path, described.from_model)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mindxtrain_assets.cli.output import Overrides, say
-from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.extras import SHOWN
 from mindxtrain_assets.core.home import home
 
@@ -47,14 +47,8 @@ def ui(
     overrides: Overrides = None,
     webhook: Webhook = None,
     extras: Annotated[bool, typer.Option("--extras", help="Add the jobs of personas, research and the rest.")] = False,
-    share: Annotated[bool, typer.Option(hidden=True)] = False,
-    mcp: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Start the Dagster UI and its daemon."""
-    if share:
-        raise MindxtrainError("--share: the UI opens no public link. Use an SSH tunnel.", 2)
-    if mcp:
-        say("note: --mcp has no effect; the UI has no MCP server.")
     from mindxtrain_assets.clients.guard import UI_KEY, require_key
     from mindxtrain_assets.clients.http import secret_from
 

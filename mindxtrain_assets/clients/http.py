@@ -1,15 +1,16 @@
-"""Calls to services that the user named, with retries, and with errors that hold no secret."""
+"""The one HTTP client, for services that the user named, with retries, and with errors that hold no secret."""
 
 import json
+import logging
 import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import requests
+import httpx2
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from mindxtrain_assets.core.errors import InputError, StageError
@@ -25,15 +26,20 @@ LOCAL_SERVERS = {
     "bankml": "http://127.0.0.1:18093/v1",
 }
 
+# It would log each address, and that of a webhook is a secret.
+logging.getLogger("httpx2").setLevel(logging.WARNING)
+
 
 class ServiceError(StageError):
+    """A service refused, or gave an answer that cannot be used."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Outage(ServiceError):
-    """Worth another attempt, after the seconds that the service asked for."""
+    """A failure that is worth another attempt, after the seconds that the service asked for."""
 
     def __init__(self, message: str, status: int | None = None, wait: float = 0) -> None:
         super().__init__(message, status)
@@ -56,14 +62,16 @@ def refusal(message: str, status: int, headers: Mapping[str, str]) -> ServiceErr
     return Outage(message, status, wait)
 
 
-def _wait(state: RetryCallState) -> float:
-    asked = getattr(state.outcome and state.outcome.exception(), "wait", 0.0)
-    return max(asked, wait_exponential(FIRST_WAIT_SECONDS)(state))
+def retried(action: Callable[[], T], attempts: int = ATTEMPTS, longest_wait: float = LONGEST_WAIT_SECONDS) -> T:
+    """Tries again after an Outage, with pauses that double, or as long as the service asks."""
 
+    def wait(state: RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "wait", 0.0)
+        return min(longest_wait, max(asked, wait_exponential(FIRST_WAIT_SECONDS)(state)))
 
-def retried(action: Callable[[], T], attempts: int = ATTEMPTS) -> T:
-    stop = stop_after_attempt(attempts)
-    return Retrying(retry=retry_if_exception_type(Outage), wait=_wait, stop=stop, reraise=True)(action)
+    return Retrying(retry=retry_if_exception_type(Outage), wait=wait, stop=stop_after_attempt(attempts), reraise=True)(
+        action
+    )
 
 
 def secret_from(variable: str, given: str | None = None) -> str:
@@ -87,25 +95,45 @@ def options_from(variable: str) -> dict[str, Any]:
         raise InputError(f'{variable} is not a JSON object. Write {{"top_k": 40}}.') from None
 
 
-def send(method: str, url: str, key: str = "", timeout: float = 30, **more: Any) -> Any:
-    """One attempt. Gives the reply's JSON, or None for an empty one."""
-    parts = urlsplit(url)
-    host = parts.netloc.rpartition("@")[2]
-    headers = more.pop("headers", {}) | ({"Authorization": f"Bearer {key}"} if key else {})
+def client_for(url: str, timeout: float = 30, is_direct: bool = False, **settings: Any) -> httpx2.Client:
+    """No proxy stands before a server on loopback, or before one of ours that `is_direct`."""
+    is_direct = is_direct or is_loopback(urlsplit(url).hostname or "")
+    return httpx2.Client(timeout=timeout, trust_env=not is_direct, **settings)
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[str]:
+    """Gives the host, and turns the client's errors into an Outage. Their own messages may hold a key."""
+    host = urlsplit(url).netloc.rpartition("@")[2]
     try:
-        with requests.Session() as session:
-            session.trust_env = not is_loopback(parts.hostname or "")
-            reply = session.request(method, url, headers=headers, timeout=timeout, allow_redirects=False, **more)
-    except (requests.RequestException, ValueError) as error:
+        yield host
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise Outage(f"{host} failed with {type(error).__name__}") from None
-    if not 200 <= reply.status_code < 300:
+
+
+def request(
+    method: str, url: str, key: str = "", timeout: float = 30, is_direct: bool = False, **more: Any
+) -> httpx2.Response:
+    """One attempt, which follows no redirect. Any status but a success raises ServiceError."""
+    headers = more.pop("headers", {}) | ({"Authorization": f"Bearer {key}"} if key else {})
+    if (body := more.pop("json", None)) is not None:  # The client's own encoder fails on a lone surrogate.
+        more["content"], headers["Content-Type"] = json.dumps(body), "application/json"
+    with reaching(url) as host, client_for(url, timeout, is_direct) as client:
+        reply = client.request(method, url, headers=headers, **more)
+    if not reply.is_success:
         said = one_line(redact(reply.text[:20_000].replace(key, "[redacted]") if key else reply.text[:20_000]))
-        message = f"{host} answered HTTP {reply.status_code}: {said or reply.reason}"
+        message = f"{host} answered HTTP {reply.status_code}: {said or reply.reason_phrase}"
         raise refusal(message, reply.status_code, reply.headers)
+    return reply
+
+
+def send(method: str, url: str, key: str = "", timeout: float = 30, **more: Any) -> Any:
+    """As `request`. Gives the reply's JSON, or None for an empty one."""
+    reply = request(method, url, key, timeout, **more)
     try:
         return reply.json() if reply.content.strip() else None
     except ValueError:
-        raise ServiceError(f"{host} did not answer with JSON") from None
+        raise ServiceError(f"{reply.url.netloc.decode()} did not answer with JSON") from None
 
 
 def call(method: str, url: str, key: str = "", **more: Any) -> Any:

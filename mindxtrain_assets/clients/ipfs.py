@@ -4,25 +4,32 @@ import os
 import tarfile
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-import requests
+import httpx2
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 from multiformats import CID
-from requests.adapters import HTTPAdapter, Retry
 
-from mindxtrain_assets.clients.http import address_from, secret_from
+from mindxtrain_assets.clients.http import (
+    ServiceError,
+    address_from,
+    client_for,
+    reaching,
+    refusal,
+    retried,
+    secret_from,
+)
 from mindxtrain_assets.core.errors import InputError, MismatchError, first_line
 from mindxtrain_assets.core.text import is_http_address
 from mindxtrain_assets.recipe.data import Data
 
 TOKEN_VARIABLE, TOKEN_ADDRESS = "MINDXTRAIN_GATEWAY_TOKEN", "MINDXTRAIN_GATEWAY_URL"
 TIMEOUT_SECONDS, MAX_BLOCK_BYTES = 120, 4 << 20
-RETRIES = Retry(total=3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False)
 # UnixFS node types.
 _RAW, _FOLDER, _FILE, _SHARD = 0, 1, 2, 5
 
@@ -78,34 +85,31 @@ def _token_for(address: str) -> str:
     return secret_from(TOKEN_VARIABLE) if is_meant else ""
 
 
+@dataclass(frozen=True)
 class Gateway:
-    def __init__(self, address: str) -> None:
-        self.address, self.session = address, requests.Session()
-        self.session.mount(address, HTTPAdapter(max_retries=RETRIES))
-        self.session.headers["Accept"] = "application/vnd.ipld.raw"
-        if token := _token_for(address):
-            self.session.headers["Authorization"] = f"Bearer {token}"
+    address: str
+    client: httpx2.Client
+
+    def _block(self, cid: CID) -> bytes:
+        url, block = f"{self.address}/ipfs/{cid.set(base='base32', version=1)}?format=raw", b""
+        with reaching(url), self.client.stream("GET", url, follow_redirects=True) as reply:
+            if reply.status_code != 200:
+                raise refusal(
+                    f"{self.address} answered HTTP {reply.status_code} for {cid}", reply.status_code, reply.headers
+                )
+            for piece in reply.iter_bytes(1 << 18):
+                if len(block := block + piece) > MAX_BLOCK_BYTES:
+                    break
+        return block
 
     def _get(self, cid: CID) -> bytes:
-        url = f"{self.address}/ipfs/{cid.set(base='base32', version=1)}?format=raw"
         try:
-            with self.session.get(url, timeout=TIMEOUT_SECONDS, stream=True) as reply:
-                block = b""
-                for piece in reply.iter_content(1 << 18) if reply.status_code == 200 else ():
-                    if len(block := block + piece) > MAX_BLOCK_BYTES:
-                        break
-        except (requests.RequestException, ValueError) as error:  # Its message may hold the token.
-            raise InputError(
-                f"data.gateway: {self.address} failed with {type(error).__name__}. Check it and the network."
-            ) from None
-        if reply.status_code != 200:
-            fix = "Check data.cid"
-            if reply.status_code in (401, 402, 403):
+            return retried(lambda: self._block(cid))
+        except ServiceError as error:
+            fix = "Check data.cid" if error.status else "Check data.gateway and the network"
+            if error.status in (401, 402, 403):
                 fix = f"Set {TOKEN_VARIABLE}, and {TOKEN_ADDRESS} to this gateway"
-            raise InputError(
-                f"{self.address} answered HTTP {reply.status_code} for {cid}. {fix}, or use another gateway."
-            )
-        return block
+            raise InputError(f"{error}. {fix}, or use another gateway.") from None
 
     def node(self, cid: CID) -> Node:
         if cid.hashfun.name == "identity":
@@ -152,8 +156,10 @@ def _unpack(path: Path) -> None:
 
 def download(data: Data, folder: Path) -> Path:
     cid, address = locate(data)
-    gateway, path = Gateway(address), folder / str(cid)
-    with gateway.session:
+    path, token = folder / str(cid), _token_for(address)
+    headers = {"Accept": "application/vnd.ipld.raw"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    with client_for(address, TIMEOUT_SECONDS, headers=headers) as client:
+        gateway = Gateway(address, client)
         gateway.save(gateway.node(cid), path)
     if path.is_file():
         with path.open("rb") as file:

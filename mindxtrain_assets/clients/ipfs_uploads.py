@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from multiformats import CID
-from requests_toolbelt import MultipartEncoder
 
 from mindxtrain_assets.clients.http import ServiceError, address_from, retried, secret_from, send
 from mindxtrain_assets.clients.upload import Upload, check_audience
@@ -37,9 +36,8 @@ class Node:
 
     def _add(self, path: Path) -> Any:
         with path.open("rb") as file:
-            body = MultipartEncoder({"file": (path.name, file, "application/x-tar")})
-            headers = {"Content-Type": body.content_type}
-            return send("POST", f"{self.address}/api/v0/add", self.key, TIMEOUT_SECONDS, data=body, headers=headers)
+            files = {"file": (path.name, file, "application/x-tar")}  # It is streamed from the disk.
+            return send("POST", f"{self.address}/api/v0/add", self.key, TIMEOUT_SECONDS, files=files)
 
     def pin(self, upload: Upload, archive: Path) -> str:
         """`archive` is where to write the tar file. Whoever learns a CID can fetch it, from any node."""

@@ -9,11 +9,6 @@ ADDRESS, KEY = "MINDXTRAIN_API_BASE_URL", "MINDXTRAIN_MINDX_API_KEY"
 DREAM_SECONDS = 300
 
 
-def provider_for(target: str) -> str:
-    """mindX knows neither SGLang, bankml nor ours. Its vllm provider talks to any OpenAI-compatible server."""
-    return "ollama" if target == "ollama" else "vllm"
-
-
 def set_fallback(base_url: str | None, provider: str, model: str) -> str | None:
     """Gives the model that it replaces."""
     if not (base_url := base_url or os.environ.get(ADDRESS)):

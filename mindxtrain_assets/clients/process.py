@@ -1,17 +1,17 @@
-"""A server as a process group of its own."""
+"""Starts a server as a process group of its own, and ends any tree of processes."""
 
 import os
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import requests
 
+from mindxtrain_assets.clients.http import ServiceError, request
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.secrets import redact
 
@@ -26,11 +26,13 @@ def free_port() -> int:
         return int(taken.getsockname()[1])
 
 
-def direct() -> requests.Session:
-    """For servers that we started, which no proxy stands before."""
-    session = requests.Session()
-    session.trust_env = False
-    return session
+def cannot_listen(host: str, port: int) -> str | None:
+    """Why not, if a server could not."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        return error.strerror or str(error)
+    return None
 
 
 def start(argv: Sequence[str], env: Mapping[str, str], log: Path, cwd: Path | None = None) -> subprocess.Popen[bytes]:
@@ -56,31 +58,51 @@ def wait_until_healthy(server: subprocess.Popen[bytes], url: str, log: Path, dea
     while time.monotonic() < deadline:
         if server.poll() is not None:
             raise StageError(f"The server ended with code {server.returncode} as it started:{last_lines(log)}")
-        with suppress(requests.RequestException), direct() as session:
-            if session.get(f"{url}/health", timeout=5).ok:
-                return True
+        with suppress(ServiceError):
+            request("GET", f"{url}/health", timeout=5, is_direct=True)
+            return True
         time.sleep(0.25)
     return False
 
 
-def members(group: int) -> list[psutil.Process]:
+def _is_alive(process: psutil.Process) -> bool:
     """A zombie holds its port until its last thread has ended."""
+    with suppress(psutil.Error):
+        return process.is_running() and (process.status(), process.num_threads()) != _GONE
+    return False
+
+
+def members(group: int) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
-        with suppress(OSError, psutil.Error):
-            if os.getpgid(process.pid) == group and (process.status(), process.num_threads()) != _GONE:
+        with suppress(OSError):
+            if os.getpgid(process.pid) == group and _is_alive(process):
                 found.append(process)
     return found
 
 
-def stop(group: int) -> bool:
-    """SIGTERM, and SIGKILL for what is left after a while. Says whether all are gone."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError):
-            os.killpg(group, number)
-        deadline = time.monotonic() + GRACE_SECONDS
-        while members(group) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        if not members(group):
-            return True
-    return False
+def end(find: Callable[[], Iterable[psutil.Process]], grace_seconds: float = GRACE_SECONDS) -> bool:
+    """SIGTERM, and after the grace SIGKILL. Says whether all are gone. It keeps asking `find`, for newcomers."""
+    left: list[psutil.Process] = []
+    for number, seconds in ((signal.SIGTERM, grace_seconds), (signal.SIGKILL, GRACE_SECONDS)):
+        deadline, told = time.monotonic() + seconds, set()
+        while (left := list(filter(_is_alive, dict.fromkeys([*left, *find()])))) and time.monotonic() < deadline:
+            for process in (each for each in left if each not in told):
+                with suppress(psutil.Error):
+                    process.send_signal(number)
+            told = set(left)
+            time.sleep(0.05)
+    return not left
+
+
+def stop(group: int, grace_seconds: float = GRACE_SECONDS) -> bool:
+    """Ends a process group, with the descendants that have left it."""
+
+    def tree() -> list[psutil.Process]:
+        found = members(group)
+        for member in list(found):
+            with suppress(psutil.Error):
+                found += member.children(recursive=True)
+        return found
+
+    return end(tree, grace_seconds)

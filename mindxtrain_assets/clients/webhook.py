@@ -1,10 +1,10 @@
 """Tells the operator's webhook of failures, promotions and a full disk. Its address is a secret, and is never shown."""
 
 import os
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from mindxtrain_assets.clients.http import ServiceError, request, retried
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import is_http_address, timestamp
@@ -36,24 +36,13 @@ def notify(
     """Does nothing without an address. A webhook that is down never fails a run."""
     if not (url := environment.get(VARIABLE)):
         return
-    import requests
-
-    from mindxtrain_assets.clients.http import retry_after
-
     facts = {"schema_version": "1", "event": event, "generation": generation, "at": timestamp(), "text": text}
     body = {key: _redacted(value) for key, value in (facts | more).items()}
     # Slack shows `text`. Discord shows `content`, and would ping whoever an error's text mentions.
     body |= {"content": body["text"][:DISCORD_CHARACTERS], "allowed_mentions": {"parse": []}}
-    asked = 0.0
-    for attempt in range(ATTEMPTS):
-        time.sleep(max(attempt, min(asked, LONGEST_WAIT_SECONDS)))
-        try:
-            reply = requests.post(url, json=body, timeout=TIMEOUT_SECONDS, allow_redirects=False)
-        except (requests.RequestException, ValueError) as error:
-            fault = type(error).__name__  # The message holds the address.
-            continue
-        if 200 <= reply.status_code < 300:
-            return
-        fault, asked = f"HTTP {reply.status_code}", retry_after(reply.headers)
-    what = f"{event} of {generation}" if generation else f"{event} event"
-    warn(f"The webhook did not take the {what} in {ATTEMPTS} attempts: {fault}. Check its address.")
+    try:
+        retried(lambda: request("POST", url, timeout=TIMEOUT_SECONDS, json=body), ATTEMPTS, LONGEST_WAIT_SECONDS)
+    except ServiceError as error:  # Its message names the host, and may quote the path.
+        fault = f"HTTP {error.status}" if error.status else str(error).rpartition(" ")[2]
+        what = f"{event} of {generation}" if generation else f"{event} event"
+        warn(f"The webhook did not take the {what}: {fault}. Check its address.")

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from blake3 import blake3
 
+MAPPED_BYTES = 1 << 24
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
@@ -23,11 +24,11 @@ def digest_json(value: Any) -> str:
 
 
 def digest_file(path: Path | str) -> str:
-    hasher = blake3()
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        while block := file.read(1 << 16):
-            hasher.update(block)
-    return hasher.hexdigest()
+    """A large file is mapped, and hashed on all cores. The threads are its own, as a shared pool hangs in a fork."""
+    with open(path, "rb") as file:  # noqa: PTH123
+        if os.fstat(file.fileno()).st_size < MAPPED_BYTES:
+            return digest_bytes(file.read())
+    return blake3(max_threads=os.cpu_count() or 1).update_mmap(path).hexdigest()
 
 
 def copy_read_only(source: Path, target: str) -> str:
@@ -54,7 +55,7 @@ def digest_files(root: Path, *entries: str) -> dict[str, str]:
     """Relative path to digest, for the named files and folders of `root`, or for all of it."""
     names: list[str] = []
     for path in [root / entry for entry in entries] or [root]:
-        names += [path.relative_to(root).as_posix()] * path.is_file()
+        names += [path.relative_to(root).as_posix()] if path.is_file() else []
         # Plain strings, because a snapshot holds tens of thousands of files.
         for parent, _, files in os.walk(path):
             prefix = "".join(f"{part}/" for part in Path(parent).relative_to(root).parts)

@@ -11,10 +11,11 @@ from typing import Any
 import psutil
 
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.version import build_version
 
 _SIMD = ("amx_bf16", "avx512_bf16", "avx512_vnni", "avx512f", "avx_vnni", "avx2", "sve", "bf16", "asimd")
 _LIBRARIES = (
-    "mindxtrain", "torch", "transformers", "tokenizers", "trl", "peft", "amd-quark", "lm-eval", "dbt-core",
+    "torch", "transformers", "tokenizers", "trl", "peft", "amd-quark", "lm-eval", "dbt-core",
     "duckdb", "dagster",
 )  # fmt: skip
 
@@ -91,11 +92,13 @@ def this_machine() -> Machine:
 @cache
 def library_versions() -> dict[str, str]:
     """The libraries that shape an artifact."""
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
+    own = {"python": platform.python_version(), "mindxtrain": build_version()}
+    return own | {name: metadata.version(name) for name in _LIBRARIES}
 
 
 def all_package_versions() -> dict[str, str]:
-    return dict(sorted((package.name.lower(), package.version) for package in metadata.distributions()))
+    installed = {package.name.lower(): package.version for package in metadata.distributions()}
+    return dict(sorted((installed | {"mindxtrain": build_version()}).items()))
 
 
 def peak_memory_bytes() -> int:

@@ -1,7 +1,10 @@
-"""Keeps what was worked out for a row, such as its tokens, for later generations. Losing it costs only time."""
+"""The one cache: a row's tokens or signature, a watched file's ids, a probe, the base model's replies.
+
+Losing it costs only time, so a damaged entry or file counts as absent, and a purge removes it whole.
+"""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -21,9 +24,9 @@ def _seal(key: str, value: bytes) -> bytes:
 
 
 class Memo:
-    def __init__(self, cache: Path, name: str, cause: Any) -> None:
-        """`cause` is all that decides a value, beside its key."""
-        self.path = cache / FOLDER / f"{name}-{digest_json(cause)[:32]}.sqlite"
+    def __init__(self, cache: Path, name: str, depends_on: Any) -> None:
+        """`depends_on` is all that decides a value, beside its key."""
+        self.path = cache / FOLDER / f"{name}-{digest_json(depends_on)[:32]}.sqlite"
         self.computed = 0
 
     def _execute(self, sql: str, parameters: list[Any], many: bool = False) -> list[Any]:
@@ -37,22 +40,30 @@ class Memo:
             self.path.unlink(missing_ok=True)
             return []
 
+    def get(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """Those that it has."""
+        batches = (list(keys[at : at + _BATCH]) for at in range(0, len(keys), _BATCH))
+        rows = (
+            row
+            for some in batches
+            for row in self._execute(f"select * from memo where key in ({','.join('?' * len(some))})", some)
+        )
+        return {key: value for key, seal, value in rows if isinstance(value, bytes) and seal == _seal(key, value)}
+
+    def put(self, values: Mapping[str, bytes]) -> None:
+        rows = [(key, _seal(key, value), value) for key, value in values.items()]
+        self._execute("replace into memo values (?, ?, ?)", rows, many=True)
+
     def through(
         self, items: Iterable[T], key: Callable[[T], str], compute: Callable[[list[T]], Iterable[bytes]]
     ) -> Iterator[tuple[T, bytes]]:
         """Each item with its value. `compute` gets batches of the items that have none."""
         waiting = iter(items)
         while batch := list(islice(waiting, _BATCH)):
-            stored = self._execute(
-                f"select * from memo where key in ({','.join('?' * len(batch))})", [*map(key, batch)]
-            )
-            known = {
-                name: value for name, seal, value in stored if isinstance(value, bytes) and seal == _seal(name, value)
-            }
+            known = self.get([*map(key, batch)])
             if missing := [item for item in batch if key(item) not in known]:
                 new = dict(zip(map(key, missing), compute(missing), strict=True))
-                rows = [(name, _seal(name, value), value) for name, value in new.items()]
-                self._execute("replace into memo values (?, ?, ?)", rows, many=True)
+                self.put(new)
                 known |= new
                 self.computed += len(missing)
             yield from ((item, known[key(item)]) for item in batch)

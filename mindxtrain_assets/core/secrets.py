@@ -96,6 +96,6 @@ def redact(text: str) -> str:
     """Masks what looks like a key, token, password or mnemonic."""
     text, parts, done = _MAY_BE_SECRET.sub("[redacted]", text), [], 0
     for start, end in sorted((start, end) for _, start, end in _found(text)):
-        parts += [text[done:start], "[redacted]"] * (start >= done)
+        parts += [text[done:start], "[redacted]"] if start >= done else []
         done = max(done, end)
     return "".join(parts) + text[done:]

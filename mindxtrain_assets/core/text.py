@@ -1,6 +1,6 @@
 """Decoding of text files, and short readable figures."""
 
-import codecs
+import json
 import os
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -13,13 +13,7 @@ from mindxtrain_assets.core.errors import InputError
 
 def detect_encoding(head: bytes) -> str:
     """UTF-8, UTF-16 or UTF-32, from a byte order mark or from the zero bytes of ASCII text."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) >= 2 and (head[0] == 0) != (head[1] == 0):
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
+    return json.detect_encoding(head) if head[:4].strip(b"\0") else "utf-8"  # A crash may leave a file's start blank.
 
 
 def decode(data: bytes, name: str) -> str:

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from mindxtrain_assets import __version__
 from mindxtrain_assets.core.errors import MindxtrainError, StageError, describe_os_error, first_line
 from mindxtrain_assets.core.files import read_json, to_json, write_json
 from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.user_code import refuse_other_code, resolve
+from mindxtrain_assets.core.version import build_version
 from mindxtrain_assets.pipeline.job import Job, Outcome
 
 Message = dict[str, Any]
@@ -44,7 +44,7 @@ def write_job(path: Path, entry: str, job: Job[Any]) -> None:
     kind = type(job.external)
     external = None if job.external is None else f"{kind.__module__}:{kind.__name__}"
     described = TypeAdapter(Job[Any]).dump_python(job, mode="json")
-    write_json(path, {"version": __version__, "entry": entry, "external": external, "job": described})
+    write_json(path, {"version": build_version(), "entry": entry, "external": external, "job": described})
 
 
 def _read_job(asked: dict[str, Any], send: Callable[[Message], None]) -> Job[Any]:
@@ -61,9 +61,10 @@ def carry_out(path: Path, send: Callable[[Message], None], check: Callable[[Job]
     """Runs the job in a file, and returns the exit code. The last message is `outcome` or `error`."""
     try:
         asked = read_json(path)
-        if asked["version"] != __version__:
+        if asked["version"] != build_version():
             raise StageError(
-                f"The image has mindxtrain {__version__}, and the run {asked['version']}. Use one release."
+                f"This process has mindxtrain {build_version()}, and the run {asked['version']}. Build the "
+                "image from the same code as the control plane's; compare them with `mindxtrain --version`."
             )
         check(job := _read_job(asked, send))
         refuse_other_code(job.key.external_digests)

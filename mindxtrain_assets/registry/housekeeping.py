@@ -65,7 +65,7 @@ def _leftovers(run: RunFolder) -> tuple[list[Path], list[Path]]:
     """What can go, and what was moved aside but is not ours to delete."""
     superseded = sorted((run.home / "superseded" / run.name).glob("*"))
     ours = [folder for folder in superseded if _is_all_ours(folder)]
-    scratch = [run.home / "work" / run.name] + [run.home / "cache" / "resume" / run.name] * run.is_sealed
+    scratch = [run.home / "work" / run.name, *([run.home / "cache" / "resume" / run.name] if run.is_sealed else [])]
     return ours + list(filter(Path.exists, scratch)), [folder for folder in superseded if folder not in ours]
 
 

@@ -110,8 +110,8 @@ def status_table(facts: dict[str, Any]) -> list[list[str]]:
     """A header, then one row for each generation."""
 
     def row(each: dict[str, Any]) -> list[str]:
-        marks = [each["state"], *["forced"] * each.get("forced", False)]
-        marks += ["freed"] * bool(each.get("rows_learned") and not each["has_weights"])
+        marks = [each["state"], "forced"] if each.get("forced") else [each["state"]]
+        marks += ["freed"] if each.get("rows_learned") and not each["has_weights"] else []
         rows = [str(each.get(key)) if each.get(key) is not None else "-" for key in ("new_rows", "rows_learned")]
         loss = figure(each.get("holdout_loss"))
         return [each["name"], ", ".join(marks), each.get("parent") or "-", *rows, loss, each.get("verdict") or "-"]

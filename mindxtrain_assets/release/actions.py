@@ -25,7 +25,7 @@ def serve(
     overrides: list[str] | None = None,
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    """Serves a generation, by default the champion, on local, vllm, sglang, ollama or bankml."""
+    """Serves a generation, by default the champion, on any target that `mindxtrain serve --to` takes."""
     given = {"to": to, "tag": tag or None, "port": port or None, "merge": merge}
     options = build(Options, given | {"register_as_fallback": register_as_fallback}, "The config is wrong")
     folder, recipe = locate(home, None, generation, overrides)

@@ -25,10 +25,9 @@ from mindxtrain_assets.release.admission import Admitted
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.card import model_card
 from mindxtrain_assets.release.merging import merged
-from mindxtrain_assets.release.ollama import modelfile_for
 from mindxtrain_assets.release.sendable import CHECKPOINT_FILE
-from mindxtrain_assets.release.serving.commands import request_limit
-from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, has_learned_tools
+from mindxtrain_assets.release.serving.modelfile import has_learned_tools
+from mindxtrain_assets.release.targets.ollama import modelfile_for
 
 CARD = "README.md"
 
@@ -90,9 +89,7 @@ def bundle(
         for name, path in files_in(merged(candidate, log)).items() if with_merged else ():
             _put(path, folder / name, base)
         if (folder / "config.json").exists() and not has_learned_tools(candidate.folder):
-            parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, candidate.recipe)}
-            text = modelfile_for(folder, ".", parameters, candidate.recipe.model.trust_remote_code)
-            write_atomic(folder / "Modelfile", text)
+            write_atomic(folder / "Modelfile", modelfile_for(folder, ".", candidate.recipe))
         if with_dreams:
             _put_rows(candidate, rows, folder / "dreams" / rows.name)
         key, receipt = signer(candidate.home), public_manifest(candidate.folder / MANIFEST, candidate.manifest)

@@ -13,6 +13,7 @@ from mindxtrain_assets.release import serve
 from mindxtrain_assets.release.candidate import ReleaseCandidate, at, base_of
 from mindxtrain_assets.release.publish import publish
 from mindxtrain_assets.release.serving.options import Options
+from mindxtrain_assets.release.targets import target_named
 
 
 def _each(what: str, steps: dict[str, Callable[[], object]], earlier_faults: Sequence[str] = ()) -> None:
@@ -54,7 +55,7 @@ def after_promotion(run: RunFolder, log: Log) -> None:
             and e.details["options"]["to"] == options.to
             and not e.details.get("is_derived")
         ]
-        _replace(home, [] if options.is_launched else earlier, candidate, options, log)
+        _replace(home, [] if target_named(options.to).is_launched else earlier, candidate, options, log)
 
     def publish_it() -> None:
         result = publish(at(home, run.of("checkpoint")), log)

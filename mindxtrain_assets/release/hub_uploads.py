@@ -19,7 +19,6 @@ from mindxtrain_assets.core.text import some
 from mindxtrain_assets.provenance.receipt.published import RELEASE, WEIGHTS
 
 T = TypeVar("T")
-_TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACEHUB_API_TOKEN")
 _OF_1X = re.compile(
     rf"{WEIGHTS}|[\w.]+\.index\.json|(\w+_)?config\.json|(tokenizer|vocab|added_tokens|special_tokens_map)\.json"
     r"|tokenizer\.model|merges\.txt|chat_template\.jinja|training_args\.bin|train\.log|Modelfile"
@@ -42,8 +41,7 @@ class Hub:
     def __init__(self, token: str | None = None) -> None:
         from huggingface_hub import HfApi, get_token
 
-        found = secret_from("--token", token) or next(filter(None, map(secret_from, _TOKENS)), None)
-        self.token = found or get_token()
+        self.token = secret_from("--token", token) or secret_from("HF_TOKEN") or get_token()
         self.api = HfApi(endpoint=os.environ.get("HF_ENDPOINT", "").rstrip("/") or None, token=self.token)
 
     def require_token(self) -> None:

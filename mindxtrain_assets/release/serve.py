@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import psutil
@@ -18,41 +17,33 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.release import Serve
 from mindxtrain_assets.recipe.schema import Recipe
-from mindxtrain_assets.release import bankml, launched, ollama
 from mindxtrain_assets.release.candidate import ReleaseCandidate, at, base_of, refuse_tainted
+from mindxtrain_assets.release.serving import launched
 from mindxtrain_assets.release.serving.options import MASK, Options
+from mindxtrain_assets.release.serving.target import ServingTarget, folder_of, refused
+from mindxtrain_assets.release.targets import target_named
 from mindxtrain_assets.stages.gate.verdicts import last_verdict
-
-
-def _server(options: Options) -> ModuleType:
-    """Each has `rehearse`, `prepare` and `launch`."""
-    return {"ollama": ollama, "bankml": bankml}.get(options.to, launched)
 
 
 def locked(home: Path) -> FileLock:
     return lock_in(home, ".serving")
 
 
-def _place(options: Options, tag: str) -> str:
-    """What only one model can have: a port, or a tag in the operator's server."""
-    return f"port {options.port}" if options.is_launched else f"{options.to} tag {tag}"
-
-
-def with_defaults(options: Options, recipe: Recipe) -> Options:
-    serve = recipe.serve
+def _target(candidate: ReleaseCandidate, options: Options, log: Log) -> ServingTarget:
+    """The recipe fills in what the options leave out."""
+    serve = candidate.recipe.serve
     fallback = options.register_as_fallback or serve.register_as_fallback
     changes = {"port": options.port or serve.port, "tag": options.tag or serve.tag, "register_as_fallback": fallback}
-    return options.model_copy(update=changes)
+    return target_named(options.to)(candidate, options.model_copy(update=changes), log)
 
 
 def choose(
     home: Path, folder: Path, recipe: Recipe, options: Options, checkpoint: Path | None = None
 ) -> ReleaseCandidate:
-    if options.to == "bankml":
-        bankml.refuse_early(recipe, options)
+    (target := target_named(options.to)).check_recipe(recipe, options)
     candidate = at(home, checkpoint or folder / "checkpoint", recipe)
-    if candidate.is_quantized and not options.is_launched:
-        raise launched.refused("refused", f"{options.to} cannot load Quark weights. Pass -c {candidate.checkpoint}.")
+    if candidate.is_quantized and not target.is_launched:
+        raise refused("refused", f"{options.to} cannot load Quark weights. Pass -c {candidate.checkpoint}.")
     return candidate
 
 
@@ -70,15 +61,8 @@ def _verdict(candidate: ReleaseCandidate, log: Log) -> str | None:
 
 
 def rehearse(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, Any]:
-    options = with_defaults(options, candidate.recipe)
-    facts = _server(options).rehearse(candidate, options, options.tag or candidate.name)
-    return {
-        "status": "dry_run",
-        "to": options.to,
-        "generation": candidate.generation,
-        "verdict": _verdict(candidate, log),
-        **facts,
-    }
+    facts, verdict = _target(candidate, options, log).rehearse(), _verdict(candidate, log)
+    return {"status": "dry_run", "to": options.to, "generation": candidate.generation, "verdict": verdict} | facts
 
 
 def _is_the_process(details: dict[str, Any]) -> bool:
@@ -106,8 +90,8 @@ def end(home: Path, entry: Entry) -> None:
             launched.end(Path(details["folder"]))
         else:
             process.stop(details["pid"])
-    elif details["options"]["to"] == "ollama":
-        ollama.remove_if_ours(details)
+    else:
+        target_named(details["options"]["to"]).remove(details)
     Ledger(home).append("stop", generation=entry.generation, details={"place": details["place"]})
 
 
@@ -129,8 +113,8 @@ def _candidate_of(home: Path, entry: Entry) -> ReleaseCandidate:
     return at(home, weights, recipe) if entry.generation else base_of(run, recipe)
 
 
-def _register(candidate: ReleaseCandidate, options: Options, model: str, log: Log) -> bool:
-    provider = mindx.provider_for(options.to)
+def _register(target: ServingTarget, model: str) -> bool:
+    candidate, options, log, provider = target.candidate, target.options, target.log, target.mindx_provider
     try:
         previous = mindx.set_fallback(options.mindx_base_url, provider, model)
     except MindxtrainError as error:
@@ -141,8 +125,9 @@ def _register(candidate: ReleaseCandidate, options: Options, model: str, log: Lo
     return True
 
 
-def _launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> dict[str, Any]:
-    facts = _server(options).launch(candidate, options, tag, log) | {"place": _place(options, tag)}
+def _launch(target: ServingTarget) -> dict[str, Any]:
+    """Records it in the ledger, or ends it again."""
+    candidate, options, facts = target.candidate, target.options, target.launch() | {"place": target.place}
     details = facts | candidate.facts | {"options": options.without_secrets().model_dump(mode="json")}
     details["weights_path"] = str(candidate.folder / "checkpoint" if candidate.is_base else candidate.weights)
     details["settings"] = candidate.recipe.serve.model_dump(mode="json")
@@ -151,37 +136,35 @@ def _launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -
         details |= {"began": psutil.Process(facts["pid"]).create_time()} if "pid" in facts else {}
         Ledger(candidate.home).append("serve", generation=candidate.generation, details=details)
     except BaseException:
-        "folder" in facts and launched.end(Path(facts["folder"]))
+        if target.is_launched:
+            launched.end(target.folder)
         raise
     return dict(facts)
 
 
 def serve(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, Any]:
     """If the new server fails, the one that it was to replace is started again."""
-    home, options = candidate.home, with_defaults(options, candidate.recipe)
-    tag = options.tag or candidate.name
+    home, target = candidate.home, _target(candidate, options, log)
     if candidate.vouched_by != "signed receipt":
         log(f"note: {candidate.weights} has no signed receipt; it was checked against: {candidate.vouched_by}.")
     verdict = _verdict(candidate, log)
     with locked(home):
         refuse_tainted(candidate)  # Again, since forgetting waits for this lock and must find all that is served.
-        earlier = Registry(home).read().served.get(_place(options, tag)) if options.is_launched else None
-        if options.is_launched and (group := launched.running(launched.folder_of(candidate.outputs, options.to))):
-            raise launched.refused("already_running", f"process {group} serves {candidate.name}. End it with --stop.")
-        _server(options).prepare(candidate, options, tag, log)
+        earlier = Registry(home).read().served.get(target.place) if target.is_launched else None
+        target.prepare()
         if earlier := earlier if earlier and is_up(earlier) else None:
-            log(f"stopping {earlier.generation or 'the base model'}, which has port {options.port}")
+            log(f"stopping {earlier.generation or 'the base model'}, which has {target.place}")
             end(home, earlier)
         try:
-            facts = _launch(candidate, options, tag, log)
+            facts = _launch(target)
         except MindxtrainError as error:
             if earlier:
                 with suppress(MindxtrainError):
                     before = _candidate_of(home, earlier)
-                    _launch(before, again := options_of(earlier), again.tag or before.name, log)
+                    _launch(_target(before, options_of(earlier), log))
                     error = MindxtrainError(f"{error}\n{before.name} is served again.", error.exit_code)
             raise error from None
-    is_registered = options.register_as_fallback and _register(candidate, options, facts["model"], log)
+    is_registered = target.options.register_as_fallback and _register(target, facts["model"])
     status = "ready" if facts["parity"] else "created"
     served = {"status": status, "to": options.to, "generation": candidate.generation, "verdict": verdict}
     return served | {"fallback": is_registered} | facts
@@ -189,20 +172,20 @@ def serve(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, 
 
 def stop(home: Path, target: str, folder: Path | None, log: Log) -> dict[str, Any]:
     """The run's servers of that kind; without a run, all of that kind. Nothing is verified, so this always works."""
-    if target == "bankml":
-        raise launched.refused("refused", "bankml is run by you, and so is stopped by you.")
+    if not target_named(target).can_be_stopped:
+        raise refused("refused", f"{target} is run by you, and so is stopped by you.")
     stopped = []
     with locked(home):
         try:
             for entry in Registry(home).read().served.values():
                 is_meant = folder is None or entry.generation == folder.name
                 if is_meant and entry.details["options"]["to"] == target and not entry.details.get("is_derived"):
-                    stopped += [entry.details["place"]] * is_up(entry)
+                    stopped += [entry.details["place"]] if is_up(entry) else []
                     end(home, entry)
         except MindxtrainError as error:
             if isinstance(error, StageError):
                 raise
             log(f"note: this is not recorded. {error}")
-        for own in [launched.folder_of(folder, target)] if folder else home.glob(f"runs/*/serve/{target}"):
-            stopped += [str(own)] * launched.end(own)
+        for own in [folder_of(folder, target)] if folder else home.glob(f"runs/*/serve/{target}"):
+            stopped += [str(own)] if launched.end(own) else []
     return {"status": "stopped" if stopped else "not_running", "to": target, "stopped": stopped}

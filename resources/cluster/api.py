@@ -2,18 +2,19 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from mindxtrain_assets.core.errors import InputError, StageError, first_line
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from mindxtrain_assets.clients.http import PASSING, Outage
+from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.extras import require
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.resources.cluster.pods import GENERATION, Pod
 from mindxtrain_assets.resources.cluster.settings import Cluster
 
-_PASSING = (0, 408, 429, 500, 502, 503, 504)
 # What a server that is starting up answers, until it has read its roles.
 _WHILE_STARTING = (401, 403)
 
@@ -55,32 +56,34 @@ class Api:
         from kubernetes.client import ApiException
         from urllib3.exceptions import HTTPError
 
-        since = None
-        while True:
+        faults: list[str] = []
+
+        def once() -> Any:
             try:
-                reply = json.loads(call(*arguments, **options, _preload_content=False, _request_timeout=30).data)
-                if since:
-                    self.log("the Kubernetes API is back")
-                return reply
+                return json.loads(call(*arguments, **options, _preload_content=False, _request_timeout=30).data)
             except ApiException as error:
                 if error.status == allow:
                     return None
                 fault = f"HTTP {error.status} {first_line(Exception(error.reason))}"
                 with suppress(ValueError, TypeError, KeyError):
                     fault = json.loads(error.body)["message"]
-                if error.status not in _PASSING + _WHILE_STARTING * bool(since):
+                if error.status not in (0, *PASSING, *(_WHILE_STARTING if faults else ())):
                     raise InputError(f"Kubernetes refused: {fault}\n`mindxtrain doctor` checks the cluster.") from None
             except (HTTPError, OSError) as error:
                 fault = type(getattr(error, "reason", error)).__name__
-            if not since:
-                since = time.monotonic()
+            if not faults:
                 self.log(f"the Kubernetes API does not answer ({fault}); trying again")
-            if time.monotonic() - since > (patience or self.cluster.outage_seconds):
-                raise StageError(
-                    f"The Kubernetes API did not answer for {self.cluster.outage_seconds:g} s ({fault}). Any pod ends "
-                    "by itself. Run the same command once the API is back, and it goes on from there."
-                )
-            time.sleep(self.cluster.poll_seconds)
+            faults.append(fault)
+            raise Outage(
+                f"The Kubernetes API did not answer for {self.cluster.outage_seconds:g} s ({fault}). Any pod ends "
+                "by itself. Run the same command once the API is back, and it goes on from there."
+            )
+
+        stop, wait = stop_after_delay(patience or self.cluster.outage_seconds), wait_fixed(self.cluster.poll_seconds)
+        reply = Retrying(retry=retry_if_exception_type(Outage), stop=stop, wait=wait, reraise=True)(once)
+        if faults:
+            self.log("the Kubernetes API is back")
+        return reply
 
     def create(self, pod: Pod, **options: Any) -> None:
         """A conflict means that an earlier try arrived, and only its answer was lost."""

@@ -3,12 +3,12 @@
 import os
 import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 from dagster_pipes import open_dagster_pipes
 
+from mindxtrain_assets.clients import process
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import sync_tree
 from mindxtrain_assets.core.machine import this_machine
@@ -30,9 +30,7 @@ def _check_gpus(job: Job) -> None:
 
 
 def _end_children() -> None:
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            child.kill()
+    process.end(lambda: psutil.Process().children(recursive=True), grace_seconds=0)
 
 
 def _on_signal(number: int, _: object) -> None:

@@ -8,8 +8,8 @@ import sys
 import time
 from contextlib import suppress
 
+import httpx2
 import pytest
-import requests
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route, WebSocketRoute
@@ -18,7 +18,7 @@ from starlette.websockets import WebSocketDisconnect
 
 from mindxtrain_assets.clients.guard import IN_UVICORN, guard_environment
 from mindxtrain_assets.clients.guard.mindxtrain_guard import Guard
-from mindxtrain_assets.clients.process import direct, free_port
+from mindxtrain_assets.clients.process import free_port
 
 KEY = {"Authorization": "Bearer sesame"}
 LOGIN = {"Authorization": f"Basic {base64.b64encode(b'ann:sesame').decode()}"}
@@ -105,12 +105,15 @@ def test_a_model_server_needs_a_key_beyond_loopback_and_none_is_in_its_arguments
 def test_a_uvicorn_in_another_program_is_guarded_through_its_environment():
     port, environment = free_port(), os.environ | guard_environment("127.0.0.1", "sesame") | IN_UVICORN
     program = f"import uvicorn, starlette.applications as a; uvicorn.run(a.Starlette(), port={port})"
-    with subprocess.Popen([sys.executable, "-c", program], env=environment) as server, direct() as session:
+    with (
+        subprocess.Popen([sys.executable, "-c", program], env=environment) as server,
+        httpx2.Client(trust_env=False) as session,
+    ):
         try:
             codes = None
             while server.poll() is None and not codes:
                 time.sleep(0.1)
-                with suppress(requests.ConnectionError):
+                with suppress(httpx2.ConnectError):
                     tried = ({}, KEY | FOREIGN[0], KEY)
                     codes = [session.get(f"http://127.0.0.1:{port}", headers=each).status_code for each in tried]
             assert codes == [401, 403, 404]

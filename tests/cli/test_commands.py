@@ -6,17 +6,17 @@ import sys
 
 import pytest
 
-from mindxtrain_assets import __version__
 from mindxtrain_assets.cli import summary
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory
+from mindxtrain_assets.core.version import build_version
 from mindxtrain_assets.model.encoding.shards import read_shards
 from mindxtrain_assets.recipe.load import load_recipe
 from tests.support import Program, sets
 
 
 def test_help_and_version(cli):
-    assert cli("--version").out == f"mindxtrain {__version__}\n"
+    assert cli("--version").out == f"mindxtrain {build_version()}\n"
     for group in ([], ["audit"], ["dataset"], ["mei"]):
         result = cli(*group)
         assert (result.code, "Commands:" in result.out) == (0, True)

@@ -11,7 +11,7 @@ def test_discord_takes_a_long_message_after_its_rate_limit(monkeypatch):
         return (429, {}, {"Retry-After": 4}) if len(server.requests) == 1 else (204, b"")
 
     waits, warnings = [], []
-    monkeypatch.setattr(webhook.time, "sleep", waits.append)
+    monkeypatch.setattr("time.sleep", waits.append)
     with service(discord) as server:
         webhook.notify("failure", "one", "@everyone " * 300, warnings.append, {webhook.VARIABLE: server.url})
-    assert (warnings, waits, server.requests[-1].json["allowed_mentions"]) == ([], [0, 4], {"parse": []})
+    assert (warnings, waits, server.requests[-1].json["allowed_mentions"]) == ([], [4], {"parse": []})

@@ -3,11 +3,12 @@
 import base64
 import os
 import signal
+import ssl
 import subprocess
 import threading
 from contextlib import suppress
 
-import requests
+import httpx2
 
 from tests.cluster.control_plane import NAMESPACE, NODE
 
@@ -27,11 +28,8 @@ class Kubelet(threading.Thread):
             "Content-Type": "application/" + "merge-patch+" * (method == "PATCH") + "json",
         }
         url = f"https://127.0.0.1:{self.plane.port}/api/v1/namespaces/{NAMESPACE}/{path}"
-        with requests.Session() as session:
-            session.trust_env = False
-            reply = session.request(
-                method, url, json=body, headers=headers, verify=self.plane.folder / "apiserver.crt", timeout=10
-            )
+        trusted = ssl.create_default_context(cafile=self.plane.folder / "apiserver.crt")
+        reply = httpx2.request(method, url, json=body, headers=headers, verify=trusted, timeout=10, trust_env=False)
         reply.raise_for_status()
         return reply.json()
 
@@ -97,7 +95,7 @@ class Kubelet(threading.Thread):
 
     def run(self):
         while not self.done.wait(0.25):
-            with suppress(requests.RequestException):
+            with suppress(httpx2.HTTPError):
                 for pod in self.pods():
                     if pod["spec"].get("nodeName") == NODE:
                         self.tend(pod)

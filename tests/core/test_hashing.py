@@ -1,4 +1,4 @@
-from mindxtrain_assets.core.hashing import digest_directory, digest_file
+from mindxtrain_assets.core.hashing import MAPPED_BYTES, digest_bytes, digest_directory, digest_file
 
 EMPTY = "af1349b9f5f9a1a6a0404dea36dcc9499bcb25c9adc112b7cc9a93cae41f3262"
 
@@ -23,3 +23,8 @@ def test_links_to_files_count_and_other_links_do_not(tmp_path):
     (linked / "folder").symlink_to(plain)
     (linked / "broken").symlink_to(tmp_path / "nothing")
     assert digest_directory(linked) == digest_directory(plain) != EMPTY
+
+
+def test_a_mapped_file_has_the_digest_of_its_bytes(tmp_path):
+    (path := tmp_path / "large").write_bytes(data := bytes(range(251)) * (MAPPED_BYTES // 250))
+    assert digest_file(path) == digest_file(str(path)) == digest_bytes(data)

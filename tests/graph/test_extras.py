@@ -1,9 +1,12 @@
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
 import yaml
 from dagster import Definitions
 
+from tests.fleet import Fleet, write_day, write_recipe
 from tests.graphs import build_definitions
 from tests.support import REPOSITORY
 
@@ -32,3 +35,22 @@ def test_the_workspace_names_the_code_location(cli, monkeypatch):
     definitions = import_module(target["python_module"]["module_name"]).defs
     Definitions.validate_loadable(definitions)
     assert {"generation", "serve", "stop_serving"} < {job.name for job in definitions.jobs}
+
+
+@pytest.mark.slow
+def test_the_main_job_is_whole_without_the_extras(model_dir, tmp_path):
+    fleet = Fleet(tmp_path / "home")
+    write_recipe(fleet.recipe, model_dir)
+    program = "import sys; sys.modules['mindxtrain_assets.extras'] = None; import mindxtrain_assets.__main__"
+
+    def without_extras(*arguments):
+        return subprocess.run(
+            [sys.executable, "-c", program, *arguments], env=fleet.environment, capture_output=True, text=True
+        )
+
+    made = without_extras("run", fleet.recipe, "--data", write_day(fleet.dreams, 1), "--set", "gate.promote=always")
+    assert made.returncode == 0, made.stderr
+    assert (
+        fleet.states() == {"fleet": "champion"} and without_extras("receipt", fleet.run_folder("fleet")).returncode == 0
+    )
+    assert "No module named 'mindxtrain_assets.extras" in without_extras("script").stderr

@@ -10,12 +10,13 @@ import subprocess
 import time
 import urllib.request
 
+import httpx2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from mindxtrain_assets.clients.process import direct, free_port
+from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from tests.support import PROGRAM, REPOSITORY, Program
@@ -203,19 +204,24 @@ def test_another_site_cannot_reach_the_ui_and_the_documented_proxy_can(tmp_path)
         return False
 
     asked, evil = {"query": "{version}"}, "http://a.example"
-    with serving([*PROGRAM, "ui"], Program(tmp_path / "home").environment, signal.SIGTERM) as address, direct() as web:
+    with (
+        serving([*PROGRAM, "ui"], Program(tmp_path / "home").environment, signal.SIGTERM) as address,
+        httpx2.Client(trust_env=False, verify=False, timeout=60) as web,
+    ):
         tried = ({"Origin": address}, {"Origin": evil}, {"Host": "a.example"})
         assert [web.post(f"{address}/graphql", json=asked, headers=each).status_code for each in tried] == [
             200,
             403,
             403,
         ]
+        assert "No generation yet" in web.get(f"{address}/mindxtrain/").text
+        assert web.get(f"{address}/mindxtrain/", headers={"Origin": evil}).status_code == 403
         assert web.get(f"{address}/graphql", params=asked).status_code == 403
         assert [opens(f"ws{address[4:]}/graphql", each, proxy=None) for each in (address, evil)] == [True, False]
         if not shutil.which("nginx"):
             pytest.skip("nginx is not on PATH")
         with documented_proxy(tmp_path, address) as port:
-            own, web.auth, web.verify = f"https://ui.example:{port}", ("ann", "sesame"), False
+            own, web.auth = f"https://ui.example:{port}", ("ann", "sesame")
             for origin, code in ((own, 200), (evil, 403)):
                 headers = {"Host": f"ui.example:{port}", "Origin": origin}
                 assert web.post(f"https://127.0.0.1:{port}/graphql", json=asked, headers=headers).status_code == code

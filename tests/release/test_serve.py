@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import get_args
 
 import openai
 import psutil
@@ -10,10 +11,15 @@ import pytest
 
 from mindxtrain_assets.clients.http import send
 from mindxtrain_assets.clients.process import free_port
+from mindxtrain_assets.core.hashing import digest_file
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.provenance.signing.ledger import Ledger
-from mindxtrain_assets.release import launched
+from mindxtrain_assets.recipe.release import ServeTarget
+from mindxtrain_assets.release import admission
 from mindxtrain_assets.release.parity import is_what_remains_of
+from mindxtrain_assets.release.serving import launched
+from mindxtrain_assets.release.serving.options import Options
+from mindxtrain_assets.release.targets import NAMES, target_named
 from tests import bankml_stand_in, vllm_stand_in
 from tests.fleet import write_day
 from tests.graphs import build_definitions
@@ -80,6 +86,18 @@ def test_dry_runs_show_native_lora_and_quantized_weights(cli, first, recipe_file
     assert (sglang["model"], after(sglang["argv"], "--device")) == ("base:tiny", "cpu")
     assert rehearse("--merge")["argv"][2].endswith("ollama_push/merged")
     assert not {"serve", "ollama_push"} & {path.name for path in checkpoint.parent.iterdir()}
+
+
+def test_recipes_and_the_command_line_offer_the_declared_targets(cli):
+    assert sorted(get_args(ServeTarget)) == sorted(NAMES) and "|".join(NAMES) in cli("serve", "--help").out
+    changed = Options(port=1, cpu_kvcache_gib=9, bankml_system="Hi", merge=True)
+    assert {name: target_named(name).idle_options(changed) for name in NAMES} == {
+        "local": ["cpu_kvcache_gib", "bankml_system"],
+        "sglang": ["cpu_kvcache_gib", "bankml_system"],
+        "vllm": ["bankml_system"],
+        "ollama": ["port", "cpu_kvcache_gib", "bankml_system"],
+        "bankml": ["port", "cpu_kvcache_gib"],
+    }
 
 
 def test_refusals_have_the_exit_codes_of_1x(fleet, tmp_path):
@@ -189,10 +207,16 @@ def test_promotion_serves_and_publishes_and_rollback_takes_serving_back(fleet, m
 
         asks = sets(serve__on_promotion="local", serve__port=port, serve__tag="mindx", publish__on_promotion="true")
         assert fleet.make("three", *asks, data=write_day(fleet.dreams, 3)).json
+        # A random model's speed and verdict are chance, and have tests of their own.
+        monkeypatch.setattr(admission, "shortfalls", lambda *_: [])
+        monkeypatch.setattr(admission, "_judgement", lambda *_: ("better", []))
         promoted = fleet("promote", "three", "--force")
         entries = [(entry.kind, entry.generation) for entry in Ledger(fleet.home).entries()]
         assert entries[4:7] == [("promotion", "three"), ("stop", "two"), ("serve", "three")]
-        assert (promoted.code, entries[7:]) == (0, [("publish", "three")]) or "is not published" in promoted.err
+        assert (promoted.code, entries[7:]) == (0, [("publish", "three")]), promoted.err
+        assert list(Ledger(fleet.home).entries())[-1].details["manifest"] == digest_file(
+            fleet.run_folder("three") / "manifest.json"
+        )
     assert fleet("gc", "--keep", 0).code == fleet("rollback").code == 0
     assert [each["generation"] for each in fleet("status", "--json").json["served"]] == ["two"]
     assert "topic" in answers_through_openai(served["url"], "mindx")

@@ -14,7 +14,7 @@ from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageErro
 from mindxtrain_assets.core.extras import require
 from mindxtrain_assets.core.secrets import redact
 
-RPC, FORMER_RPC, KEY = "MINDXTRAIN_CHAIN_RPC_URL", "MINDXTRAIN_BASE_RPC_URL", "MINDXTRAIN_CHAIN_KEY"
+RPC, KEY = "MINDXTRAIN_CHAIN_RPC_URL", "MINDXTRAIN_CHAIN_KEY"
 MINED_SECONDS = 300
 
 
@@ -25,7 +25,7 @@ class Node:
         from web3 import HTTPProvider, Web3
 
         sys.setrecursionlimit(depth)  # py_ecc raises it so far that deeply nested JSON would crash the process.
-        if not (url := os.environ.get(RPC) or os.environ.get(FORMER_RPC)):
+        if not (url := os.environ.get(RPC)):
             raise InputError(f"No chain is named. Set {RPC} to a node's address.")
         self._parts = urlsplit(address_from(RPC, url))
         self.web3: Any = Web3(HTTPProvider(url, request_kwargs={"timeout": 30}))

@@ -43,10 +43,9 @@ def check_anchor(path: Path, manifest: Manifest) -> tuple[dict[str, Any] | None,
     expected = node.address(PUBLISHER, os.environ[PUBLISHER]) if os.environ.get(PUBLISHER) else None
     if (entry := _entry(node, registry(node, "receipts"), path, manifest)) is None:
         return None, [f"on chain: this manifest is not anchored on chain {node.chain_id}"]
-    problems = ["on chain: its entry holds other digests"] * (not entry["matches"])
-    problems += [f"on chain: {entry['publisher']} anchored it, not {expected}"] * (
-        expected not in (None, entry["publisher"])
-    )
+    problems = [] if entry["matches"] else ["on chain: its entry holds other digests"]
+    if expected not in (None, entry["publisher"]):
+        problems.append(f"on chain: {entry['publisher']} anchored it, not {expected}")
     return entry, problems
 
 

@@ -63,7 +63,7 @@ def convene(board: Boardroom, motion: str, ballots: Sequence[Ballot] = ()) -> di
     yes, no = tally["approvals"], tally["rejections"]
     outcome = "disputed" if yes + no < needed or yes == no else "approved" if yes > no else "rejected"
     rationale = f"{yes} for, {no} against, {len(ballots) - yes - no} abstained"
-    rationale += f"; {needed} must vote" * (yes + no < needed)
+    rationale += f"; {needed} must vote" if yes + no < needed else ""
     return tally | {
         "members": [member.model_dump() for member in board.seats],
         "abstentions": len(ballots) - yes - no,

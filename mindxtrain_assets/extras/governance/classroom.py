@@ -21,8 +21,10 @@ def examine(settings: Classroom, report: Mapping[str, Any]) -> dict[str, Any]:
         picks = [judge.prefers(*each) for each in asked]
         pairwise = None if None in picks else round(fmean(pick or 0 for pick in picks), 4)
         notes += dict.fromkeys(judge.faults)
-    notes += ["the answers did not move toward the script"] * (not report["imprinted"])
-    notes += [f"recall rose by less than {settings.min_delta}"] * (report["imprinted"] and delta < settings.min_delta)
+    if not report["imprinted"]:
+        notes.append("the answers did not move toward the script")
+    elif delta < settings.min_delta:
+        notes.append(f"recall rose by less than {settings.min_delta}")
     if report["imprinted"] and pairwise is not None and pairwise < 0.5:
         notes.append("the judge prefers the answers from before")
     return {key: report[key] for key in _TEXTS} | {

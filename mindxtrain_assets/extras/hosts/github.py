@@ -143,13 +143,6 @@ def github_push(
         )
     signed_in = _signed_in(git("config", f"remote.{remote}.url"), token)
     pushing = Git(folder, signed_in, ("-c", "http.followRedirects=false"))  # git would take the token along.
-    pushing(
-        "push",
-        *["--force-with-lease"] * force,
-        "--no-follow-tags",
-        "--no-recurse-submodules",
-        "--",
-        remote,
-        f"HEAD:refs/heads/{branch}",
-    )
+    flags = ["--no-follow-tags", "--no-recurse-submodules", *(["--force-with-lease"] if force else [])]
+    pushing("push", *flags, "--", remote, f"HEAD:refs/heads/{branch}")
     return facts | {"commit": git("rev-parse", "HEAD"), "url": repository["html_url"], "private": repository["private"]}

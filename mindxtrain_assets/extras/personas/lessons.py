@@ -28,7 +28,8 @@ class Lesson:
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        turns = [("system", self.system)] * bool(self.system) + [("user", self.question), ("assistant", self.answer)]
+        turns = [("system", self.system)] if self.system else []
+        turns += [("user", self.question), ("assistant", self.answer)]
         return [{"role": role, "content": content} for role, content in turns]
 
     @property

@@ -34,7 +34,7 @@ def slug(name: str) -> str:
 
 
 def lessons_of(persona: Persona, seed_voice: bool = True) -> list[Lesson]:
-    spoken = [(f"Say something as {persona.name}.", text) for text in persona.voice_examples] * seed_voice
+    spoken = [(f"Say something as {persona.name}.", text) for text in persona.voice_examples if seed_voice]
     pairs = [(each.user, each.assistant) for each in persona.exchanges] + spoken
     return [Lesson(persona.system_prompt, *pair) for pair in dict.fromkeys(pairs)]
 

@@ -2,8 +2,6 @@
 
 import json
 import math
-import os
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,6 +12,7 @@ from typing import Any
 import psutil
 
 from mindxtrain_assets.clients.git import unlocated
+from mindxtrain_assets.clients.process import stop
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.secrets import redact
@@ -21,23 +20,12 @@ from mindxtrain_assets.core.secrets import redact
 _RUNNING = "running.json"
 
 
-def _end(pid: int) -> None:
-    family = []
-    with suppress(psutil.Error):
-        family = psutil.Process(pid).children(recursive=True)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-    for each in family:
-        with suppress(psutil.Error):
-            each.kill()
-
-
 def end_leftover(folder: Path) -> None:
     """The command of a search that was killed. Its start time tells it from a later process with that id."""
     with suppress(OSError, psutil.Error):
         left = read_json(folder / _RUNNING)
         if psutil.Process(left["pid"]).create_time() == left["started"]:
-            _end(left["pid"])
+            stop(left["pid"], grace_seconds=0)
 
 
 def run_bounded(
@@ -67,7 +55,7 @@ def run_bounded(
         except subprocess.TimeoutExpired:
             code = None
         finally:
-            _end(process.pid)
+            stop(process.pid, grace_seconds=0)
             process.wait()
             (log.parent / _RUNNING).unlink(missing_ok=True)
     printed = results.read_text(errors="replace")

@@ -1,14 +1,11 @@
 """The row ids of each watched file, kept so that a file is parsed once."""
 
-import os
-import sqlite3
 import time
 from collections.abc import Set
-from contextlib import closing
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data.reading.reader import VERSION, read_rows
 from mindxtrain_assets.data.sources import check_readable
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
@@ -16,7 +13,6 @@ from mindxtrain_assets.registry.watch.scan import Scan
 
 # Dagster gives up on a tick after a minute.
 BUDGET_SECONDS = 20
-LAYOUT = 2
 
 
 class StillReading(Exception):
@@ -34,31 +30,19 @@ def _read(path: str, fields: Fields) -> str:
     return " ".join(words)
 
 
-def _row_ids(database: sqlite3.Connection, found: Scan, fields: Fields) -> set[str]:
-    database.execute("create table if not exists files (path blob primary key, stamp text, row_ids text)")
-    known = {os.fsdecode(path): rest for path, *rest in database.execute("select * from files")}
-    database.executemany("delete from files where path = ?", [[os.fsencode(p)] for p in known.keys() - found.stamps])
-    deadline, ids = time.monotonic() + BUDGET_SECONDS, set()
+def row_ids(home: Path, found: Scan, tombstones: Set[str] = frozenset(), fields: Fields = NO_FIELDS) -> set[str]:
+    """A file's entry is its stamp, then a line of words. A changed file replaces its entry."""
+    memo = Memo(home / "cache", "watched-rows", [VERSION, fields.model_dump(mode="json")])
+    known, new, deadline, ids = memo.get([*map(ascii, found.stamps)]), {}, time.monotonic() + BUDGET_SECONDS, set()
     try:
         for number, (path, stamp) in enumerate(found.stamps.items()):
-            if known.get(path, [None])[0] != stamp:
+            was, _, words = known.get(key := ascii(path), b"").decode().partition("\n")
+            if was != stamp:
                 if time.monotonic() > deadline:
                     raise StillReading(f"Still counting rows: {number} of {len(found.stamps)} files are read.")
-                known[path] = [stamp, _read(path, fields)]
-                database.execute("replace into files values (?, ?, ?)", [os.fsencode(path), *known[path]])
-            ids.update(known[path][1].split())
+                words = _read(path, fields)
+                new[key] = f"{stamp}\n{words}".encode()
+            ids.update(row[0] for word in words.split() if tombstones.isdisjoint(row := word.split("/")))
     finally:
-        database.commit()
+        memo.put(new)
     return ids
-
-
-def row_ids(home: Path, found: Scan, tombstones: Set[str] = frozenset(), fields: Fields = NO_FIELDS) -> set[str]:
-    path = home / "cache" / f"watched-rows-{digest_json([VERSION, LAYOUT, fields.model_dump(mode='json')])[:16]}.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with closing(sqlite3.connect(path)) as database:
-            rows = (word.split("/") for word in _row_ids(database, found, fields))
-            return {ids[0] for ids in rows if tombstones.isdisjoint(ids)}
-    except sqlite3.Error as error:
-        path.unlink(missing_ok=True)
-        raise StillReading(f"{path} could not be used ({error}), and will be made again.") from None

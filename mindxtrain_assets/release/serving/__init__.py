@@ -1,1 +1,1 @@
-"""Command lines, Modelfiles and options of the servers."""
+"""What the serving targets share: their base classes, options and Modelfiles."""

@@ -62,7 +62,7 @@ def _checked(name: str, value: Value) -> Value:
     kind, least, most = CATALOGUE[name]
     if isinstance(value, str) or not least <= value <= most or (kind is int and value != int(value)):
         ends = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be a {'whole ' * (kind is int)}number {ends}, not {value!r}.")
+        raise ValueError(f"{name} must be a {'whole ' if kind is int else ''}number {ends}, not {value!r}.")
     return int(value) if kind is int else float(value)
 
 
@@ -89,7 +89,7 @@ class Modelfile(Frozen):
 
     def render(self) -> str:
         names = [*(name for name in CATALOGUE if name in self.parameters), *sorted(self.parameters.keys() - CATALOGUE)]
-        lines = [f"FROM {_word(self.from_model)}", *[f"REQUIRES {_word(self.requires)}"] * bool(self.requires)]
+        lines = [f"FROM {_word(self.from_model)}", *([f"REQUIRES {_word(self.requires)}"] if self.requires else [])]
         lines += [f"PARAMETER {name} {_word(str(self.parameters[name]))}" for name in names]
         lines += [f"PARAMETER stop {_word(stop, is_quoted=True)}" for stop in self.stop]
         for name, write in (("system", _block), ("template", _block), ("adapter", _word), ("license", _block)):

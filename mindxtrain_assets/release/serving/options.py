@@ -1,11 +1,9 @@
 """How to serve: the options of `mindxtrain serve`, of the UI's job and of a ledger entry."""
 
-import os
 from typing import Literal, Self
 
 from pydantic import Field
 
-from mindxtrain_assets.clients.guard import SERVE_KEY
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
 from mindxtrain_assets.recipe.release import TAG, ServeTarget
@@ -45,11 +43,6 @@ class Options(Frozen):
     bankml_stops: tuple[str, ...] = ()
     bankml_convert: bool = False
 
-    @property
-    def is_launched(self) -> bool:
-        """Otherwise the model is handed to a server that the operator runs."""
-        return self.to in ("local", "vllm", "sglang")
-
     def _parted(self) -> tuple[str, list[str]]:
         """The value of --api-key among `server_args`, and the other arguments."""
         key, others, arguments = "", [], iter(self.server_args)
@@ -68,17 +61,8 @@ class Options(Frozen):
 
     @property
     def key(self) -> str:
-        """What a server that we launch asks of its callers. The ledger's copy of the options has it masked."""
-        given, variables = self._parted()[0], [SERVE_KEY] if self.to == "local" else [SERVE_KEY, "VLLM_API_KEY"]
-        keys = ["" if given == MASK else given, *(os.environ.get(name, "") for name in variables)]
-        return next(filter(None, map(str.strip, keys)), "") if self.is_launched else ""
-
-    def idle(self) -> list[str]:
-        """Those that were changed, and that this target does not read."""
-        unread = [] if self.is_launched else ["host", "port", "dtype", "server_args"]
-        unread += ["cpu_kvcache_gib"] * (self.to != "vllm")
-        unread += [name for name in Options.model_fields if name.startswith("bankml_") and self.to != "bankml"]
-        return [name for name in unread if getattr(self, name) != Options.model_fields[name].default]
+        """The one that is given among `server_args`."""
+        return self._parted()[0]
 
     def without_secrets(self) -> Self:
         url, system = self.mindx_base_url and redact(self.mindx_base_url), redact(self.bankml_system)

@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from mindxtrain_assets.core.files import write_atomic
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import Machine, library_versions
+from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.model.encoding.shards import read_shards
 from mindxtrain_assets.model.encoding.steps import plan_steps
 from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
 from mindxtrain_assets.model.engine.choices import Choices, to_plan
-from mindxtrain_assets.model.engine.plan import Plan, read_plan
+from mindxtrain_assets.model.engine.plan import Plan
 from mindxtrain_assets.pipeline.job import Job
 from mindxtrain_assets.provenance.artifacts import PACKED_SHARDS
 from mindxtrain_assets.stages.autotune_plan.probe_model import ProbeModel
@@ -49,13 +49,12 @@ def probe(job: Job, config: Any, choices: Choices, machine: Machine) -> Plan:
     sequences = read_shards(job.input(PACKED_SHARDS))
     steps = plan_steps(sequences, job.recipe.train.batch.rows_per_step, epochs=1, seed=0)[:SAMPLED_STEPS]
     cause = job.key.model_dump(mode="json", exclude={"inputs": {"packed_shards"}})
-    key = digest_json([cause, _shape(steps), repr(asdict(choices)), library_versions()])
-    path = job.cache / "probes" / f"{key}.json"
-    if path.exists():
+    key = digest_json([cause, _shape(steps), repr(asdict(choices))])
+    if earlier := (memo := Memo(job.cache, "probes", library_versions())).get([key]):
         job.log("reusing an earlier probe of this machine and model")
-        return read_plan(path)
+        return Plan.model_validate_json(earlier[key])
     typical = sorted(steps, key=lambda step: len(build_tree(step).tokens))[len(steps) // 2]
     plan, is_complete = _measure(job, config, choices, machine, typical)
     if is_complete:
-        write_atomic(path, plan.to_json())
+        memo.put({key: plan.to_json().encode()})
     return plan

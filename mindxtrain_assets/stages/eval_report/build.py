@@ -1,13 +1,15 @@
 """The `eval_report` stage: base model, new model and the lookup baseline on the same questions."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
+from mindxtrain_assets.core.files import read_json, to_json, write_json, write_jsonl
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import library_versions
+from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data.funnel import examples
 from mindxtrain_assets.data.rows import desirable, draw_prompts, read_inherited, read_side
 from mindxtrain_assets.metrics import harness
@@ -121,18 +123,12 @@ class Evaluation:
         if self.settings.harness.tasks or not self.method.imitates:
             return self.score("base")
         asked = [[(s.tokens, s.answer_start, s.images) for s in q.sequences] for q in self.encoded["base"].questions]
-        cause = [
-            job.key.stage_version,
-            job.key.inputs["base_model"],
-            self.execution.dtype,
-            library_versions(),
-        ]
-        path = job.cache / "base_replies" / f"{digest_json([cause, asked, self.new_tokens])}.json"
-        if path.exists():
+        depends_on = [job.key.stage_version, job.key.inputs["base_model"], self.execution.dtype, library_versions()]
+        memo, key = Memo(job.cache, "base-replies", depends_on), digest_json([asked, self.new_tokens])
+        ((_, replies),) = memo.through([key], str, lambda _: [to_json(self.score("base")).encode()])
+        if not memo.computed:
             job.log("base model: replies reused")
-        else:
-            write_json(path, self.score("base"))
-        return dict(read_json(path))
+        return dict(json.loads(replies))
 
     def score_lookup(self) -> dict[str, Any]:
         trained = set(read_json(self.job.input(PACKED_SHARDS) / shards.INDEX)["row_ids"])

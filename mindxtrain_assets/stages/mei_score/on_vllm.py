@@ -5,9 +5,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import requests
+import httpx2
 
 from mindxtrain_assets.clients import process
+from mindxtrain_assets.clients.http import client_for
 from mindxtrain_assets.core.errors import StageError, first_line
 from mindxtrain_assets.model.engine.allocator import free_gpu_memory
 from mindxtrain_assets.model.engine.plan import Execution
@@ -49,10 +50,10 @@ class OnVllm(Benchmark):
         body |= {"stream": True, "ignore_eos": True, "return_token_ids": True}
         times, texts, start = [], [], time.perf_counter()
         url = f"{self.served.url}/v1/completions"
-        with process.direct() as session, session.post(url, json=body, stream=True, timeout=3600) as reply:
+        with client_for(url, 3600) as client, client.stream("POST", url, json=body) as reply:
             reply.raise_for_status()
-            for line in reply.iter_lines(chunk_size=None):  # type: ignore[call-overload]  # None is as they arrive.
-                for choice in json.loads(line[5:]).get("choices", ()) if line.startswith(b"data: {") else ():
+            for line in reply.iter_lines():
+                for choice in json.loads(line[5:]).get("choices", ()) if line.startswith("data: {") else ():
                     times += [time.perf_counter() - start] * len(choice.get("token_ids") or ())
                     texts.append(choice["text"])
         if len(times) != self.task["new_tokens"] or times[0] == times[-1]:
@@ -82,11 +83,11 @@ def measure(job: Job, execution: Execution, task: dict[str, Any]) -> tuple[dict[
     folder = vllm.whole_model(job, execution)
     free_gpu_memory()
     before = _in_use_on(execution.device)
-    with vllm.running(job, folder, execution, longest, options) as served, process.direct() as session:
+    with vllm.running(job, folder, execution, longest, options) as served, client_for(served.url, 60) as client:
         try:
-            version = str(session.get(f"{served.url}/version", timeout=60).json()["version"])
+            version = str(client.get(f"{served.url}/version").json()["version"])
             return OnVllm(task, served, before, each * longest).measure(), version
-        except requests.RequestException as error:
+        except (httpx2.HTTPError, json.JSONDecodeError) as error:
             raise StageError(
                 f"vLLM failed: {first_line(error)}{process.last_lines(job.scratch / 'vllm.log')}"
             ) from None

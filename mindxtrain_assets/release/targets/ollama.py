@@ -19,16 +19,14 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.merged import is_adapter
-from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
+from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.candidate import ReleaseCandidate
-from mindxtrain_assets.release.launched import refused
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
-from mindxtrain_assets.release.serving.commands import request_limit
-from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, Modelfile, Value, go_template, has_learned_tools
-from mindxtrain_assets.release.serving.options import Options
+from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, Modelfile, go_template, has_learned_tools
+from mindxtrain_assets.release.serving.target import Facts, ServingTarget, refused, request_limit
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NAME_PART = r"\w[\w.-]{0,79}"
@@ -37,7 +35,7 @@ _NAME_PART = r"\w[\w.-]{0,79}"
 def address() -> str:
     host = os.environ.get("OLLAMA_HOST") or os.environ.get("MINDXTRAIN_OLLAMA_BASE_URL") or "127.0.0.1"
     if "://" not in host:
-        host = f"http://{host}" + ":11434" * (not re.search(r":\d+$", host))
+        host = f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"
     return address_from("OLLAMA_HOST", host.replace("//0.0.0.0", "//127.0.0.1")).removesuffix("/v1")
 
 
@@ -87,7 +85,7 @@ def _refuse_bad_tag(tag: str) -> None:
 
 def _upload(data: bytes) -> str:
     digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
-    send("POST", f"{address()}/api/blobs/{digest}", data=data)
+    send("POST", f"{address()}/api/blobs/{digest}", content=data)
     return digest
 
 
@@ -141,33 +139,14 @@ def derive(home: Path, given: str | None, tag: str, modelfile: Path, source: str
         Ledger(home).append("serve", generation=origin.generation, details=origin.details | own)
 
 
-def modelfile_for(folder: Path, source: str, parameters: dict[str, Value], trusted: bool) -> str:
-    encoder = ChatEncoder(folder, trusted)
+def modelfile_for(folder: Path, source: str, recipe: Recipe) -> str:
+    """For the whole model in `folder`, to answer as it did in evaluation."""
+    encoder = ChatEncoder(folder, recipe.model.trust_remote_code)
+    parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, recipe)}
     stops = tuple(encoder.tokenizer.convert_ids_to_tokens(encoder.stop_tokens))
     return Modelfile(
         from_model=source, parameters=parameters, stop=stops, template=go_template(encoder.tokenizer)
     ).render()
-
-
-def rehearse(candidate: ReleaseCandidate, options: Options, tag: str) -> dict[str, Any]:
-    _refuse_bad_tag(tag)
-    argv = [options.program or "ollama", "create", tag, "-f", str(merged_path(candidate).with_name("Modelfile"))]
-    return {"model": tag, "url": f"{address()}/v1", "argv": argv, "env": {"OLLAMA_HOST": redact(address())}}
-
-
-def prepare(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> None:
-    _refuse_bad_tag(tag)
-    if not candidate.is_base and has_learned_tools(candidate.folder):
-        raise refused(
-            "refused", f"{candidate.name} learned tool calls, which ollama renders otherwise. Use --to local."
-        )
-    program(options.program)
-    _refuse_the_users_own(candidate.home, tag)
-    _refuse_unimportable(candidate)
-    folder = merged(candidate, log)
-    parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, candidate.recipe)}
-    text = modelfile_for(folder, str(folder), parameters, candidate.recipe.model.trust_remote_code)
-    write_atomic(folder.with_name("Modelfile"), text)
 
 
 def _copy(source: str, destination: str) -> bool:
@@ -177,41 +156,64 @@ def _copy(source: str, destination: str) -> bool:
     return False
 
 
-def remove(url: str, tag: str) -> bool:
+def _delete(url: str, tag: str) -> None:
     try:
         send("DELETE", f"{url.removesuffix('/v1')}/api/delete", json={"model": tag})
     except ServiceError as error:
         if error.status != 404:
             raise
-        return False
-    return True
 
 
-def remove_if_ours(served: dict[str, Any]) -> None:
-    """The user may have given the tag to a model of their own since."""
-    url = address() if served["url"] == redact(f"{address()}/v1") else served["url"]
-    if (digest := digest_of(url, served["model"])) and _is_ours(served["model"], digest, served):
-        remove(url, served["model"])
+class Ollama(ServingTarget):
+    program_option = "ollama_bin"
+    mindx_provider = "ollama"
 
+    @property
+    def modelfile(self) -> Path:
+        return merged_path(self.candidate).with_name("Modelfile")
 
-def launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> dict[str, Any]:
-    """If the new model does not answer as the checkpoint does, the tag goes back to what it was."""
-    url, spare = f"{address()}/v1", f"mindxtrain-spare-{uuid.uuid4().hex[:8]}"
-    had_one = _copy(tag, spare)
-    try:
-        log(f"creating {tag} in ollama")
-        digest = _create(options.program, tag, merged_path(candidate).with_name("Modelfile"))
+    @classmethod
+    def remove(cls, served: Facts) -> None:
+        """The user may have given the tag to a model of their own since."""
+        url = address() if served["url"] == redact(f"{address()}/v1") else served["url"]
+        if (digest := digest_of(url, served["model"])) and _is_ours(served["model"], digest, served):
+            _delete(url, served["model"])
+
+    def rehearse(self) -> Facts:
+        _refuse_bad_tag(self.tag)
+        argv = [self.options.program or "ollama", "create", self.tag, "-f", str(self.modelfile)]
+        return {"model": self.tag, "url": f"{address()}/v1", "argv": argv, "env": {"OLLAMA_HOST": redact(address())}}
+
+    def prepare(self) -> None:
+        candidate = self.candidate
+        _refuse_bad_tag(self.tag)
+        if not candidate.is_base and has_learned_tools(candidate.folder):
+            why = f"{candidate.name} learned tool calls, which ollama renders otherwise. Use --to local."
+            raise refused("refused", why)
+        program(self.options.program)
+        _refuse_the_users_own(candidate.home, self.tag)
+        _refuse_unimportable(candidate)
+        folder = merged(candidate, self.log)
+        write_atomic(self.modelfile, modelfile_for(folder, str(folder), candidate.recipe))
+
+    def launch(self) -> Facts:
+        """If the new model does not answer as the checkpoint does, the tag goes back to what it was."""
+        tag, url, spare = self.tag, f"{address()}/v1", f"mindxtrain-spare-{uuid.uuid4().hex[:8]}"
+        had_one = _copy(tag, spare)
         try:
-            return {
-                "model": tag,
-                "url": redact(url),
-                "digest": digest,
-                "parity": check_parity(candidate, url, tag, "", options.ready_timeout),
-            }
-        except BaseException:
-            with suppress(ServiceError):
-                _copy(spare, tag) if had_one else remove(url, tag)
-            raise
-    finally:
-        with suppress(ServiceError):
-            had_one and remove(url, spare)
+            self.log(f"creating {tag} in ollama")
+            digest = _create(self.options.program, tag, self.modelfile)
+            try:
+                parity = check_parity(self.candidate, url, tag, "", self.options.ready_timeout)
+            except BaseException:
+                with suppress(ServiceError):
+                    _copy(spare, tag) if had_one else _delete(url, tag)
+                raise
+        finally:
+            if had_one:
+                with suppress(ServiceError):
+                    _delete(url, spare)
+        return {"model": tag, "url": redact(url), "digest": digest, "parity": parity}
+
+
+TARGET = Ollama

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from jinja2 import TemplateError
 
@@ -20,14 +19,13 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.pipeline.hub import Hub
-from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.candidate import ReleaseCandidate
-from mindxtrain_assets.release.launched import folder_of, refused
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.parity import check_parity
 from mindxtrain_assets.release.serving.modelfile import Modelfile, Value
 from mindxtrain_assets.release.serving.options import Options
+from mindxtrain_assets.release.serving.target import Facts, ServingTarget, refused
 
 ADDRESS = "MINDXTRAIN_BANKML_BASE_URL"
 _LEAST, _WITH_PENALTIES = (0, 3, 5), (0, 3, 6)
@@ -57,7 +55,7 @@ def _modelfile(options: Options, source: str) -> Modelfile:
         if not equals or key not in _PARAMETERS + _PENALTIES:
             known = ", ".join(_PARAMETERS + _PENALTIES)
             raise refused("refused", f"--bankml-param {key}: write KEY=VALUE, with one of {known}.")
-        stops += [text] * (key == "stop")
+        stops += [text] if key == "stop" else []
         parameters |= {} if key == "stop" else {key: _value(text)}
     spec = {"from_model": source, "parameters": parameters, "stop": stops, "system": options.bankml_system}
     return build(Modelfile, spec, "refused: --bankml-param", 2)
@@ -70,15 +68,6 @@ def _refuse_other_than_llama(recipe: Recipe, folder: Path | None) -> None:
     named = re.search(r"qwen|mistral|gemma|phi|instella|glm|deepseek|gpt", recipe.model.name.lower())
     if kind not in (None, "llama") or (kind is None and named and "llama" not in recipe.model.name.lower()):
         raise refused("refused", f"bankml takes Llama weights only, and {recipe.model.name} is not one. Use ollama.")
-
-
-def refuse_early(recipe: Recipe, options: Options) -> None:
-    if recipe.quantize.active:
-        raise refused(
-            "refused", "bankml takes F16 weights, and the recipe quantizes. Pass --set quantize.enabled=false."
-        )
-    _refuse_other_than_llama(recipe, Hub().config_at_hand(recipe.model))
-    _modelfile(options, ".")
 
 
 def _program(options: Options) -> str:
@@ -124,44 +113,6 @@ def _template(candidate: ReleaseCandidate) -> str:
     raise refused("refused", f"bankml cannot render the chat template of {candidate.name}. Use --to ollama or local.")
 
 
-def _paths(candidate: ReleaseCandidate, tag: str) -> tuple[Path, Path, Path]:
-    """The folder to convert, whose name bankml hashes; the GGUF; and its pin.
-
-    bankml pins a file name once, so the name has the weights' digest, and a tag can pass to the next generation.
-    """
-    folder, file = folder_of(candidate.outputs, "bankml"), f"{_name(tag)}-{candidate.digest[:12]}-F16.gguf"
-    return folder / "models" / _name(tag), folder / file, _registry() / f"{file}.FORK.json"
-
-
-def _commands(candidate: ReleaseCandidate, options: Options, tag: str) -> tuple[list[str], list[str]]:
-    (source, gguf, pin), program = _paths(candidate, tag), options.program or "bankml"
-    convert = ["convert", source, "-o", gguf, "--fork", pin, "--source", candidate.recipe.model.name]
-    create = ["create", _name(tag), "-f", gguf.with_name("Modelfile"), "--registry", _registry()]
-    return [program, *map(str, convert)], [program, *map(str, create)]
-
-
-def rehearse(candidate: ReleaseCandidate, options: Options, tag: str) -> dict[str, Any]:
-    convert, create = _commands(candidate, options, tag)
-    modelfile = _modelfile(options, str(_paths(candidate, tag)[1])).render()
-    return {"model": _name(tag), "argv": create, "before": [convert], "modelfile": modelfile}
-
-
-def prepare(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> None:
-    source, gguf, _ = _paths(candidate, tag)
-    _program(options)
-    _refuse_other_than_llama(candidate.recipe, candidate.base)
-    template, whole = _template(candidate), merged(candidate, log)
-    shutil.rmtree(source.parent, ignore_errors=True)
-    source.mkdir(parents=True)
-    write_atomic(source / "chat_template.jinja", template)
-    settings = read_json(whole / "tokenizer_config.json")
-    write_json(source / "tokenizer_config.json", settings | {"chat_template": template})
-    for path in whole.iterdir():
-        if not (source / path.name).exists():
-            (source / path.name).symlink_to(path)
-    write_atomic(gguf.with_name("Modelfile"), _modelfile(options, str(gguf)).render())
-
-
 def _digest_from(argv: list[str], pattern: str) -> str | None:
     """Runs bankml, and gives the SHA-256 that it prints."""
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
@@ -179,18 +130,71 @@ def _is_listed(url: str, tag: str) -> bool:
     return False
 
 
-def launch(candidate: ReleaseCandidate, options: Options, tag: str, log: Log) -> dict[str, Any]:
-    (_, gguf, pin), (convert, create), name = _paths(candidate, tag), _commands(candidate, options, tag), _name(tag)
-    given = os.environ.get(ADDRESS)
-    url = address_from(ADDRESS, given or LOCAL_SERVERS["bankml"])
-    pin.parent.mkdir(parents=True, exist_ok=True)
-    gguf.unlink(missing_ok=True)
-    facts = {"model": name, "url": redact(url), "gguf": str(gguf), "pin": str(pin), "parity": None}
-    facts["model_sha256"] = _digest_from(convert, r"^([0-9a-f]{64})  ")
-    facts["bankml_digest"] = _digest_from(create, r"digest sha256:([0-9a-f]{64})")
-    # A system prompt or a penalty changes the answer on purpose.
-    if given and not (options.bankml_system or options.bankml_params) and _is_listed(url, name):
-        return facts | {"parity": check_parity(candidate, url, name, "", options.ready_timeout)}
-    command = shlex.join(["bankml", "serve", str(gguf), "--fork", str(pin), "--native", "--registry"])
-    log(f"note: its answers were not compared. Serve it with: {command}")
-    return facts
+class Bankml(ServingTarget):
+    own_options = ("bankml_system", "bankml_params", "bankml_stops", "bankml_convert")
+    program_option = "bankml_bin"
+    can_be_stopped = False
+
+    @classmethod
+    def check_recipe(cls, recipe: Recipe, options: Options) -> None:
+        if recipe.quantize.active:
+            why = "bankml takes F16 weights, and the recipe quantizes. Pass --set quantize.enabled=false."
+            raise refused("refused", why)
+        _refuse_other_than_llama(recipe, Hub().config_at_hand(recipe.model))
+        _modelfile(options, ".")
+
+    @property
+    def source(self) -> Path:
+        """The folder to convert, whose name bankml hashes."""
+        return self.folder / "models" / _name(self.tag)
+
+    @property
+    def gguf(self) -> Path:
+        """bankml pins a file name once, so it has the weights' digest, and a tag can pass to the next generation."""
+        return self.folder / f"{_name(self.tag)}-{self.candidate.digest[:12]}-F16.gguf"
+
+    @property
+    def pin(self) -> Path:
+        return _registry() / f"{self.gguf.name}.FORK.json"
+
+    def _commands(self) -> tuple[list[str], list[str]]:
+        program, base = self.options.program or "bankml", self.candidate.recipe.model.name
+        convert = ["convert", self.source, "-o", self.gguf, "--fork", self.pin, "--source", base]
+        create = ["create", _name(self.tag), "-f", self.folder / "Modelfile", "--registry", _registry()]
+        return [program, *map(str, convert)], [program, *map(str, create)]
+
+    def rehearse(self) -> Facts:
+        (convert, create), modelfile = self._commands(), _modelfile(self.options, str(self.gguf)).render()
+        return {"model": _name(self.tag), "argv": create, "before": [convert], "modelfile": modelfile}
+
+    def prepare(self) -> None:
+        candidate, source = self.candidate, self.source
+        _program(self.options)
+        _refuse_other_than_llama(candidate.recipe, candidate.base)
+        template, whole = _template(candidate), merged(candidate, self.log)
+        shutil.rmtree(source.parent, ignore_errors=True)
+        write_atomic(source / "chat_template.jinja", template)
+        settings = read_json(whole / "tokenizer_config.json")
+        write_json(source / "tokenizer_config.json", settings | {"chat_template": template})
+        for path in whole.iterdir():
+            if not (source / path.name).exists():
+                (source / path.name).symlink_to(path)
+        write_atomic(self.folder / "Modelfile", _modelfile(self.options, str(self.gguf)).render())
+
+    def launch(self) -> Facts:
+        options, gguf, pin, name, given = self.options, self.gguf, self.pin, _name(self.tag), os.environ.get(ADDRESS)
+        url, (convert, create) = address_from(ADDRESS, given or LOCAL_SERVERS["bankml"]), self._commands()
+        pin.parent.mkdir(parents=True, exist_ok=True)
+        gguf.unlink(missing_ok=True)
+        facts = {"model": name, "url": redact(url), "gguf": str(gguf), "pin": str(pin), "parity": None}
+        facts["model_sha256"] = _digest_from(convert, r"^([0-9a-f]{64})  ")
+        facts["bankml_digest"] = _digest_from(create, r"digest sha256:([0-9a-f]{64})")
+        # A system prompt or a penalty changes the answer on purpose.
+        if given and not (options.bankml_system or options.bankml_params) and _is_listed(url, name):
+            return facts | {"parity": check_parity(self.candidate, url, name, "", options.ready_timeout)}
+        command = shlex.join(["bankml", "serve", str(gguf), "--fork", str(pin), "--native", "--registry"])
+        self.log(f"note: its answers were not compared. Serve it with: {command}")
+        return facts
+
+
+TARGET = Bankml
