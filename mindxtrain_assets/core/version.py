@@ -14,7 +14,7 @@ _NOT_CODE = ("__pycache__", "recipes", "target", "logs")
 
 def code_identity(package: Path) -> str:
     """A digest of the package's files. A wheel has that of its checkout, and neither needs git."""
-    files = {}
+    files: dict[str, str] = {}
     for parent, folders, names in os.walk(package, followlinks=True):
         folders[:] = (name for name in folders if name not in _NOT_CODE and name[0] != ".")
         paths = (Path(parent, name) for name in names if name.endswith(_SHIPPED) and name[0] != ".")

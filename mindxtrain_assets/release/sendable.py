@@ -96,7 +96,9 @@ def _yaml_rows(path: Path) -> Iterator[Read]:
 def _is_our_own(name: str) -> bool:
     """A data file of this package, without which a copy of the checkout would not work."""
     top, _, rest = name.partition("/")
-    is_data = bool(re.fullmatch(r"(audit/\w+\.html|chain/\w+\.json|gate/\w+\.txt)", rest))
+    is_data = bool(re.fullmatch(r"(\w+/)+\w+\.(html|json|txt)", rest)) and not rest.startswith(
+        ("recipes/", "dbt_corpus/")
+    )
     return top == mindxtrain_assets.__name__ and is_data and Path(mindxtrain_assets.__path__[0], rest).is_file()
 
 

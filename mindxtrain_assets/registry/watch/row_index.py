@@ -33,7 +33,8 @@ def _read(path: str, fields: Fields) -> str:
 def row_ids(home: Path, found: Scan, tombstones: Set[str] = frozenset(), fields: Fields = NO_FIELDS) -> set[str]:
     """A file's entry is its stamp, then a line of words. A changed file replaces its entry."""
     memo = Memo(home / "cache", "watched-rows", [VERSION, fields.model_dump(mode="json")])
-    known, new, deadline, ids = memo.get([*map(ascii, found.stamps)]), {}, time.monotonic() + BUDGET_SECONDS, set()
+    known, new, deadline = memo.get([*map(ascii, found.stamps)]), {}, time.monotonic() + BUDGET_SECONDS
+    ids: set[str] = set()
     try:
         for number, (path, stamp) in enumerate(found.stamps.items()):
             was, _, words = known.get(key := ascii(path), b"").decode().partition("\n")
