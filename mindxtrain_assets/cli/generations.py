@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import beside, sync_tree
+from mindxtrain_assets.core.files import replacing
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.data.gather import check_source
@@ -63,8 +63,5 @@ def export_folder(source: Path, target: Path) -> None:
         if target.is_dir() and digest_directory(target) == digest_directory(source):
             return
         raise InputError(f"{target} exists and holds other files. Move it away; the result is in {source}.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = beside(target)
-    shutil.copytree(source, partial)
-    sync_tree(partial)
-    partial.rename(target)
+    with replacing(target) as partial:
+        shutil.copytree(source, partial)

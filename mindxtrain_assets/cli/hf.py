@@ -19,10 +19,10 @@ Token = Annotated[str | None, typer.Option(help="[env: HF_TOKEN]")]
 
 def _report(token: str | None, verb: Callable[[Any, Any], dict[str, Any]]) -> None:
     from mindxtrain_assets.release import hub_verbs
-    from mindxtrain_assets.release.hub_uploads import Hub
+    from mindxtrain_assets.release.hub_uploads import HubAccount
 
     try:
-        print_json({"ok": True} | verb(hub_verbs, Hub(token)))
+        print_json({"ok": True} | verb(hub_verbs, HubAccount(token)))
     except (MindxtrainError, OSError) as error:
         print_json(
             {"ok": False, "reason": redact(describe_os_error(error) if isinstance(error, OSError) else str(error))}

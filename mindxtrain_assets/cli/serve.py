@@ -20,6 +20,7 @@ Repeated = list[str] | None
 
 @app.command()
 def serve(
+    context: typer.Context,
     config: AnyConfig = None,
     to: Literal[NAMES] = "vllm",  # type: ignore[valid-type]
     generation: AnyGeneration = None,
@@ -52,25 +53,10 @@ def serve(
     from mindxtrain_assets.release.candidate import locate
     from mindxtrain_assets.release.serving.options import Options
 
-    target, programs = target_named(to), {"server_bin": server_bin, "ollama_bin": ollama_bin, "bankml_bin": bankml_bin}
-    given = {
-        "to": to,
-        "tag": tag,
-        "register_as_fallback": register_as_fallback,
-        "mindx_base_url": mindx_base_url,
-        "merge": merge,
-        "host": host,
-        "port": port,
-        "dtype": dtype,
-        "program": programs[target.program_option],
-        "server_args": server_arg or (),
-        "ready_timeout": ready_timeout,
-        "cpu_kvcache_gib": cpu_kvcache_gib,
-        "bankml_system": bankml_system,
-        "bankml_params": bankml_param or (),
-        "bankml_stops": bankml_stop or (),
-        "bankml_convert": bankml_convert,
-    }
+    target = target_named(to)
+    given = {name: value for name, value in context.params.items() if name in Options.model_fields}
+    given |= {"server_args": server_arg or (), "bankml_params": bankml_param or (), "bankml_stops": bankml_stop or ()}
+    given["program"] = context.params[target.program_option]
     options = build(Options, given, "These options are wrong", 2)
     for name in target.idle_options(options):
         say(f"note: --{name.replace('_', '-').removesuffix('s')} has no effect with --to {to}.")

@@ -6,6 +6,7 @@ import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,16 +37,23 @@ def beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
-def write_atomic(path: Path, data: str | bytes) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a place to write a file or a folder. If the block ends well, that takes the path's place, whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = beside(path)
     try:
-        partial.write_bytes(data.encode() if isinstance(data, str) else data)
-        sync(partial)
+        yield partial
+        sync_tree(partial) if partial.is_dir() else sync(partial)
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(partial, ignore_errors=True) if partial.is_dir() else partial.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def write_atomic(path: Path, data: str | bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data.encode() if isinstance(data, str) else data)
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -1,6 +1,7 @@
 """`build_defs` as a Dagster Component, for the `defs.yaml` of a `dg` project."""
 
 from pathlib import Path
+from typing import Any
 
 from dagster import Component, ComponentLoadContext, Definitions, Model, Resolvable
 from pydantic import Field
@@ -23,6 +24,8 @@ class ModelComponent(Component, Model, Resolvable):
         def beside(path: str) -> Path:
             return context.path / Path(path).expanduser()
 
-        paths = {key: beside(path) for key in ("watch", "home", "cluster") if (path := getattr(self, key))}
+        paths: dict[str, Any] = {
+            key: beside(path) for key in ("watch", "home", "cluster") if (path := getattr(self, key))
+        }
         recipe = self.recipe if self.recipe in built_in_names() else beside(self.recipe)
         return build_defs(recipe, self.name, overrides=self.overrides, **paths)

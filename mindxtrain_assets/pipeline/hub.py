@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.clients.http import ServiceError, retried
-from mindxtrain_assets.clients.hub_errors import hub_error
+from mindxtrain_assets.clients.http import ServiceError
+from mindxtrain_assets.clients.hub import ask_hub
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory, digest_file
@@ -37,15 +38,9 @@ def wanted_files(model: Model) -> list[str]:
 def _snapshot(key: str, name: str, revision: str | None, wanted: list[str], unwanted: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
-    def once() -> Path:
-        try:
-            return Path(snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted))
-        except Exception as error:  # The Hub client passes on its HTTP library's errors as well as its own.
-            fault = hub_error(error)
-            raise fault if fault.status else ServiceError(str(fault)) from None
-
+    download = partial(snapshot_download, name, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted)
     try:
-        return retried(once)
+        return Path(str(ask_hub(download, may_be_offline=True)))
     except ServiceError as error:
         raise InputError(
             f"{key}: {name}{f' at {revision}' if revision else ''} is neither a folder nor a model that the Hub "

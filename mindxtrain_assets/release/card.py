@@ -15,7 +15,7 @@ from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.provenance.receipt.published import public_base
 from mindxtrain_assets.release.admission import Admitted
 from mindxtrain_assets.release.candidate import ReleaseCandidate
-from mindxtrain_assets.release.hub_uploads import Hub
+from mindxtrain_assets.release.hub_uploads import HubAccount
 
 
 def _text(value: object) -> str:
@@ -50,7 +50,7 @@ def _licence(candidate: ReleaseCandidate, hub_name: str | None) -> dict[str, Any
     lineage = candidate.manifest and candidate.manifest.lineage
     with suppress(MindxtrainError, OSError, ValueError):
         if hub_name:
-            card = Hub().card(hub_name, lineage.base_model.revision if lineage else None)
+            card = HubAccount().card(hub_name, lineage.base_model.revision if lineage else None)
         else:
             card = candidate.base / "README.md"
         stated = front_matter(card)

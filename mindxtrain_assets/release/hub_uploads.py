@@ -11,10 +11,10 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mindxtrain_assets.clients.http import ATTEMPTS, ServiceError, retried, secret_from
-from mindxtrain_assets.clients.hub_errors import hub_error
+from mindxtrain_assets.clients.http import ATTEMPTS, ServiceError, secret_from
+from mindxtrain_assets.clients.hub import ask_hub
 from mindxtrain_assets.clients.upload import Upload, check_audience
-from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.provenance.receipt.published import RELEASE, WEIGHTS
 
@@ -37,7 +37,9 @@ def _left_by_1x(repo: str, others: list[str]) -> list[str]:
     return []
 
 
-class Hub:
+class HubAccount:
+    """Creates repositories and commits to them. `pipeline.hub.Hub` is the one that downloads base models."""
+
     def __init__(self, token: str | None = None) -> None:
         from huggingface_hub import HfApi, get_token
 
@@ -49,17 +51,12 @@ class Hub:
             raise InputError("The Hub needs a token. Set HF_TOKEN, or run `hf auth login`.")
 
     def ask(self, action: Callable[[], T], attempts: int = ATTEMPTS) -> T:
-        def once() -> T:
-            try:
-                return action()
-            except MindxtrainError:
-                raise
-            except Exception as error:  # The client passes on its HTTP library's errors as well as its own.
-                if (fault := hub_error(error, self.token)).status in (401, 403, 404):
-                    fault = ServiceError(f"{fault}. Check the name, and that the token may do this.", fault.status)
-                raise fault from None
-
-        return retried(once, attempts)
+        try:
+            return ask_hub(action, self.token, attempts)
+        except ServiceError as error:
+            if error.status in (401, 403, 404):
+                raise ServiceError(f"{error}. Check the name, and that the token may do this.", error.status) from None
+            raise
 
     def url(self, repo: str, kind: str = "model") -> str:
         return f"{self.api.endpoint}/{'' if kind == 'model' else f'{kind}s/'}{repo}"

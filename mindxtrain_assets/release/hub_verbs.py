@@ -18,7 +18,7 @@ from mindxtrain_assets.release.admission import admit, pack
 from mindxtrain_assets.release.bundle import CARD, bundle, files_in
 from mindxtrain_assets.release.candidate import at
 from mindxtrain_assets.release.card import front_matter
-from mindxtrain_assets.release.hub_uploads import Hub
+from mindxtrain_assets.release.hub_uploads import HubAccount
 from mindxtrain_assets.release.publish import outcome
 
 Result = dict[str, Any]
@@ -30,7 +30,7 @@ def _size(files: dict[str, Path]) -> int:
     return sum(path.stat().st_size for path in files.values())
 
 
-def whoami(hub: Hub) -> Result:
+def whoami(hub: HubAccount) -> Result:
     hub.require_token()
     me = hub.ask(hub.api.whoami)
     token, orgs = me.get("auth", {}).get("accessToken", {}), me.get("orgs", [])
@@ -50,7 +50,7 @@ def whoami(hub: Hub) -> Result:
 
 
 def pull(
-    hub: Hub, model: str, allow: list[str] | None, revision: str | None = None, ignore: str | None = None
+    hub: HubAccount, model: str, allow: list[str] | None, revision: str | None = None, ignore: str | None = None
 ) -> Result:
     start = time.perf_counter()
     more: dict[str, Any] = {"revision": revision, "allow_patterns": allow or None, "ignore_patterns": ignore}
@@ -59,7 +59,7 @@ def pull(
     return {"model": model, "path": str(path), "seconds": seconds, "bytes": _size(files_in(path))}
 
 
-def warm(hub: Hub, recipe: Recipe) -> Result:
+def warm(hub: HubAccount, recipe: Recipe) -> Result:
     model = recipe.model
     if (local := Path(model.name).expanduser()).is_dir():
         return {"model": model.name, "path": str(local.absolute()), "seconds": 0.0, "bytes": _size(files_in(local))}
@@ -67,7 +67,15 @@ def warm(hub: Hub, recipe: Recipe) -> Result:
 
 
 def publish_run(
-    hub: Hub, home: Path, run: Path, repo: str, public: bool, with_merged: bool, dry_run: bool, force: bool, log: Log
+    hub: HubAccount,
+    home: Path,
+    run: Path,
+    repo: str,
+    public: bool,
+    with_merged: bool,
+    dry_run: bool,
+    force: bool,
+    log: Log,
 ) -> Result:
     candidate = at(home, run / "checkpoint")
     admitted = admit(candidate, force)
@@ -84,7 +92,7 @@ def publish_run(
     return made | {"uploaded": list(files), "promotion_bypassed": bool(admitted.bypassed)}
 
 
-def lineage(hub: Hub, home: Path, repo: str, kind: str, local_runs: Path | None) -> Result:
+def lineage(hub: HubAccount, home: Path, repo: str, kind: str, local_runs: Path | None) -> Result:
     """Folders named gen<N> are those of 1.x. This home's own generations are looked up in the ledger."""
     files, groups = hub.files(repo, kind), defaultdict(list)
     for name in files:
@@ -125,7 +133,7 @@ def _files_at(path: Path) -> dict[str, Path]:
     return files
 
 
-def dataset(hub: Hub, home: Path, path: Path, repo: str, public: bool, path_in_repo: str) -> Result:
+def dataset(hub: HubAccount, home: Path, path: Path, repo: str, public: bool, path_in_repo: str) -> Result:
     upload, inside = pack(home, "dataset", _files_at(path), public), path_in_repo.strip("/")
     named = {
         f"{inside}/{name}".lstrip("/") if path.is_dir() else inside or name: file for name, file in upload.files.items()
@@ -145,7 +153,9 @@ def _space_settings(card: Path) -> dict[str, Any]:
     return settings
 
 
-def space(hub: Hub, home: Path, folder: Path, name: str, public: bool, hardware: str, allow: list[str]) -> Result:
+def space(
+    hub: HubAccount, home: Path, folder: Path, name: str, public: bool, hardware: str, allow: list[str]
+) -> Result:
     if not (folder / "app.py").is_file():
         raise InputError(f"{folder} has no app.py, which a Space starts from.")
     sdk = _space_settings(folder / CARD).get("sdk", "gradio")

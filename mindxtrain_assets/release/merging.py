@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from mindxtrain_assets.core.files import beside, sync_tree, write_atomic
+from mindxtrain_assets.core.files import replacing, write_atomic
 from mindxtrain_assets.core.hashing import digest_files
 from mindxtrain_assets.core.machine import usable_cores, usable_threads
 from mindxtrain_assets.model.engine.plan import Execution
@@ -39,13 +39,9 @@ def merged(candidate: ReleaseCandidate, log: Log) -> Path:
             if (statement.subject, statement.predicate["files"]) == (source, digest_files(folder)):
                 return folder
         log(f"merging {candidate.name}")
-        partial, trusted = beside(folder), candidate.recipe.model.trust_remote_code
-        try:
+        with replacing(folder) as partial:
+            trusted = candidate.recipe.model.trust_remote_code
             write_merged(candidate.base, candidate.checkpoint, partial, on_the_cpu(candidate.base), trusted)
-            sync_tree(partial)
             shutil.rmtree(folder, ignore_errors=True)
-            partial.rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
         write_atomic(note, sign("merge", source, {"files": digest_files(folder)}, signer(candidate.home)))
     return folder

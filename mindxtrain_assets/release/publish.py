@@ -8,7 +8,7 @@ import yaml
 
 from mindxtrain_assets.clients.ipfs_uploads import configured_node
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
-from mindxtrain_assets.core.files import beside, sync_tree
+from mindxtrain_assets.core.files import replacing
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.pipeline.job import Log
@@ -17,7 +17,7 @@ from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.release.admission import Admitted, admit, pack
 from mindxtrain_assets.release.bundle import bundle, files_in
 from mindxtrain_assets.release.candidate import ReleaseCandidate
-from mindxtrain_assets.release.hub_uploads import Hub
+from mindxtrain_assets.release.hub_uploads import HubAccount
 
 
 def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict[str, Any]:
@@ -47,15 +47,11 @@ def write_release(candidate: ReleaseCandidate, out: Path, log: Log, force: bool,
     with bundle(admitted, log, with_dreams=with_dreams) as folder:
         upload = pack(candidate.home, "model", files_in(folder), public=False)
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-            try:
-                (partial := beside(out)).mkdir(mode=0o700, parents=True)
+            with replacing(out) as partial:
+                partial.mkdir(mode=0o700)
                 for name, path in upload.files.items():
                     (partial / name).parent.mkdir(exist_ok=True)
                     shutil.copyfile(path, partial / name)
-                sync_tree(partial)
-                partial.rename(out)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
         elif digest_directory(out) != digest_directory(folder):
             raise InputError(f"--out: {out} exists, and is not this release. Name a new folder.")
     result = outcome(admitted, False, with_dreams) | {"folder": str(out)}
@@ -85,7 +81,7 @@ def publish(
     if node and not public:
         node = None
         log("note: nothing is pinned, as anyone could fetch it from IPFS. Pass --public if that is meant.")
-    hub = Hub() if repo else None
+    hub = HubAccount() if repo else None
     if hub and not dry_run:
         hub.require_token()
     errors: list[MindxtrainError] = []

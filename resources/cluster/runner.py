@@ -20,7 +20,7 @@ from mindxtrain_assets.pipeline.stage import Stage
 from mindxtrain_assets.provenance.artifacts import VERDICT
 from mindxtrain_assets.resources.cluster import lease
 from mindxtrain_assets.resources.cluster.api import Api
-from mindxtrain_assets.resources.cluster.fate import Fate, fate_of, whereabouts
+from mindxtrain_assets.resources.cluster.pod_state import PodState, pod_facts, state_of
 from mindxtrain_assets.resources.cluster.pods import Pod, generation_label, pod_for
 from mindxtrain_assets.resources.cluster.settings import Cluster
 from mindxtrain_assets.resources.cluster.worker import LEASE
@@ -43,36 +43,36 @@ class Attempt:
             self.taken += 1
             self.inbox.take(message)
 
-    def _refuse_if_stuck(self, fate: Fate, seconds: float) -> None:
-        cluster, why = self.cluster, fate.why or "no reason is given"
-        if fate.kind == "unplaced" and seconds > cluster.scheduling_seconds:
+    def _refuse_if_stuck(self, state: PodState, seconds: float) -> None:
+        cluster, why = self.cluster, state.why or "no reason is given"
+        if state.kind == "unplaced" and seconds > cluster.scheduling_seconds:
             raise StageError(
                 f"No node took the pod in {cluster.scheduling_seconds:g} s: {why}\nFree a GPU, or check the cluster "
                 "file's node_selector, tolerations and memory_gb_per_gpu. scheduling_seconds sets the wait."
             )
-        if fate.kind == "no_image" and seconds > cluster.image_pull_seconds:
+        if state.kind == "no_image" and seconds > cluster.image_pull_seconds:
             raise InputError(f"The node cannot pull {cluster.image}: {why}\nCheck image and image_pull_secrets.")
-        if fate.kind == "misconfigured" and seconds > cluster.image_pull_seconds:
+        if state.kind == "misconfigured" and seconds > cluster.image_pull_seconds:
             raise InputError(f"The pod's container cannot be made: {why}\nCheck the cluster file's secrets and python.")
-        if fate.kind == "starting" and seconds > 4 * cluster.scheduling_seconds:
+        if state.kind == "starting" and seconds > 4 * cluster.scheduling_seconds:
             raise StageError(
                 f"The pod was placed, and has not started in {seconds:.0f} s. Check that the volume mounts."
             )
 
-    def _watch(self, session: Any) -> Fate:
+    def _watch(self, session: Any) -> PodState:
         since: dict[str, float] = {}
         while True:
             self.pod = self.api.read(self.name)
-            fate = fate_of(self.pod)
-            if fate.kind == "running" and "running" not in since and self.pod:
+            state = state_of(self.pod)
+            if state.kind == "running" and "running" not in since and self.pod:
                 self.job.log(f"pod {self.name} runs on {self.pod['spec']['nodeName']}")
             self._take(session)
-            if fate.kind in ("lost", "out_of_memory", "ended"):
-                return fate
-            self._refuse_if_stuck(fate, time.monotonic() - since.setdefault(fate.kind, time.monotonic()))
+            if state.kind in ("lost", "out_of_memory", "ended"):
+                return state
+            self._refuse_if_stuck(state, time.monotonic() - since.setdefault(state.kind, time.monotonic()))
             time.sleep(self.cluster.poll_seconds)
 
-    def run(self, run: Path, context: Any) -> Fate:
+    def run(self, run: Path, context: Any) -> PodState:
         self.folder.mkdir()
         write_job(job_file := self.folder / "job.json", self.stage.run, self.job)
         injector = PipesFileContextInjector(str(self.folder / "context.json"))
@@ -87,27 +87,29 @@ class Attempt:
             try:
                 self.api.create(pod)
                 self.job.log(f"pod {self.name} is waiting for a node")
-                fate = self._watch(session)
-                for _ in range(LAST_MESSAGE_POLLS if fate.kind == "ended" else 0):
+                state = self._watch(session)
+                for _ in range(LAST_MESSAGE_POLLS if state.kind == "ended" else 0):
                     if not (self.inbox.outcome or self.inbox.error):
                         time.sleep(self.cluster.poll_seconds)
                         self._take(session)
-                return fate
+                return state
             finally:
                 with suppress(MindxtrainError):  # Then its lease ends it.
                     self.api.delete(self.name, patience=self.cluster.poll_seconds)
 
-    def outcome(self, fate: Fate) -> Outcome:
+    def outcome(self, state: PodState) -> Outcome:
         asset, outcome = self.stage.name, self.inbox.outcome
-        if fate.kind == "out_of_memory":
+        if state.kind == "out_of_memory":
             raise StageError(
                 f"The pod of {asset} ran out of host memory. Raise the cluster file's memory_gb_per_gpu, now "
                 f"{self.cluster.memory_gb_per_gpu}, or lower data.max_samples."
             )
         if self.inbox.error:
             raise self.inbox.error
-        if fate.exit_code != 0:
-            raise StageError(f"The pod of {asset} ended with code {fate.exit_code}: {fate.why or 'no reason is given'}")
+        if state.exit_code != 0:
+            raise StageError(
+                f"The pod of {asset} ended with code {state.exit_code}: {state.why or 'no reason is given'}"
+            )
         expected = () if self.stage.output == VERDICT else self.stage.output.paths  # A verdict is in the report.
         missing = [path for path in expected if not (self.job.staging / path).exists()]
         if missing or not outcome:
@@ -116,7 +118,7 @@ class Attempt:
                 "Check that the image runs its command, and that volume_claim is the volume at mount_path here."
             )
         assert self.pod
-        return replace(outcome, summary=outcome.summary | {"pod": whereabouts(self.pod)})
+        return replace(outcome, summary=outcome.summary | {"pod": pod_facts(self.pod)})
 
 
 def _clear(api: Api, run: Path) -> None:
@@ -137,10 +139,10 @@ def run_in_pod(cluster: Cluster, stage: Stage, job: Job, run: Path, context: Any
             shutil.rmtree(folder)
             folder.mkdir()
         attempt = Attempt(api, stage, job, job.scratch.with_name(f"pod-{number}"))
-        if (fate := attempt.run(run, context)).kind != "lost":
-            return attempt.outcome(fate)
-        job.log(f"pod {attempt.name} was lost ({fate.why})")
+        if (state := attempt.run(run, context)).kind != "lost":
+            return attempt.outcome(state)
+        job.log(f"pod {attempt.name} was lost ({state.why})")
     raise StageError(
-        f"The pod of {stage.name} was lost {cluster.max_restarts + 1} times, last as {fate.why}. Run the same "
+        f"The pod of {stage.name} was lost {cluster.max_restarts + 1} times, last as {state.why}. Run the same "
         "command again to go on from the last saved step; max_restarts sets how often that is done for you."
     )

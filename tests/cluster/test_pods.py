@@ -1,6 +1,6 @@
 import pytest
 
-from mindxtrain_assets.resources.cluster.fate import fate_of
+from mindxtrain_assets.resources.cluster.pod_state import state_of
 from tests.support import REPOSITORY, Program
 
 CLUSTER = REPOSITORY / "deploy" / "settings" / "cluster.yaml"
@@ -38,7 +38,7 @@ def test_a_mistake_in_the_cluster_file_is_named(cli, tmp_path, more, expected):
 
 @pytest.mark.parametrize("reason", ["Evicted", "Terminated", "UnexpectedAdmissionError"])
 def test_a_pod_that_its_node_gave_up_is_lost(reason):
-    assert fate_of({"metadata": {}, "spec": {}, "status": {"phase": "Failed", "reason": reason}}) == (
+    assert state_of({"metadata": {}, "spec": {}, "status": {"phase": "Failed", "reason": reason}}) == (
         "lost",
         reason,
         None,

@@ -17,17 +17,8 @@ from mindxtrain_assets.extras.hosts.withheld import Withheld
 from mindxtrain_assets.pipeline.job import Log
 
 WORKSPACE, REPLACED = "/workspace/mindxtrain", ".replaced"
-_ANYWHERE = (
-    ".git",
-    ".venv",
-    "__pycache__",
-    ".cache",
-    ".mypy_cache",
-    ".pytest_cache",
-    ".ruff_cache",
-    ".hypothesis",
-    "node_modules",
-)
+_CACHES = ("__pycache__", ".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis")
+_ANYWHERE = (".git", ".venv", "node_modules", *_CACHES)
 _AT_THE_TOP = ("out", "dist", "build", "plan.json", ".bootstrap-done", REPLACED)
 
 

@@ -10,7 +10,7 @@ from mindxtrain_assets.clients import http, mindx
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.extras.personas.lessons import Lesson, inquiries, lessons_at, reworded, written_paraphrases
-from mindxtrain_assets.extras.personas.voice import Ear
+from mindxtrain_assets.extras.personas.voice import VoiceScorer
 from mindxtrain_assets.model.chat_model import ChatModel
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.provenance.record import read_record
@@ -30,11 +30,15 @@ def _compare(
 ) -> dict[str, Any]:
     if most < 1:
         raise InputError("n is the number of questions. Use 1 or more.")
-    ear, asked, baseline = Ear(log), inquiries(lessons, most), list(dict.fromkeys(each.answer for each in lessons))
+    scorer, asked, baseline = (
+        VoiceScorer(log),
+        inquiries(lessons, most),
+        list(dict.fromkeys(each.answer for each in lessons)),
+    )
     unseen, source = reworded(asked, lessons, written)
     log(f"asking {len(asked)} questions and {len(unseen)} paraphrases, before and after")
     own, other = (
-        ear.report([each.question for each in some], ask(some, False), ask(some, True), baseline)
+        scorer.report([each.question for each in some], ask(some, False), ask(some, True), baseline)
         | {"references": [each.answer for each in some]}
         for some in (asked, unseen)
     )

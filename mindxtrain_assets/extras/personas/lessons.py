@@ -53,10 +53,10 @@ def read_lessons(file: str | Path, log: Log | None = None) -> list[Lesson]:
         if lesson := _lesson(read.conversation):
             lessons.append(lesson)
             continue
-        fault = f"{path}:{read.line}: {read.reason or 'has no question and answer'}"
+        fault = f"\n  {path}:{read.line}: {read.reason or 'has no question and answer'}"
         if log is None:
-            raise InputError(f"{fault}. Mend the row, or remove it.")
-        log(f"note: set aside {fault}")
+            raise InputError(f"A row is no exchange:{fault}\nMend the row, or remove it.")
+        log(f"note: a row is set aside:{fault}")
     return lessons
 
 

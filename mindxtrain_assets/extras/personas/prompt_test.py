@@ -11,7 +11,7 @@ from mindxtrain_assets.extras.governance.judge import Judge
 from mindxtrain_assets.extras.personas.lessons import Lesson, read_lessons
 from mindxtrain_assets.extras.personas.persona import load_persona
 from mindxtrain_assets.extras.personas.script import lessons_of
-from mindxtrain_assets.extras.personas.voice import Ear
+from mindxtrain_assets.extras.personas.voice import VoiceScorer
 from mindxtrain_assets.model.chat_model import ChatModel
 from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.job import Log
@@ -22,8 +22,10 @@ SHOWN = 2
 EVALUATORS = ("similarity", "correctness", "pairwise", "guideline")
 
 
-def _marks(case: Lesson, bare: str, answer: str, ear: Ear, judge: Judge | None, rules: Sequence[str]) -> dict[str, Any]:
-    before, after = (ear.nearest(text, [case.answer]) for text in (bare, answer))
+def _marks(
+    case: Lesson, bare: str, answer: str, scorer: VoiceScorer, judge: Judge | None, rules: Sequence[str]
+) -> dict[str, Any]:
+    before, after = (scorer.nearest(text, [case.answer]) for text in (bare, answer))
     facts = {"question": case.question, "reference": case.answer, "without_prompt": bare, "answer": answer}
     marks: dict[str, float | None] = {"similarity_without_prompt": before, "similarity": after}
     if judge is None:
@@ -60,18 +62,22 @@ def prompt_test(
         raise InputError("There is no case that is not also an example. Give a file of rows with --cases.")
     if cases and len(asked) < len(offered):
         log(f"note: {len(offered) - len(asked)} cases are examples too, and are left out.")
-    judge, ear, system = Judge(judge_model) if judge_model else None, Ear(log), system or chosen.system_prompt
+    judge, scorer, system = (
+        Judge(judge_model) if judge_model else None,
+        VoiceScorer(log),
+        system or chosen.system_prompt,
+    )
     base = Hub().folder(model, model.revision)
     chat_model = ChatModel(base, None, on_the_cpu(base), model.trust_remote_code)
     head = [{"role": "system", "content": system}, *(turn for each in shown for turn in each.messages[-2:])]
     plain = [replace(case, system="").prompt for case in asked]
     bare, answers = (chat_model.answer([start + each for each in plain], False, max_new_tokens) for start in ([], head))
-    marked = [_marks(*each, ear, judge, guidelines or ()) for each in zip(asked, bare, answers, strict=True)]
+    marked = [_marks(*each, scorer, judge, guidelines or ()) for each in zip(asked, bare, answers, strict=True)]
     scores = {}
     for name in ("similarity_without_prompt", *EVALUATORS):
         values = [each.get(name) for each in marked]
         scores[name] = None if None in values else round(fmean(value or 0 for value in values), 4)
     for fault in dict.fromkeys(judge.faults if judge else ()):
         log(f"note: a score is not measured: {fault}")
-    facts = {"model": model.name, "system_prompt": system, "examples": len(shown), "method": ear.method}
+    facts = {"model": model.name, "system_prompt": system, "examples": len(shown), "method": scorer.method}
     return facts | {"judge": judge_model or None, "scores": scores, "cases": marked}

@@ -22,8 +22,8 @@ def lexical(one: str, other: str) -> float:
     return len(first & second) / len(first | second) if first and second else 0.0
 
 
-class Ear:
-    """Embeds each text once, so that equal answers get equal scores whatever batch they came in."""
+class VoiceScorer:
+    """Scores answers by their likeness to given texts. Each is embedded once, so that equal ones score equally."""
 
     def __init__(self, log: Log) -> None:
         self._model: Any = None

@@ -1,4 +1,4 @@
-"""The gate's optional steps. They sit only on a generation that measured better, so they can only refuse."""
+"""The gate's optional steps. They review only a generation that measured better, so they can only refuse."""
 
 from pathlib import Path
 from typing import Any
@@ -18,19 +18,19 @@ from mindxtrain_assets.registry.reviews import review_of
 from mindxtrain_assets.release.candidate import at, locate
 from mindxtrain_assets.stages.gate.verdict import Verdict
 
-Sitting = dict[str, Any]
-"""By body: what each one that sat has found."""
+Reviews = dict[str, Any]
+"""What the classroom, the boardroom and the dojo have found, of those that were asked."""
 
 
-def _deliberate(board: Boardroom, dojo: Dojo | None, motion: str) -> Sitting:
+def _deliberate(board: Boardroom, dojo: Dojo | None, motion: str) -> Reviews:
     decision = convene(board, motion)
     if dojo and decision["disputed"]:
         return {"boardroom": decision, "dojo": settle(dojo, motion, decision["ballots"])}
     return {"boardroom": decision}
 
 
-def record(home: Path, generation: str | None, sitting: Sitting, log: Log, **facts: str) -> Entry:
-    taught, board, dojo = (sitting.get(body) for body in ("classroom", "boardroom", "dojo"))
+def record(home: Path, generation: str | None, reviews: Reviews, log: Log, **facts: str) -> Entry:
+    taught, board, dojo = (reviews.get(body) for body in ("classroom", "boardroom", "dojo"))
     objections = [f"classroom: {note}" for note in taught["notes"]] if taught else []
     if dojo and dojo["winner"] != "approve":
         objections.append(f"dojo: rejected, {dojo['rejections']} to {dojo['approvals']}")
@@ -40,7 +40,7 @@ def record(home: Path, generation: str | None, sitting: Sitting, log: Log, **fac
     for ballot in ballots:
         log(f"{ballot['id']}: {ballot['vote']}. {ballot['reason']}")
     is_heard = all(each["is_heard"] for each in ballots) and not (taught and taught["pairwise_after_better"] is None)
-    details = sitting | ({"classroom": lessons.without_text(taught)} if taught else {}) | facts
+    details = reviews | ({"classroom": lessons.without_text(taught)} if taught else {}) | facts
     details |= {"objections": objections, "all_were_heard": is_heard}
     return Ledger(home).append("review", generation=generation, details=details)
 
@@ -50,15 +50,15 @@ def review(run: RunFolder, verdict: Verdict, contest: str, log: Log) -> Entry:
     earlier = review_of(Registry(run.home).read(), contest)
     if earlier and (earlier.details["all_were_heard"] or not earlier.details["objections"]):
         return earlier
-    gate, sitting = run.recipe().gate, {}
+    gate, reviews = run.recipe().gate, {}
     motion = [f"Promote {run.name}. It measured {verdict}.", *map(str, verdict.findings)]
     if gate.classroom:
         report = recall(at(run.home, run.of("checkpoint")), gate.classroom.inquiries, log)
-        sitting["classroom"] = lessons.examine(gate.classroom, report)
-        motion.append(lessons.in_words(sitting["classroom"]))
-    if gate.boardroom and all(each["passed"] for each in sitting.values()):
-        sitting |= _deliberate(gate.boardroom, gate.dojo, "\n".join(motion))
-    return record(run.home, run.name, sitting, log, contest=contest, manifest=run.manifest_digest)
+        reviews["classroom"] = lessons.examine(gate.classroom, report)
+        motion.append(lessons.in_words(reviews["classroom"]))
+    if gate.boardroom and all(each["passed"] for each in reviews.values()):
+        reviews |= _deliberate(gate.boardroom, gate.dojo, "\n".join(motion))
+    return record(run.home, run.name, reviews, log, contest=contest, manifest=run.manifest_digest)
 
 
 def classroom(
@@ -87,5 +87,5 @@ def boardroom(
         raise InputError("The motion is empty. Say what is to be decided.")
     board = build(Boardroom, {"preset": preset, "model": model or None, "quorum": quorum}, "These options are wrong", 2)
     judges = build(Dojo, {"size": dojo, "model": model or None}, "--dojo is wrong", 2) if dojo else None
-    sitting = _deliberate(board, judges, redact(motion))
-    return sitting | {"passed": not record(home, None, sitting, log).details["objections"]}
+    reviews = _deliberate(board, judges, redact(motion))
+    return reviews | {"passed": not record(home, None, reviews, log).details["objections"]}

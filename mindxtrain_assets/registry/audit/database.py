@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import beside, read_json, sync, to_json
+from mindxtrain_assets.core.files import read_json, replacing, to_json
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.home import is_plain, is_writable, make_private
 from mindxtrain_assets.pipeline.registry import Registry
@@ -91,15 +91,12 @@ def _build(home: Path, path: Path) -> Path:
 
 def rebuild(home: Path) -> Path:
     make_private(home)
-    partial = beside(path := home / DATABASE)
-    try:
-        with TemporaryDirectory(dir=home if is_plain(home) else None, prefix=".") as scratch:
-            shutil.move(_build(home, Path(scratch, DATABASE)), partial)
-        sync(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    return path
+    with (
+        replacing(home / DATABASE) as partial,
+        TemporaryDirectory(dir=home if is_plain(home) else None, prefix=".") as scratch,
+    ):
+        shutil.move(_build(home, Path(scratch, DATABASE)), partial)
+    return home / DATABASE
 
 
 def _current(home: Path, scratch: Path) -> Path:

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from filelock import Timeout
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import beside, sync
+from mindxtrain_assets.core.files import replacing
 from mindxtrain_assets.core.hashing import HashingReader, digest_bytes
 from mindxtrain_assets.core.home import maintenance, shown
 from mindxtrain_assets.core.models import Frozen
@@ -38,7 +38,7 @@ class Contents(Frozen):
     made_at: str
     files: dict[str, str]
     ledger_entries: int
-    """The ledger's head; its last line is the candidate of the signature."""
+    """The ledger's head; its last line is the subject of the signature."""
     tombstones: Kept
 
 
@@ -115,16 +115,14 @@ def back_up(home: Path, out: Path, generation: str | None = None, force: bool = 
         raise InputError(f"{out} exists. Name a new file{'' if out.is_dir() else ', or replace it with --force'}.")
     if only := find_generation(home, generation) if generation else None:
         only.verified()
-    own, ledger, partial = signer(home), Ledger(home), beside(out)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    own, ledger = signer(home), Ledger(home)
     with maintenance(home), ExitStack() as stack:
         with ledger.locked():  # Read before the runs, so that every generation that it names is among them.
             identify(home)
             registry, lines = Registry(home).read(), [] if only else lines_of(ledger.path)
         carry(home, signers_of([*home.glob("ledger.jsonl"), *home.glob("runs/*/manifest.dsse.json")]))
         chosen, busy = _chosen(home, only, stack)
-        stack.callback(partial.unlink, missing_ok=True)
-        partial.touch(mode=0o600)
+        (partial := stack.enter_context(replacing(out))).touch(mode=0o600)
         mode: Literal["w:gz", "w"] = "w:gz" if out.suffix in (".gz", ".tgz") else "w"
         with tarfile.open(partial, mode) as tar, TemporaryDirectory(dir=home / "locks") as scratch:
             writer = _Writer(tar, Path(scratch))
@@ -137,9 +135,6 @@ def back_up(home: Path, out: Path, generation: str | None = None, force: bool = 
             contents = Contents(made_at=timestamp(), files=writer.files, ledger_entries=len(lines), tombstones=kept)
             head = subject_of("the ledger's last line", lines[-1] if lines else b"")
             writer.add_bytes(CONTENTS, sign("backup", head, contents.model_dump(mode="json"), own).encode())
-        sync(partial)
-        partial.replace(out)
-    sync(out.parent)
     names = sorted({name.split("/")[1] for name in contents.files if name.startswith("runs/")})
     facts = {"backup": str(out), "bytes": out.stat().st_size, "generations": names, "being_made": busy}
     return facts | {"ledger_entries": len(lines), "tombstones": len(registry.tombstones), "key": own.public_key.keyid}

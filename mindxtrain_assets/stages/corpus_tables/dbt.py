@@ -1,6 +1,7 @@
 """dbt for the corpus, kept off the network. It runs in this process, so it starts and parses only once."""
 
 import json
+import shutil
 from contextlib import chdir, suppress
 from functools import cache
 from importlib import metadata
@@ -20,6 +21,7 @@ PROJECT = Path(__file__).parents[2] / "dbt_corpus"
 DBT_PROJECT = "the dbt project"
 # Its stem names the catalog, which a parse writes into every model.
 DATABASE = "corpus.duckdb"
+_PARTIAL_PARSE = "partial_parse.msgpack"
 
 
 @cache
@@ -56,22 +58,19 @@ def invoke(arguments: list[str], folder: Path, variables: dict[str, Any], manife
 
 @cache
 def _parse() -> tuple[Any, bytes]:
-    """The manifest, for dbt and as JSON. Parsing takes longer than building, so it is kept as dbt itself keeps it."""
-    from dbt.contracts.graph.manifest import Manifest
-    from dbt.parser.manifest import extended_mashumaro_encoder, extended_mashumuro_decoder
+    """The manifest, for dbt and as JSON. dbt's file for partial parsing is kept for every home, and saves 3 s.
 
-    key = digest_json([str(PROJECT), project_digest(), *map(metadata.version, ("dbt-core", "dbt-duckdb"))])[:32]
-    packed, plain = (user_cache() / f"dbt-{key}.{ending}" for ending in ("msgpack", "json"))
-    with suppress(OSError, ValueError, TypeError, LookupError):
-        manifest = Manifest.from_msgpack(packed.read_bytes(), decoder=extended_mashumuro_decoder)
-        manifest.build_flat_graph()
-        return manifest, plain.read_bytes()
+    dbt works on a copy of it, as it does not write it whole, and parses again whenever a variable differs.
+    """
+    kept = user_cache() / f"dbt-{digest_json([str(PROJECT), project_digest()])[:32]}.msgpack"
     with TemporaryDirectory() as folder:
-        manifest, text = invoke(["parse"], Path(folder), {}), Path(folder, "target", "manifest.json").read_bytes()
-    with suppress(OSError):  # A container may have nowhere to keep it.
-        write_atomic(plain, text)
-        write_atomic(packed, manifest.to_msgpack(extended_mashumaro_encoder))
-    return manifest, text
+        (target := Path(folder, "target")).mkdir()
+        with suppress(OSError):
+            shutil.copyfile(kept, target / _PARTIAL_PARSE)
+        manifest = invoke(["parse"], Path(folder), {"database": DATABASE})
+        with suppress(OSError):  # A container may have nowhere to keep it.
+            write_atomic(kept, (target / _PARTIAL_PARSE).read_bytes())
+        return manifest, (target / "manifest.json").read_bytes()
 
 
 def parsed_project(cache_folder: Path) -> dict[str, Any]:

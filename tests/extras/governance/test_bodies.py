@@ -5,7 +5,7 @@ import pytest
 from mindxtrain_assets.extras.governance.bodies import convene, dojo_size, settle
 from mindxtrain_assets.extras.governance.classroom import examine
 from mindxtrain_assets.extras.governance.judge import verdict_in
-from mindxtrain_assets.extras.personas.voice import Ear
+from mindxtrain_assets.extras.personas.voice import VoiceScorer
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
 from tests.fleet import write_day
@@ -58,7 +58,7 @@ def test_a_dojo_is_prime_and_rejects_when_it_is_not_heard(judges):
 
 
 def test_a_classroom_whose_judge_fails_does_not_pass(judges):
-    report = Ear(print).report(["q"], ["dog"], ["fox"], ["fox"]) | {"references": ["fox"], "paraphrases": {}}
+    report = VoiceScorer(print).report(["q"], ["dog"], ["fox"], ["fox"]) | {"references": ["fox"], "paraphrases": {}}
     judges.says["fair"] = lambda request: (
         "first" if '"first": "fox"' in request.json["messages"][1]["content"] else "second"
     )

@@ -10,8 +10,9 @@ import yaml
 
 from mindxtrain_assets.clients.git import Git, author
 from mindxtrain_assets.core.hashing import digest_files
+from mindxtrain_assets.release.sendable import Rules
 from tests.services import service
-from tests.support import Program, chat
+from tests.support import REPOSITORY, Program, chat
 
 TOKEN = "ghp_" + "a1" * 18
 PUBLIC = {"code.py": "print()", "odd [name].md": "x", "-n.sh": "x", "recipes/own.yaml": "meta: {project: x}"}
@@ -182,3 +183,9 @@ def test_sync_copies_what_is_public_and_fetches_the_plan(project, tmp_path, monk
     assert project("droplet", "sync", "--no-bench").code == 3
     monkeypatch.setenv("DROPLET_REMOTE_PATH", "/root")
     assert project("droplet", "sync", "--dry-run").code == 2
+
+
+def test_a_checkout_may_send_the_data_files_of_the_package():
+    files = [path for path in REPOSITORY.glob("mindxtrain_assets/**/*") if path.suffix in (".html", ".json", ".txt")]
+    objections = {Rules("code", ()).objection(path.relative_to(REPOSITORY).as_posix(), path) for path in files}
+    assert len(files) > 5 and objections == {None}

@@ -6,7 +6,7 @@ import pytest
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.extras.personas.persona import built_in, load_persona
 from mindxtrain_assets.extras.personas.script import params_for
-from mindxtrain_assets.extras.personas.voice import Ear
+from mindxtrain_assets.extras.personas.voice import VoiceScorer
 from tests.services import completion, service
 from tests.support import Program, chat, sets, write_rows
 
@@ -59,9 +59,9 @@ def test_a_bad_persona_is_named(author, tmp_path, text, more, expected):
 
 
 def test_the_lexical_example_of_1x():
-    report = Ear(print).report(["q"], ["a lazy dog"], ["the brown dog"], ["the quick brown fox"])
+    report = VoiceScorer(print).report(["q"], ["a lazy dog"], ["the brown dog"], ["the quick brown fox"])
     assert [report[key] for key in ("before_voice", "after_voice", "shift", "imprinted")] == [0, 0.4, 0.8, True]
-    assert Ear(print).report(["q"], ["…"], ["…"], ["fox"])["shift"] == 0
+    assert VoiceScorer(print).report(["q"], ["…"], ["…"], ["fox"])["shift"] == 0
 
 
 def test_imprint_reports_paraphrases_apart_and_triggers_a_dream(history, tmp_path, monkeypatch):

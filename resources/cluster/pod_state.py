@@ -9,7 +9,7 @@ _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNe
 _MISCONFIGURED = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 
 
-class Fate(NamedTuple):
+class PodState(NamedTuple):
     kind: Kind
     why: str = ""
     exit_code: int | None = None
@@ -23,32 +23,32 @@ def _container(pod: Pod) -> dict[str, Any]:
     return dict(next(iter(pod["status"].get("containerStatuses") or ()), {}))
 
 
-def fate_of(pod: Pod | None) -> Fate:
+def state_of(pod: Pod | None) -> PodState:
     if pod is None:
-        return Fate("lost", "it was deleted")
-    status, state = pod["status"], _container(pod).get("state", {})
+        return PodState("lost", "it was deleted")
+    status, container = pod["status"], _container(pod).get("state", {})
     conditions = {each["type"]: each for each in status.get("conditions") or ()}
-    ended, waiting = state.get("terminated", {}), state.get("waiting", {})
+    ended, waiting = container.get("terminated", {}), container.get("waiting", {})
     if ended.get("reason") == "OOMKilled":
-        return Fate("out_of_memory")
+        return PodState("out_of_memory")
     if ended.get("exitCode") == 0:
-        return Fate("ended", exit_code=0)
+        return PodState("ended", exit_code=0)
     if (disruption := conditions.get("DisruptionTarget", {})).get("status") == "True":
-        return Fate("lost", _why(disruption))
+        return PodState("lost", _why(disruption))
     if pod["metadata"].get("deletionTimestamp"):
-        return Fate("lost", "it was deleted")
+        return PodState("lost", "it was deleted")
     if status.get("phase") == "Failed" and status.get("reason"):  # The kubelet evicted or refused it.
-        return Fate("lost", _why(status))
+        return PodState("lost", _why(status))
     if ended or status.get("phase") in ("Failed", "Succeeded"):
-        return Fate("ended", _why(ended), ended.get("exitCode"))
+        return PodState("ended", _why(ended), ended.get("exitCode"))
     if waiting.get("reason") in _NO_IMAGE + _MISCONFIGURED:
-        return Fate("no_image" if waiting["reason"] in _NO_IMAGE else "misconfigured", _why(waiting))
+        return PodState("no_image" if waiting["reason"] in _NO_IMAGE else "misconfigured", _why(waiting))
     if not pod["spec"].get("nodeName"):
-        return Fate("unplaced", _why(conditions.get("PodScheduled", {})))
-    return Fate("running" if "running" in state else "starting")
+        return PodState("unplaced", _why(conditions.get("PodScheduled", {})))
+    return PodState("running" if "running" in container else "starting")
 
 
-def whereabouts(pod: Pod) -> dict[str, Any]:
+def pod_facts(pod: Pod) -> dict[str, Any]:
     """For the manifest. The digest is the one that the node pulled, and null if it names none."""
     container, pulled = pod["spec"]["containers"][0], _container(pod).get("imageID") or ""
     return {
