@@ -48,8 +48,8 @@ class History:
             if once and any((e.run_id, e.score) == (entry.run_id, entry.score) for e in self.read()[0]):
                 return
             file.seek(max(0, file.tell() - 1))
-            torn = file.read(1) not in (b"", b"\n")
-            file.write(b"\n" * torn + line.encode() + b"\n")
+            is_torn = file.read(1) not in (b"", b"\n")
+            file.write((f"\n{line}\n" if is_torn else f"{line}\n").encode())
             file.flush()
             os.fsync(file.fileno())
 
