@@ -1,3 +1,4 @@
+import functools
 import gc
 import json
 import os
@@ -14,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
+import sqlalchemy
 import yaml
 from hypothesis import HealthCheck, settings
 
@@ -94,6 +96,23 @@ def mei_in_this_process():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mindxtrain_assets.stages.mei_score.build.measure_apart", measure)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_sql_is_kept():
+    """Dagster's SQLite stores make an engine for each query, and so compile each anew: a third of a tiny run's time."""
+
+    @functools.lru_cache(maxsize=32)
+    def engine(url, options):
+        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=dict(options))
+
+    def kept(url, poolclass, connect_args=None):
+        return engine(url, tuple((connect_args or {}).items()))
+
+    with pytest.MonkeyPatch.context() as patch:
+        for store in ("event_log.sqlite.sqlite_event_log", "runs.sqlite.sqlite_run_storage"):
+            patch.setattr(f"dagster._core.storage.{store}.create_engine", kept)
         yield
 
 

@@ -96,6 +96,7 @@ def library_versions() -> dict[str, str]:
     return own | {name: metadata.version(name) for name in _LIBRARIES}
 
 
+@cache
 def all_package_versions() -> dict[str, str]:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     return dict(sorted((installed | {"mindxtrain": build_version()}).items()))

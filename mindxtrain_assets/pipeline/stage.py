@@ -10,7 +10,7 @@ from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.artifacts import Artifact
 from mindxtrain_assets.provenance.record import Record
-from mindxtrain_assets.recipe.schema import Recipe, is_under
+from mindxtrain_assets.recipe.schema import Recipe, flatten, is_under
 
 Reference = str
 """A function as `module:name`. Naming it keeps PyTorch out of the daemon, and Dagster out of a pod."""
@@ -108,7 +108,8 @@ class Stage:
         return self.output.name
 
     def settings_in(self, recipe: Recipe) -> dict[str, Any]:
-        return {key: value for key, value in recipe.flat().items() if is_under(key, *self.settings)}
+        sections = recipe.model_dump(mode="json", include={key.partition(".")[0] for key in self.settings})
+        return {key: value for key, value in flatten(sections).items() if is_under(key, *self.settings)}
 
     def needs_a_gpu(self, recipe: Recipe) -> bool:
         """Or all the cores, where there is none."""

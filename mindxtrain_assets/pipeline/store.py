@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from mindxtrain_assets.data.parsed import PARSED
 from mindxtrain_assets.pipeline.job import Log, Outcome
 from mindxtrain_assets.pipeline.run_folder import RunFolder, damage
 from mindxtrain_assets.pipeline.stage import Stage
-from mindxtrain_assets.provenance.artifacts import Artifact, digest_of_path
+from mindxtrain_assets.provenance.artifacts import RECORDS, Artifact, digest_of_path
 from mindxtrain_assets.provenance.receipt.authorship import is_as_made, note_record
 from mindxtrain_assets.provenance.record import CacheKey, Record, read_record
 from mindxtrain_assets.recipe.schema import Recipe
@@ -105,8 +106,18 @@ def _remember(home: Path, key: str, folder: Path) -> None:
     write_atomic(_index(home, key) / f"{digest_bytes(place.encode())[:16]}.txt", place)
 
 
+def _index_if_lost(home: Path) -> None:
+    """A backup leaves the index out, and the cache may be deleted."""
+    if not _index(home, "").exists():
+        for path in home.glob(f"runs/[!.]*/{RECORDS}/[!.]*.json"):
+            with suppress(InputError):
+                if record := read_record(folder := path.parent.parent, path.stem):
+                    _remember(home, record.cache_key.digest, folder)
+
+
 def _copy_equal(home: Path, key: CacheKey, artifact: Artifact, staging: Path) -> Record | None:
     """The index is only a hint: a copy counts once its record and its files are checked."""
+    _index_if_lost(home)
     for pointer in sorted(_index(home, key.digest).glob("*.txt")):
         folder = home / pointer.read_text(encoding="utf-8")
         try:

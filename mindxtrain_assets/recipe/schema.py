@@ -127,7 +127,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def is_under(key: str, *sections: str) -> bool:
-    return any(key == section or key.startswith(f"{section}.") for section in sections)
+    return f"{key}.".startswith(tuple(f"{section}." for section in sections))
 
 
 def differing_keys(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:

@@ -5,15 +5,23 @@ unfinished `draft`. Paths in it are relative.
 """
 
 import json
+import math
 import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
 
 from mindxtrain_assets.core.hashing import digest_directory, walk_files
 from mindxtrain_assets.core.home import config_folder
+from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
+from mindxtrain_assets.pipeline.store import build_record
+from mindxtrain_assets.registry.audit import reproduce as reproducing
+from mindxtrain_assets.stages.catalog import STAGES
 from tests.fleet import Fleet, write_day
+
+ADAPTER = "adapter_model.safetensors"
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -38,23 +46,52 @@ def test_it_verifies_answers_audits_and_can_be_purged(old):
     assert [old("receipt", old.run_folder(name)).code for name in ("one", "two")] == [0, 0]
 
 
+def test_a_stage_whose_version_is_unchanged_keeps_its_cache_key_and_is_reused(old):
+    """If this fails, raise the stage's version, or else every stored artifact of it is silently built again."""
+    draft = RunFolder(old.home, "draft")
+    same = {name for name, r in draft.records().items() if r.cache_key.stage_version == STAGES[name].version}
+    for run in generations_in(old.home):
+        for name, record in run.records().items():
+            assert record.cache_key.digest == record.key
+            if record.cache_key.stage_version == STAGES[name].version and "curation" in run.records():
+                assert STAGES[name].settings_in(run.recipe()) == record.cache_key.settings, name
+    made = old.make("twin", "--until", "packed_shards", data=draft.recipe().data.path).json
+    expected = {"recipe": False}
+    for name in made["digests"].keys() - expected.keys():
+        inputs = {each.name: made["digests"][each.name] for each in STAGES[name].inputs}
+        expected[name] = name in same and draft.record(name).cache_key.inputs == inputs
+    assert expected["base_model"] and {name: made["reused"][name] for name in expected} == expected
+
+
 @pytest.mark.slow
-def test_its_generations_are_reused_finished_and_continued(old):
+def test_its_generations_are_left_as_they_are_finished_and_continued(old):
     before = digest_directory(old.run_folder("two"))
-    assert all(old.make("two", "--until", "packed_shards", data="dreams").json["reused"].values())
+    assert old.make("two", "--until", "packed_shards", data="dreams").code == 0
     assert digest_directory(old.run_folder("two")) == before
-    assert old("eval", "recipe.yaml", "--checkpoint", old.run_folder("draft") / "checkpoint").json
+    scores = old("eval", "recipe.yaml", "--checkpoint", old.run_folder("draft") / "checkpoint").json
+    assert 0 < scores["holdout_loss/answer_loss"] < math.log(640) + 1
     made = old.make("three", data=write_day(old.dreams, 3)).json
     assert (made["starts_from"], made["gate"]["champion"]) == ("two", "two")
 
 
-def test_it_is_reproduced_from_its_shards_or_after_gc_from_its_sources(old):
+def test_it_is_reproduced_from_its_shards_or_after_gc_from_its_sources(old, monkeypatch):
+    again = {}
+
+    def keeping_the_adapter(artifact, key, build, staging):
+        record = build_record(artifact, key, build, staging)
+        again.update(load_file(path) if (path := staging / "checkpoint" / ADAPTER).exists() else {})
+        return record
+
     def reproduce():
         result = json.loads(old("reproduce", "one", "--json").out)
-        assert result["identical"] or result["environment_changes"]
         return result["assets"]["checkpoint"]["again"]
 
+    stored = load_file(old.run_folder("one") / "checkpoint" / ADAPTER)
+    # Another CPU rounds otherwise, so the stored weights are compared by value and not by digest.
+    monkeypatch.setattr(reproducing, "build_record", keeping_the_adapter)
     from_shards = reproduce()
+    assert again.keys() == stored.keys() and max(abs(weight).max() for weight in again.values()) > 0.01
+    assert max(abs(again[name] - stored[name]).mean() for name in stored) < 1e-4
     assert old("rollback").code == old("rollback").code == old("gc", "--keep", 0).code == 0
     assert not list(old.run_folder("one").glob("shards/*.tar"))
     assert reproduce() == from_shards
