@@ -56,11 +56,11 @@ def test_a_stage_whose_version_is_unchanged_keeps_its_cache_key_and_is_reused(ol
             if record.cache_key.stage_version == STAGES[name].version and "curation" in run.records():
                 assert STAGES[name].settings_in(run.recipe()) == record.cache_key.settings, name
     made = old.make("twin", "--until", "packed_shards", data=draft.recipe().data.path).json
-    expected = {"recipe": False}
+    expected = {"recipe": False, "base_model": False}  # The name is new, and the model's folder has moved.
     for name in made["digests"].keys() - expected.keys():
         inputs = {each.name: made["digests"][each.name] for each in STAGES[name].inputs}
         expected[name] = name in same and draft.record(name).cache_key.inputs == inputs
-    assert expected["base_model"] and {name: made["reused"][name] for name in expected} == expected
+    assert expected["tombstones"] and {name: made["reused"][name] for name in expected} == expected
 
 
 @pytest.mark.slow
