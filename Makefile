@@ -19,7 +19,7 @@ ui: $(INSTALLED)
 	$(BIN)/mindxtrain ui $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -m "not slow" $(ARGS)
+	$(BIN)/pytest -q -m "not slow" -n 2 --dist loadfile $(ARGS)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -m slow $(ARGS)
