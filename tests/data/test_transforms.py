@@ -7,6 +7,7 @@ import pytest
 from mindxtrain_assets.api.confinement import confine
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.data.conversation import row_id
 from mindxtrain_assets.data.reading.read import read_value
 from mindxtrain_assets.data.transforms import Transforms
@@ -31,6 +32,12 @@ LENGTH = mindxtrain_assets.Metric("length", lambda answer: len(answer.references
 """
 
 
+@pytest.fixture
+def as_imported(monkeypatch):
+    """The real loader would import the `tests` package anew once one of its files has been edited."""
+    monkeypatch.setattr("mindxtrain_assets.recipe.user_functions.load_users", lambda reference, _: resolve(reference))
+
+
 def shout(row):
     row["messages"][0]["content"] += "!"
     return row
@@ -47,7 +54,7 @@ def shout(row):
         chat("see <image>", "a") | {"images": ["data:image/png;base64,AAAA"]},
     ],
 )
-def test_every_form_of_row_passes_through_whole(written):
+def test_every_form_of_row_passes_through_whole(written, as_imported):
     before = read_value(1, written)
     after = Transforms((f"{__name__}:shout",)).apply(before, "f")
     assert after.conversation == shout(read_value(1, written).conversation) != before.conversation
@@ -67,7 +74,7 @@ def test_every_form_of_row_passes_through_whole(written):
         (lambda row: chat("q", "\ud800"), "surrogate"),
     ],
 )
-def test_a_fault_names_the_function_and_the_line_and_no_text(function, message, monkeypatch):
+def test_a_fault_names_the_function_and_the_line_and_no_text(function, message, monkeypatch, as_imported):
     monkeypatch.setitem(globals(), "faulty", function)
     with pytest.raises(InputError, match=message) as raised:
         Transforms((f"{__name__}:faulty",)).apply(read_value(7, chat("private", "a")), "rows.jsonl")
@@ -75,10 +82,10 @@ def test_a_fault_names_the_function_and_the_line_and_no_text(function, message, 
     assert "private" not in str(raised.value)
 
 
-@pytest.mark.parametrize("name", ["chat", "CALL", "absent"])
+@pytest.mark.parametrize("name", ["fnmatch", "__all__", "absent"])
 def test_a_reference_must_name_a_function_of_one_row(name):
     with pytest.raises(InputError, match=f"data.transforms: .*{name}"):
-        Transforms((f"{__name__}:{name}",))
+        Transforms((f"fnmatch:{name}",))
 
 
 @pytest.mark.parametrize("key", ["data.transforms", "eval.metrics"])

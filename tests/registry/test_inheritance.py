@@ -123,17 +123,17 @@ def test_rows_that_left_the_source_are_counted_and_a_corrected_holdout_is_not_ju
 
 @pytest.mark.slow
 def test_losses_that_each_step_allows_do_not_add_up_without_bound(fleet, monkeypatch):
-    def sit(self, *papers, real=Contender.sit):
-        marks, name = real(self, *papers), self.checkpoint and self.checkpoint.parent.name
-        marks.losses |= {key: (losses[name], 1) for key in marks.losses if key.isdigit() and len(key) < 3}
-        return marks
+    def score(self, *sets, real=Contender.score):
+        scored, name = real(self, *sets), self.checkpoint and self.checkpoint.parent.name
+        scored.losses |= {key: (losses[name], 1) for key in scored.losses if key.isdigit() and len(key) < 3}
+        return scored
 
     def against_the_base():
         shutil.rmtree(fleet.home / "gates" / "three", ignore_errors=True)
         made = fleet.make("three", *sets(eval__regression__general_text_pct=-10, **BRIEFLY)).json
         return [each["result"] for each in made["gate"]["findings"] if each["check"] == "general_text_is_kept"]
 
-    monkeypatch.setattr(Contender, "sit", sit)
+    monkeypatch.setattr(Contender, "score", score)
     write_day(fleet.dreams, 3)
     losses = {None: 1.0, "two": 1.25, "three": 1.35}
     assert against_the_base() == ["passed", "failed"]
