@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from mindxtrain_assets.core.hashing import digest_files
+from mindxtrain_assets.core.version import build_version, code_identity
 from tests.support import REPOSITORY
 
 pytestmark = pytest.mark.slow
@@ -75,7 +76,7 @@ def environment(tmp_path_factory):
     return folder / "bin"
 
 
-def test_the_wheel_has_one_top_level_package_with_all_data(wheel):
+def test_the_wheel_has_one_top_level_package_with_all_data(wheel, tmp_path):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"mindxtrain_assets"}
     shipped = call(
@@ -90,6 +91,8 @@ def test_the_wheel_has_one_top_level_package_with_all_data(wheel):
         cwd=REPOSITORY,
     )
     assert {f"mindxtrain_assets/{name.removeprefix('mindxtrain_assets/')}" for name in shipped.splitlines()} <= names
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    assert build_version().endswith(f"+{code_identity(tmp_path / 'mindxtrain_assets')}")
 
 
 def test_the_wheel_and_git_install_the_same_files_which_run_the_main_job(

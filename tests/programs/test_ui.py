@@ -117,6 +117,15 @@ def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path,
         }.items():
             page.goto(f"{address}/assets/{asset}?view=partitions&partition=clicked")
             expect(page.get_by_text(text).first).to_be_visible()
+        page.goto(f"{address}/assets/dream_corpus?view=partitions&partition=clicked")
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="/mindxtrain/generations/clicked/rows").first.click()
+        (rows := opened.value).set_viewport_size({"width": 375, "height": 800})
+        for link in ("Rows", "Answers"):
+            rows.get_by_role("link", name=link).click()
+            expect(rows.get_by_role("heading", name=f"{link} of clicked")).to_be_visible()
+            expect(rows.locator("dd").first).to_have_css("white-space", "pre-wrap")
+            expect(rows.locator("html")).to_have_js_property("scrollWidth", 375)
         page.goto(f"{address}/assets/checkpoint?view=partitions&partition=clicked")
         expect(page.get_by_alt_text("training loss")).to_have_js_property("naturalWidth", 610)
         page.goto(f"{address}/assets/checkpoint?view=lineage&lineageScope=upstream&lineageDepth=2")
