@@ -11,6 +11,7 @@ from contextlib import suppress
 import httpx2
 
 from tests.cluster.control_plane import NAMESPACE, NODE
+from tests.support import REPOSITORY
 
 DIGEST = "sha256:" + "ab" * 32
 
@@ -57,7 +58,7 @@ class Kubelet(threading.Thread):
         env |= {variable["name"]: self._value(variable) for variable in container["env"]}
         with (self.plane.folder / f"{name}.log").open("w") as log:
             options = {
-                "env": env,
+                "env": {"PYTHONPATH": str(REPOSITORY)} | env,  # The image holds this checkout's code.
                 "cwd": container["workingDir"],
                 "stdout": log,
                 "stderr": log,
