@@ -1,6 +1,5 @@
 """Attention over a prefix tree, plugged into Transformers. A token sees its ancestors and nothing else."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
@@ -11,7 +10,6 @@ from transformers import AttentionInterface
 from mindxtrain_assets.model.engine.batch import Batch
 
 IMPLEMENTATION = "mindxtrain_tree"
-Observer = Callable[[int, Tensor, Tensor], None]
 
 
 class Layout(Protocol):
@@ -27,13 +25,12 @@ def visible(query_depths: Tensor, key_depths: Tensor, window: int | None) -> Ten
 class Segments:
     """One attention call for each chain, over the keys of its own sequence. Cost follows the rows' lengths."""
 
-    def __init__(self, batch: Batch, observer: Observer | None = None) -> None:
+    def __init__(self, batch: Batch) -> None:
         tree = batch.tree
         chains = [(path, shared) for path, shared in zip(tree.paths, tree.shared, strict=True) if path[shared:]]
         self.query_lengths = [len(path) - shared for path, shared in chains]
         self.key_lengths = [len(path) for path, _ in chains]
         self.keys_S = torch.tensor([at for path, _ in chains for at in path], device=batch.tokens_T.device)
-        self.observer = observer
         self._masks: dict[int | None, list[Tensor | None]] = {}
 
     def masks(self, window: int | None, like: Tensor) -> list[Tensor | None]:
@@ -50,8 +47,6 @@ class Segments:
         return self._masks[window]
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any) -> Tensor:
-        if self.observer:
-            self.observer(layer, k, v)
         chains = zip(
             q.split(self.query_lengths, dim=2),
             k.index_select(2, self.keys_S).split(self.key_lengths, dim=2),
@@ -69,18 +64,15 @@ class Segments:
 class Dense:
     """One call under a T by T mask. Cost grows with the square of the pack, but short rows need no loop."""
 
-    def __init__(self, batch: Batch, observer: Observer | None = None) -> None:
+    def __init__(self, batch: Batch) -> None:
         self.depth_T = batch.depth_T
         self.related_TT = torch.zeros(len(batch.depth_T), len(batch.depth_T), dtype=torch.bool)
         for path, shared in zip(batch.tree.paths, batch.tree.shared, strict=True):
             if path[shared:]:
                 self.related_TT[path[shared] : path[-1] + 1, path] = True
-        self.observer = observer
         self._masks: dict[int | None, Tensor] = {}
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any) -> Tensor:
-        if self.observer:
-            self.observer(layer, k, v)
         if window not in self._masks:
             seen = self.related_TT.to(q.device) & visible(self.depth_T, self.depth_T, window)
             self._masks[window] = q.new_zeros(seen.shape).masked_fill_(~seen, -torch.inf)

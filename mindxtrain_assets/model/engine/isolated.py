@@ -44,6 +44,9 @@ class IsolatedRunner:
             total += loss.detach()
         return total
 
+    def freeze(self, releases_weights: bool = False) -> None:
+        """It has no faster form for the weights."""
+
     @torch.no_grad()
     def score(self, sequences: list[Sequence]) -> dict[Sequence, float]:
         return {sequence: self._loss(sequence).item() for sequence in sequences}

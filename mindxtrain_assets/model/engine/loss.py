@@ -1,6 +1,6 @@
 """Cross-entropy on labelled positions only, a chunk at a time, so that no T by V matrix ever exists."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,25 +11,27 @@ from mindxtrain_assets.model.engine.matmul import Matmul, library_matmul
 
 # Logits of one chunk: small enough for the allocator to reuse, large enough for a good matmul.
 CHUNK_VALUES = 8_000_000
+Logits = Callable[[Tensor], Tensor]
+"""From hidden states to float32 logits."""
 
 
 def _chunks(
-    hidden_UD: Tensor, head_VD: Tensor, labels: Labels, matmul: Matmul = library_matmul
+    hidden_UD: Tensor, logits: Logits, vocabulary: int, labels: Labels
 ) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
     """Yields a chunk's positions, its labels, each label's row in it, and its log-probabilities."""
-    count = -(-len(hidden_UD) // max(128, CHUNK_VALUES // len(head_VD)))
+    count = -(-len(hidden_UD) // max(128, CHUNK_VALUES // vocabulary))
     size = -(-len(hidden_UD) // count)
     starts = list(range(0, len(hidden_UD) + size, size))
     bounds = torch.searchsorted(labels.row_L, labels.row_L.new_tensor(starts)).tolist()
     for start, first, last in zip(starts, bounds, bounds[1:], strict=False):
         rows, own = slice(start, start + size), slice(first, last)
-        logits_UV = matmul(hidden_UD[rows], head_VD.T).float()
+        logits_UV = logits(hidden_UD[rows])
         yield rows, own, labels.row_L[own] - start, torch.log_softmax(logits_UV, -1, out=logits_UV)
 
 
 @torch.no_grad()
-def label_losses(hidden_UD: Tensor, head_VD: Tensor, labels: Labels) -> Tensor:
-    chunks = _chunks(hidden_UD, head_VD, labels)
+def label_losses(hidden_UD: Tensor, logits: Logits, vocabulary: int, labels: Labels) -> Tensor:
+    chunks = _chunks(hidden_UD, logits, vocabulary, labels)
     return torch.cat([-log_p_UV[row, labels.target_L[own]] for _, own, row, log_p_UV in chunks])
 
 
@@ -45,7 +47,7 @@ def loss_and_gradient(
     loss = hidden_UD.new_zeros((), dtype=torch.float32)
     gradient_UD = torch.empty_like(hidden_UD)
     count_U = torch.bincount(labels.row_L, minlength=len(hidden_UD))
-    for rows, own, row, log_p_UV in _chunks(hidden_UD, head_VD, labels, matmul):
+    for rows, own, row, log_p_UV in _chunks(hidden_UD, lambda x: matmul(x, head_VD.T).float(), len(head_VD), labels):
         target = labels.target_L[own]
         loss -= log_p_UV[row, target].sum()
         # Probabilities under e^-60 change nothing, and as denormals they would slow the matmul down.

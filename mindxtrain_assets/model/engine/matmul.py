@@ -13,3 +13,13 @@ class Matmul(Protocol):
 def library_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
     """`left @ right`, written to `out` or added to it."""
     return out.addmm_(left, right) if add and out is not None else torch.mm(left, right, out=out)
+
+
+class Linear(Protocol):
+    """A matmul with one transposed weight matrix."""
+
+    def __call__(self, left: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor: ...
+
+
+def linear_by(matmul: Matmul, weight_OI: Tensor) -> Linear:
+    return lambda left, out=None, add=False: matmul(left, weight_OI.T, out, add)

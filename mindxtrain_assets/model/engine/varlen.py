@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
-from mindxtrain_assets.model.engine.attention import Observer, Segments
+from mindxtrain_assets.model.engine.attention import Segments
 from mindxtrain_assets.model.engine.batch import Batch, to_batch
 
 
 class Varlen(Segments):
     """A chain's queries are the last of its keys, which is where the kernel anchors its causal mask and window."""
 
-    def __init__(self, batch: Batch, observer: Observer | None = None) -> None:
-        super().__init__(batch, observer)
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
         self.query_starts, self.key_starts = (
             torch.tensor([0, *accumulate(lengths)], dtype=torch.int32, device=self.keys_S.device)
             for lengths in (self.query_lengths, self.key_lengths)
@@ -26,8 +26,6 @@ class Varlen(Segments):
 
         if options["dropout_p"]:  # The kernel has none.
             return super().attend(layer, q, k, v, window, **options)
-        if self.observer:
-            self.observer(layer, k, v)
         out_THE = varlen_attn(
             q[0].transpose(0, 1),
             k[0].transpose(0, 1).index_select(0, self.keys_S),

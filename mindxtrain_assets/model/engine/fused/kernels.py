@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from mindxtrain_assets.model.engine.batch import Batch
+from mindxtrain_assets.model.engine.decoding.attention import CachedLayout
 from mindxtrain_assets.model.engine.fused.arena import Allocate, fresh
 from mindxtrain_assets.model.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.model.engine.fused.blocks import BlockAttention
-from mindxtrain_assets.model.engine.matmul import Matmul, library_matmul
+from mindxtrain_assets.model.engine.matmul import Linear, Matmul, library_matmul
 
 
 class Norm:
@@ -25,6 +26,13 @@ class Kernels:
 
     def attention(self, batch: Batch, heads: Heads) -> Attention:
         return BlockAttention(batch, heads)
+
+    def attend_cached(self, layout: CachedLayout, heads: Heads, qkv: Tensor, store: Tensor) -> Tensor:
+        return layout.mix(heads.of(qkv)[:, : heads.queries], store, heads.window, heads.scale)
+
+    def frozen(self, weight_OI: Tensor) -> Linear | None:
+        """A faster form of weights that will not change, if there is one."""
+        return None
 
     def norm(self, norm: Norm, x: Tensor, keep: Allocate = fresh) -> tuple[Tensor, Tensor, Tensor]:
         """The output; `x` at unit RMS, before the gain; and the factor that took it there."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import Tensor
 
-from mindxtrain_assets.model.engine.attention import Observer
 from mindxtrain_assets.model.engine.fused.arena import Allocate
 from mindxtrain_assets.model.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.model.engine.fused.kernels import Kernels, Norm
@@ -22,8 +21,8 @@ class Pass:
 
     cos_T1E: Tensor
     sin_T1E: Tensor
-    attention: Callable[[Heads], Attention]
-    observer: Observer | None
+    attention: Callable[[Heads, int], Attention]
+    """By a layer's heads and number."""
     keep: Allocate
     """Memory for what the backward pass needs."""
 
@@ -43,22 +42,21 @@ class Layer:
         self.out = Projection(kernels.matmul, attention.o_proj)
         self.gate_up = Projection(kernels.matmul, mlp.gate_proj, mlp.up_proj)
         self.down = Projection(kernels.matmul, mlp.down_proj)
+        self.projections = (self.qkv, self.out, self.gate_up, self.down)
 
     def attend(self, x_TD: Tensor, shared: Pass, rows_U: Tensor | None) -> tuple[Tensor, Backward]:
         """With `rows_U`, only those positions go on; the others still serve as keys."""
         kernels, heads = self.kernels, self.heads
         normed_TD, unit_TD, factor = kernels.norm(self.attention_norm, x_TD, shared.keep)
         qkv, narrow_qkv = self.qkv.forward(normed_TD, shared.keep)
-        q, k, v = heads.of(qkv).split([heads.queries, heads.keys, heads.keys], dim=1)
+        q, k, _ = heads.of(qkv).split([heads.queries, heads.keys, heads.keys], dim=1)
         head_norms = []
         for norm, part in zip(self.head_norms, (q, k), strict=False):
             normed, unit, part_factor = kernels.norm(norm, part, shared.keep)
             part.copy_(normed)
             head_norms.append((norm, part, unit, part_factor))
         kernels.rotate_(qkv, heads, shared.cos_T1E, shared.sin_T1E, 1)
-        if shared.observer:
-            shared.observer(self.index, k.transpose(0, 1)[None], v.transpose(0, 1)[None])
-        attention = shared.attention(heads)
+        attention = shared.attention(heads, self.index)
         mixed_THE, log_sums = attention.forward(qkv, shared.keep)
         mixed = mixed_THE.flatten(1) if rows_U is None else mixed_THE.flatten(1)[rows_U]
         stream, narrow_out = self.out.forward(mixed, shared.keep, onto_TO=x_TD if rows_U is None else x_TD[rows_U])
@@ -103,7 +101,7 @@ class Layer:
         return stream, backward
 
     def forward(self, x_TD: Tensor, shared: Pass, rows_U: Tensor | None) -> tuple[Tensor, Backward]:
-        for projection in (self.qkv, self.out, self.gate_up, self.down):
+        for projection in self.projections:
             projection.refresh()
         x_TD, through_attention = self.attend(x_TD, shared, rows_U)
         x_TD, through_mlp = self.feed_forward(x_TD, shared.keep)

@@ -1,19 +1,38 @@
-"""Runs the fused layers over prefix trees. Decoding stays with Transformers."""
+"""Runs the fused layers over prefix trees, and over the decoder's cache."""
 
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mindxtrain_assets.model.engine.attention import Observer
+from mindxtrain_assets.model.engine.allocator import return_freed_memory
 from mindxtrain_assets.model.engine.batch import Batch
+from mindxtrain_assets.model.engine.decoding.attention import CachedLayout
 from mindxtrain_assets.model.engine.fused.arena import Allocate, Arena, fresh
+from mindxtrain_assets.model.engine.fused.attention import Heads
 from mindxtrain_assets.model.engine.fused.kernels import Kernels, Norm
 from mindxtrain_assets.model.engine.fused.layer import Backward, Layer, Pass
 from mindxtrain_assets.model.engine.loss import head_of, loss_and_gradient
+from mindxtrain_assets.model.engine.matmul import linear_by
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.trees import TreeRunner
+
+
+@dataclass(frozen=True)
+class _OverCache:
+    kernels: Kernels
+    layout: CachedLayout
+    heads: Heads
+    layer: int
+
+    def forward(self, qkv: Tensor, keep: Allocate) -> tuple[Tensor, None]:
+        store = self.layout.remember(self.layer, self.heads.of(qkv)[:, self.heads.queries :])
+        return self.kernels.attend_cached(self.layout, self.heads, qkv, store), None
+
+    def backward_(self, *_: Any) -> None:
+        raise TypeError("Nothing learns through the cache.")
 
 
 class FusedRunner(TreeRunner):
@@ -23,6 +42,19 @@ class FusedRunner(TreeRunner):
         self.arena = Arena()
         self.layers = [Layer(layer, model.config, kernels) for layer in model.model.layers]
         self.norm = Norm(model.model.norm)
+        self.head = linear_by(kernels.matmul, head_of(model).data)
+
+    def freeze(self, releases_weights: bool = False) -> None:
+        self.head = self.kernels.frozen(head_of(self.model).data) or self.head
+        for projection in (each for layer in self.layers for each in layer.projections):
+            if frozen := self.kernels.frozen(projection.weight_OI):
+                projection.linear, storage = frozen, projection.weight_OI.untyped_storage()
+                if releases_weights and storage.resizable():
+                    storage.resize_(0)
+        return_freed_memory()
+
+    def logits(self, hidden_UD: Tensor) -> Tensor:
+        return self.head(hidden_UD).float()
 
     def kept_bytes_per_token(self, depth: int) -> float:
         """What `depth` layers keep for the backward pass."""
@@ -36,11 +68,23 @@ class FusedRunner(TreeRunner):
         values = each + depth * stream if self.execution.gradient_checkpointing else depth * each
         return values * layer.qkv.weight_OI.element_size()
 
-    def _stream(self, batch: Batch, observer: Observer | None, tape: list[Backward] | None) -> Tensor:
-        """The residual stream at the labelled positions. The last layer computes no others."""
-        x_TD = self.model.model.embed_tokens(batch.tokens_T)
-        angles = self.model.model.rotary_emb(x_TD, batch.depth_T[None])
+    def _embed(self, tokens_T: Tensor, depth_T: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The stream, and the cosines and sines of its positions."""
+        x_TD = self.model.model.embed_tokens(tokens_T)
+        angles = self.model.model.rotary_emb(x_TD, depth_T[None])
         cos_T1E, sin_T1E = (part[0, :, None, : part.shape[-1] // 2].contiguous() for part in angles)
+        return x_TD, cos_T1E, sin_T1E
+
+    def over_cache(self, layout: CachedLayout) -> Tensor:
+        x_TD, cos_T1E, sin_T1E = self._embed(layout.tokens_T, layout.depth_T)
+        shared = Pass(cos_T1E, sin_T1E, partial(_OverCache, self.kernels, layout), fresh)
+        for layer in self.layers:
+            x_TD = layer.forward(x_TD, shared, None)[0]
+        return self.kernels.norm(self.norm, x_TD)[0]
+
+    def _stream(self, batch: Batch, tape: list[Backward] | None) -> Tensor:
+        """The residual stream at the labelled positions. The last layer computes no others."""
+        x_TD, cos_T1E, sin_T1E = self._embed(batch.tokens_T, batch.depth_T)
         recompute = tape is not None and self.execution.gradient_checkpointing
         keep: Allocate = fresh
         if tape is not None and not recompute:
@@ -48,7 +92,8 @@ class FusedRunner(TreeRunner):
             tokens = max(len(x_TD), self.execution.pack_tokens)
             self.arena.reset(int(1.1 * tokens * self.kept_bytes_per_token(len(self.layers))))
             keep = self.arena
-        shared = Pass(cos_T1E, sin_T1E, cache(partial(self.kernels.attention, batch)), observer, keep)
+        attention = cache(partial(self.kernels.attention, batch))
+        shared = Pass(cos_T1E, sin_T1E, lambda heads, _: attention(heads), keep)
         for layer in self.layers:
             rows_U = batch.labels.positions_U if layer is self.layers[-1] else None
             x_TD, backward = (layer.forward_keeping_input if recompute else layer.forward)(x_TD, shared, rows_U)
@@ -56,13 +101,13 @@ class FusedRunner(TreeRunner):
                 tape.append(backward)
         return x_TD
 
-    def _hidden(self, batch: Batch, observer: Observer | None = None) -> Tensor:
-        return self.kernels.norm(self.norm, self._stream(batch, observer, None))[0]
+    def _hidden(self, batch: Batch) -> Tensor:
+        return self.kernels.norm(self.norm, self._stream(batch, None))[0]
 
     @torch.no_grad()
     def _learn(self, batch: Batch, labels_in_step: float) -> Tensor:
         tape: list[Backward] = []
-        hidden_UD, unit_UD, factor = self.kernels.norm(self.norm, self._stream(batch, None, tape))
+        hidden_UD, unit_UD, factor = self.kernels.norm(self.norm, self._stream(batch, tape))
         loss, gradient = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels, self.kernels.matmul)
         gradient = self.kernels.norm_backward(self.norm, gradient.div_(labels_in_step), unit_UD, factor, None)
         while tape:

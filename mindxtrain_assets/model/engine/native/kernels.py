@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.model.engine.batch import Batch
+from mindxtrain_assets.model.engine.decoding.attention import CachedLayout
 from mindxtrain_assets.model.engine.fused.arena import Allocate, fresh
 from mindxtrain_assets.model.engine.fused.attention import Attention, Heads
 from mindxtrain_assets.model.engine.fused.kernels import Kernels, Norm
+from mindxtrain_assets.model.engine.matmul import Linear
 from mindxtrain_assets.model.engine.native.build import load_kernels
 
 INT16_FROM = 128
@@ -49,6 +51,22 @@ def int16_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bo
     return _matmul(name, left, right, out, add)
 
 
+class RoundedWeights:
+    """Weights in the form that `int16_matmul` gives them at each call, which is most of a decoding step's time."""
+
+    def __init__(self, weight_OI: Tensor) -> None:
+        self.shape, size = weight_OI.shape, load_kernels().rounded_words
+        size.restype = ctypes.c_int64
+        self.words = torch.empty(size(*map(ctypes.c_int64, self.shape)), dtype=torch.int32)
+        _call("round_weights", weight_OI, *self.shape, weight_OI, self.words)
+
+    def __call__(self, left: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+        out = left.new_empty(len(left), self.shape[0]) if out is None else out
+        assert (len(left), *self.shape) == (*out.shape, left.shape[1]) and left.dtype == out.dtype
+        _call("matmul_rounded", left, len(left), *self.shape, int(add), left, self.words, out)
+        return out
+
+
 class NativeAttention:
     def __init__(self, batch: Batch, heads: Heads) -> None:
         tokens = len(batch.tokens_T)
@@ -74,6 +92,16 @@ class NativeAttention:
 class NativeKernels(Kernels):
     def attention(self, batch: Batch, heads: Heads) -> Attention:
         return NativeAttention(batch, heads)
+
+    def attend_cached(self, layout: CachedLayout, heads: Heads, qkv: Tensor, store: Tensor) -> Tensor:
+        out_THE = qkv.new_empty(len(qkv), heads.queries, heads.size)
+        shape = (len(layout.runs), heads.window or len(store), heads.queries, heads.keys, heads.size)
+        _call("attend_cached", qkv, *layout.flat, *shape, float(heads.scale), qkv, store, out_THE)
+        return out_THE
+
+    def frozen(self, weight_OI: Tensor) -> Linear | None:
+        is_rounded = self.matmul is int16_matmul and min(weight_OI.shape) >= INT16_FROM
+        return RoundedWeights(weight_OI) if is_rounded else None
 
     def norm(self, norm: Norm, x: Tensor, keep: Allocate = fresh) -> tuple[Tensor, Tensor, Tensor]:
         x = x.contiguous()

@@ -110,9 +110,39 @@ void meet_int16_panels(const Block& block, Rounded a, Rounded b, float* c, i64 c
   }
 }
 
-// As matmul.
+// A right matrix that was rounded ahead of time. Each stretch has the words of all panels, and then their units.
+struct Kept {
+  Word* at;
+  i64 columns, depth;
+
+  i64 width() const { return ceiling(columns, PANEL) * PANEL; }
+  i64 size() const { return ceiling(depth, STRETCH) * width() * (PAIRS + 1); }
+  Word* words(i64 k, i64 column) const { return at + k / STRETCH * width() * (PAIRS + 1) + column * PAIRS; }
+  float* units(i64 k, i64 column) const { return (float*)words(k, width()) + column; }
+};
+
+inline void round_block(const Block& block, Word* words, float* units) {
+  alignas(64) static thread_local float panel[PANEL * STRETCH];
+  for (int n = 0; n < block.columns; n += PANEL) {
+    const Strided corner{block.b.at + n * block.b.column, block.b.row, block.b.column};
+    Block{corner, block.depth, std::min(PANEL, block.columns - n)}.pack(panel);
+    round_panel(panel, block.depth, words + n * PAIRS, units + n);
+  }
+}
+
+inline void round_matrix(int threads, Strided b, Kept to) {
+#pragma omp parallel for num_threads(threads)
+  for (i64 n = 0; n < to.columns; n += PANEL)
+    for (i64 k = 0; k < to.depth; k += STRETCH) {
+      const Strided corner{b.at + k * b.row + n * b.column, b.row, b.column};
+      const int depth = std::min<i64>(STRETCH, to.depth - k), columns = std::min<i64>(PANEL, to.columns - n);
+      round_block({corner, depth, columns}, to.words(k, n), to.units(k, n));
+    }
+}
+
+// As matmul. With `kept`, b is not read, and the result is the same.
 inline void matmul_int16(int threads, i64 rows, i64 columns, i64 depth, Strided a, Strided b, float* c, i64 c_row,
-                         bool add) {
+                         bool add, Kept kept = {}) {
   if (!rows || !columns) return;
   const Tasks tasks(threads, rows, columns, depth, b, INT16_COLUMNS, STRETCH);
   const i64 stretches = ceiling(depth, STRETCH) * rows;
@@ -125,22 +155,20 @@ inline void matmul_int16(int threads, i64 rows, i64 columns, i64 depth, Strided 
     for (i64 m = 0; m < rows; m++)
       for (i64 k = 0, at = m; k < depth; k += STRETCH, at += rows)
         left_units[at] = round_row(a.at + m * a.row + k, std::min<i64>(STRETCH, depth - k), &left[at * STRETCH]);
-    alignas(64) static thread_local float panel[PANEL * STRETCH], units[INT16_COLUMNS];
+    alignas(64) static thread_local float units[INT16_COLUMNS];
     alignas(64) static thread_local Word words[INT16_COLUMNS * PAIRS];
     for (i64 task = claimed++; task < tasks.count; task = claimed++)
       for (i64 k = 0; k < depth; k += STRETCH) {
         const Block block = tasks.block(task, k);
-        for (int n = 0; n < block.columns; n += PANEL) {
-          const Strided corner{block.b.at + n * b.column, b.row, b.column};
-          Block{corner, block.depth, std::min(PANEL, block.columns - n)}.pack(panel);
-          round_panel(panel, block.depth, words + n * PAIRS, units + n);
-        }
-        Ahead next = tasks.after(task, k);
+        const i64 left_column = tasks.left(task);
+        if (!kept.at) round_block(block, words, units);
+        const Rounded right{kept.at ? kept.words(k, left_column) : words, kept.at ? kept.units(k, left_column) : units};
+        Ahead next = kept.at ? Ahead(Block{b, 0, 0}, 0) : tasks.after(task, k);
         in_strips(tasks.top(task), tasks.bottom(task), [&](auto height, i64 m) {
           const i64 at = k / STRETCH * rows + m;
           const Rounded strip{(Word*)&left[at * STRETCH], &left_units[at]};
-          float* to = c + m * c_row + tasks.left(task);
-          meet_int16_panels<height()>(block, strip, {words, units}, to, c_row, add || k, next);
+          float* to = c + m * c_row + left_column;
+          meet_int16_panels<height()>(block, strip, right, to, c_row, add || k, next);
         });
       }
   }

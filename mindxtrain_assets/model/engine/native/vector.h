@@ -74,7 +74,7 @@ void strip(int rows, int depth, Strided a, const float* b, i64 b_row, float* c, 
   if (m < rows) tile<1, N>(depth, from(m), b, b_row, c + m * c_row, c_row, add);
 }
 
-// c = a b, or c += a b. The rows of b and c are `columns` long, a multiple of 16.
+// c = a b, or c += a b. The rows of b and c are `columns` long, a multiple of LANES.
 inline void multiply(int rows, int columns, int depth, Strided a, const float* b, float* c, bool add) {
   int n = 0;
   for (; n + WIDE * LANES <= columns; n += WIDE * LANES)
