@@ -48,11 +48,21 @@ class Api:
         self.core = DagsterKubernetesClient.production_client(core_api_override=client.CoreV1Api(connection)).core_api
         self.authorization = client.AuthorizationV1Api(connection)
         self.cluster, self.namespace, self.log = cluster, cluster.namespace, log
+        self.has_read = False
 
     def ask(
-        self, call: Callable[..., Any], *arguments: Any, allow: int = -1, patience: float = 0, **options: Any
+        self,
+        call: Callable[..., Any],
+        *arguments: Any,
+        allow: int = -1,
+        patience: float = 0,
+        was_granted: bool = False,
+        **options: Any,
     ) -> Any:
-        """The reply's JSON, or None for the status that is allowed."""
+        """The reply's JSON, or None for the status that is allowed.
+
+        A call that `was_granted` before takes a refusal for a restart of the server, which may fall between two polls.
+        """
         from kubernetes.client import ApiException
         from urllib3.exceptions import HTTPError
 
@@ -67,7 +77,7 @@ class Api:
                 fault = f"HTTP {error.status} {first_line(Exception(error.reason))}"
                 with suppress(ValueError, TypeError, KeyError):
                     fault = json.loads(error.body)["message"]
-                if error.status not in (0, *PASSING, *(_WHILE_STARTING if faults else ())):
+                if error.status not in (0, *PASSING, *(_WHILE_STARTING if faults or was_granted else ())):
                     raise InputError(f"Kubernetes refused: {fault}\n`mindxtrain doctor` checks the cluster.") from None
             except (HTTPError, OSError) as error:
                 fault = type(getattr(error, "reason", error)).__name__
@@ -90,7 +100,10 @@ class Api:
         self.ask(self.core.create_namespaced_pod, self.namespace, pod, allow=409, **options)
 
     def read(self, name: str) -> Pod | None:
-        pod: Pod | None = self.ask(self.core.read_namespaced_pod, name, self.namespace, allow=404)
+        pod: Pod | None = self.ask(
+            self.core.read_namespaced_pod, name, self.namespace, allow=404, was_granted=self.has_read
+        )
+        self.has_read = True
         return pod
 
     def delete(self, name: str, patience: float = 0) -> None:
