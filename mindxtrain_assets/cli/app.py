@@ -32,6 +32,7 @@ from mindxtrain_assets.cli import (
 )
 from mindxtrain_assets.cli.opening import opened
 from mindxtrain_assets.cli.output import help_without_a_command, say
+from mindxtrain_assets.core.collector import collect_rarely
 from mindxtrain_assets.core.disk import is_for_want_of_room
 from mindxtrain_assets.core.errors import MAKE_ROOM, MindxtrainError, describe_os_error
 from mindxtrain_assets.core.home import home
@@ -68,6 +69,7 @@ def program(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() in ("ascii", "ansi_x3.4-1968"):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

@@ -11,9 +11,9 @@ from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.metrics.questions import Question, to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
 from mindxtrain_assets.metrics.rewards import load_rewards
+from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit
-from mindxtrain_assets.model.engine.runner import Runner
 from mindxtrain_assets.recipe.methods import Method
 
 
@@ -25,7 +25,7 @@ class Objective(ABC):
     cost: ClassVar[str]
     """What the gate calls it."""
     method: Method
-    runner: Runner
+    scorer: Scorer
     encoder: ChatEncoder
     token_limit: int
 
@@ -64,7 +64,7 @@ class PreferenceMargin(Objective):
     def _losses(self, rows: list[Row]) -> list[dict[str, float]]:
         """The loss a token of each row's chosen answer, then that of its rejected one."""
         sequences = fit(rows, self.encoder, self.token_limit, self.method.takes).sequences
-        losses = self.runner.score(sequences) if sequences else {}
+        losses = self.scorer.score(sequences) if sequences else {}
         return [{s.row_id: losses[s] / s.answer_length for s in sequences if s.is_rejected == bad} for bad in (0, 1)]
 
     def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
@@ -97,5 +97,5 @@ class Rewards(Objective):
 
     def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
         questions = to_questions(fit(rows, self.encoder, self.token_limit))
-        earned = self._earned(questions, ask(self.runner, self.encoder, questions, new_tokens))
+        earned = self._earned(questions, ask(self.scorer, self.encoder, questions, new_tokens))
         return {q.sequences[0].row_id: sum(each.values()) for q, each in zip(questions, earned, strict=True)}

@@ -33,7 +33,9 @@ def validate(run: RunFolder) -> dict[str, Any]:
     base, execution = Hub().locate(recipe.model, pin), read_execution(run.of("autotune_plan"))
     limit = recipe.data.token_limit(pin.context_tokens)
     trusted, date = recipe.model.trust_remote_code, template_date(run.path)
-    losses = Contender(base, run.of("checkpoint"), execution, trusted, limit, date).score(rows, [], [], 0).losses
+    digests = [pin.digest, run.require("checkpoint").digest]
+    model = Contender(base, run.of("checkpoint"), execution, trusted, limit, run.home / "cache", digests, date)
+    losses = model.score(rows, [], [], 0).losses
     if not losses:
         raise InputError("No validation row fits data.seq_len. Raise it.")
     loss, tokens = map(sum, zip(*losses.values(), strict=True))

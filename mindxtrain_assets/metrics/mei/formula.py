@@ -122,6 +122,7 @@ def basis(record: Record) -> Basis:
     if isinstance(record, LocalRecord):
         tiers = ",".join(str(size) for size in sorted(tier.context_tokens for tier in record.tier_measurements))
         like = f"local; tiers {tiers}; {','.join(sorted(record.quality_raw))}; {'no ' if missing else ''}energy"
+        like += "" if record.engine.name == "transformers" else f"; engine {record.engine.name}"
         missing += [f"context tier {size}" for size in record.tiers_left_out]
         return Basis(profile="local", like=like, not_measured=tuple(missing))
     missing += [f"context tier {tier.context_tokens}" for tier in record.tier_measurements if not tier.ttg_tok_s]

@@ -59,8 +59,12 @@ class Hardware(Frozen):
     gpu_clock_mhz: NonNegativeInt = 0
 
 
+OUR_DECODER = "mindxtrain"
+"""The engine of a local record whose model runs on prefix trees."""
+
+
 class Engine(Frozen):
-    name: Literal["llama.cpp", "ollama", "vllm", "sglang", "transformers", "bankml"]
+    name: Literal["llama.cpp", "ollama", "vllm", "sglang", "transformers", "bankml", "mindxtrain"]
     commit_sha: Text
     config: dict[str, str] = Field(default_factory=dict)
 

@@ -1,15 +1,11 @@
 """The `eval_report` stage: base model, new model and the lookup baseline on the same questions."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from mindxtrain_assets.core.files import read_json, to_json, write_json, write_jsonl
-from mindxtrain_assets.core.hashing import digest_json
-from mindxtrain_assets.core.machine import library_versions
-from mindxtrain_assets.core.memo import Memo
+from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
 from mindxtrain_assets.data.funnel import examples
 from mindxtrain_assets.data.rows import desirable, draw_prompts, read_inherited, read_side
 from mindxtrain_assets.metrics import harness
@@ -21,14 +17,13 @@ from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.questions import Question, to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
 from mindxtrain_assets.metrics.report import LM_EVAL, QUANTIZATION, REPORT, SAMPLES
+from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.encoding import shards
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import Fitted, fit
 from mindxtrain_assets.model.encoding.tokenizers import has_tokenizer
 from mindxtrain_assets.model.engine.allocator import free_gpu_memory
-from mindxtrain_assets.model.engine.loading import load_model, load_trained
 from mindxtrain_assets.model.engine.plan import read_execution
-from mindxtrain_assets.model.engine.runner import make_runner
 from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.artifacts import (
@@ -94,11 +89,11 @@ class Evaluation:
             model = harness.behind(served.url, vllm.NAME, own, length, job.recipe.model.trust_remote_code)
             return harness.run_tasks(self.settings.harness, model, job.recipe.meta.seed)
 
-    def _load(self, name: str) -> Any:
-        job, trusted = self.job, self.job.recipe.model.trust_remote_code
-        if name == "base":
-            return load_model(job.model_dir, self.execution, trusted)
-        return load_trained(job.model_dir, job.input(CHECKPOINT), self.execution, trusted)
+    def _scorer(self, name: str) -> Scorer:
+        job, digests = self.job, [read_pin(self.job.input(BASE_MODEL)).digest]
+        checkpoint = job.input(CHECKPOINT) if name == "new" else None
+        digests += [job.key.inputs[CHECKPOINT.name]] if checkpoint else []
+        return Scorer(job.model_dir, checkpoint, self.execution, job.recipe.model.trust_remote_code, job.cache, digests)
 
     def score(self, name: str) -> dict[str, Any]:
         """One model's replies to the hold-out, and its results on the recipe's tasks and the method's objective."""
@@ -106,29 +101,15 @@ class Evaluation:
             return {"replies": [], "harness": {}}
         self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
         results = self._tasks_on_vllm(name == "new") if self.uses_vllm else {}
-        model, own = self._load(name), self.encoded[name]
+        scorer, own = self._scorer(name), self.encoded[name]
         if self.settings.harness.tasks and not self.uses_vllm:
-            language_model = harness.in_process(model, own.encoder.tokenizer)
+            language_model = harness.in_process(scorer.model, own.encoder.tokenizer)
             results = harness.run_tasks(self.settings.harness, language_model, self.job.recipe.meta.seed)
-        runner = make_runner(model, self.execution)
-        replies, results = ask(runner, own.encoder, own.questions, self.new_tokens), harness.plain(results)
+        replies, results = ask(scorer, own.encoder, own.questions, self.new_tokens), harness.plain(results)
         if objective := objective_of(self.method):
-            measured = objective(self.method, runner, own.encoder, self.job.token_limit)
+            measured = objective(self.method, scorer, own.encoder, self.job.token_limit)
             results = harness.merge(results, measured.results(self.drawn, own.questions, replies))
         return {"replies": replies, "harness": results}
-
-    def score_base(self) -> dict[str, Any]:
-        """The base model's replies are kept for later generations. Tasks may read data that changes."""
-        job = self.job
-        if self.settings.harness.tasks or not self.method.imitates:
-            return self.score("base")
-        asked = [[(s.tokens, s.answer_start, s.images) for s in q.sequences] for q in self.encoded["base"].questions]
-        depends_on = [job.key.stage_version, job.key.inputs["base_model"], self.execution.dtype, library_versions()]
-        memo, key = Memo(job.cache, "base-replies", depends_on), digest_json([asked, self.new_tokens])
-        ((_, replies),) = memo.through([key], str, lambda _: [to_json(self.score("base")).encode()])
-        if not memo.computed:
-            job.log("base model: replies reused")
-        return dict(json.loads(replies))
 
     def score_lookup(self) -> dict[str, Any]:
         trained = set(read_json(self.job.input(PACKED_SHARDS) / shards.INDEX)["row_ids"])
@@ -150,7 +131,7 @@ def _by_field(questions: list[Question], replies: list[Reply]) -> dict[str, floa
 def run(job: Job[Withheld]) -> Outcome:
     evaluation = Evaluation(job)
     questions, metrics = evaluation.questions, load_metrics(job.recipe.eval.metrics)
-    scored = {"base": evaluation.score_base(), "new": evaluation.score("new"), "lookup": evaluation.score_lookup()}
+    scored = {"base": evaluation.score("base"), "new": evaluation.score("new"), "lookup": evaluation.score_lookup()}
     results = {
         who: harness.merge(
             harness.plain(run_holdout_tasks(questions, own["replies"], metrics)) if questions else {}, own["harness"]

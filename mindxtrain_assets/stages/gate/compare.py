@@ -23,7 +23,7 @@ from mindxtrain_assets.model.engine.loading import load_config
 from mindxtrain_assets.model.engine.plan import read_execution
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import Learned
-from mindxtrain_assets.provenance.artifacts import LEARNED, RECORDED
+from mindxtrain_assets.provenance.artifacts import LEARNED, MANIFEST, RECORDED
 from mindxtrain_assets.provenance.base_model import read_pin
 from mindxtrain_assets.provenance.record import read_record as read_lineage
 from mindxtrain_assets.provenance.record import template_date
@@ -47,7 +47,7 @@ _OF_BASE = ", against the base model"
 class Generation:
     """What a finished generation's folder says."""
 
-    def __init__(self, run: Path, base: Path) -> None:
+    def __init__(self, run: Path, base: Path, cache: Path) -> None:
         of = {name: artifact.under(run) for name, artifact in RECORDED.items()}
         self.name, self.pin = run.name, read_pin(of["base_model"])
         self.learned = Learned(**read_json(run / LEARNED))
@@ -60,7 +60,8 @@ class Generation:
         if planned and planned.machine.traits != this_machine().traits:
             execution = open_choices(recipe, this_machine(), traits_of(load_config(base, trusted))).start
         limit = recipe.data.token_limit(self.pin.context_tokens)
-        self.model = Contender(base, of["checkpoint"], execution, trusted, limit, template_date(run))
+        digests = [self.pin.digest, read_json(run / MANIFEST)["blake3"]["checkpoint"]]
+        self.model = Contender(base, of["checkpoint"], execution, trusted, limit, cache, digests, template_date(run))
 
     def replies(self, who: str) -> dict[str, Reply]:
         return {sample["id"]: sample[who] for sample in self.samples}
@@ -102,8 +103,8 @@ class Contest:
     def __init__(self, job: Job[Pairing]) -> None:
         self.job, self.settings, self.limits = job, job.recipe.gate, job.recipe.eval.regression
         pairing = job.external
-        self.own = Generation(pairing.challenger, job.model_dir)
-        self.rival = Generation(*pairing.champion) if pairing.champion else None
+        self.own = Generation(pairing.challenger, job.model_dir, job.cache)
+        self.rival = Generation(*pairing.champion, job.cache) if pairing.champion else None
         if self.rival and self.rival.pin.digest == self.own.pin.digest:  # Two dtypes would differ by themselves.
             self.rival.model = replace(self.rival.model, execution=self.own.model.execution)
         self.generations = [self.own, self.rival] if self.rival else [self.own]
@@ -128,10 +129,10 @@ class Contest:
         self.swaps = self.sets.swapped() if self.settings.require_prompt_use else {}
         self.paragraphs = general_text(self.limits)
         self.samples = [sample for sample in self.own.samples if sample["prompt_id"] not in seen]
-        self.base = replace(self.own.model, checkpoint=None)
+        self.base = replace(self.own.model, checkpoint=None, digests=[self.own.pin.digest])
 
     def score(self) -> tuple[Scores, Scores]:
-        """The champion's scored, then the challenger's. Answers that an evaluation stored are not asked for again."""
+        """The champion's scores, then the challenger's. Answers that an evaluation stored are not asked for again."""
         sets, rival = self.sets, self.rival
         compared = list({row["row_id"]: row for row in sets.new + sets.permanent}.values())
         earlier = [(_measure(method), rows) for method, rows in self.earlier]

@@ -11,12 +11,12 @@ from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.questions import to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
+from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit
 from mindxtrain_assets.model.encoding.tree import Sequence
-from mindxtrain_assets.model.engine.loading import load_model, load_trained
 from mindxtrain_assets.model.engine.plan import Execution
-from mindxtrain_assets.model.engine.runner import answer_tokens, make_runner
+from mindxtrain_assets.model.engine.runner import answer_tokens
 from mindxtrain_assets.recipe.methods import Method
 
 Costs = dict[str, tuple[float, int]]
@@ -38,6 +38,9 @@ class Contender:
     execution: Execution
     trust_remote_code: bool
     token_limit: int
+    cache: Path
+    digests: list[str]
+    """The base model's, and then any checkpoint's."""
     date: str | None = None
     """For a chat template that prints one."""
 
@@ -56,23 +59,19 @@ class Contender:
         for number, paragraph in enumerate(paragraphs):
             tokens = encoder.tokenizer(paragraph, verbose=False)["input_ids"][: self.token_limit]
             groups[str(number)] = [Sequence(str(number), tuple(tokens), 1)]
-        if self.checkpoint:
-            model = load_trained(self.base, self.checkpoint, self.execution, self.trust_remote_code)
-        else:
-            model = load_model(self.base, self.execution, self.trust_remote_code)
-        runner = make_runner(model, self.execution)
-        losses = runner.score([sequence for group in groups.values() for sequence in group])
+        scorer = Scorer(self.base, self.checkpoint, self.execution, self.trust_remote_code, self.cache, self.digests)
+        questions = to_questions(fit(to_answer, encoder, self.token_limit))
+        replies = ask(scorer, encoder, questions, new_tokens)  # First, as it scores their references on the way.
+        losses = scorer.score([sequence for group in groups.values() for sequence in group])
         if not all(map(math.isfinite, losses.values())):
             raise StageError(
                 f"The loss of {self.checkpoint or self.base} is NaN or infinite, so it cannot be compared."
             )
         scored = Scores({name: (sum(losses[s] for s in group), answer_tokens(group)) for name, group in groups.items()})
-        questions = to_questions(fit(to_answer, encoder, self.token_limit))
-        replies = ask(runner, encoder, questions, new_tokens)
         scored.replies = {question.id: reply for question, reply in zip(questions, replies, strict=True)}
         for method, judged in judge_by:
             if objective := objective_of(method):
-                gains = objective(method, runner, encoder, self.token_limit).gains(judged, new_tokens)
+                gains = objective(method, scorer, encoder, self.token_limit).gains(judged, new_tokens)
                 scored.costs.append({row: (-gain, 1) for row, gain in gains.items()})
             else:
                 scored.costs.append(scored.losses)

@@ -58,6 +58,8 @@ def compare_mei(ours: Record, theirs: Record, same_shape: bool, by_prompt: ByPro
 
     is_local = isinstance(ours, LocalRecord)
     if not ((is_local and same_shape) or formula.basis(ours).like == formula.basis(theirs).like):
+        if formula.basis(ours.model_copy(update={"engine": theirs.engine})).like == formula.basis(theirs).like:
+            return finding("skipped", f"one was timed under {ours.engine.name}, and one under {theirs.engine.name}")
         return finding("unclear", "the two scores are of different kinds. Use the champion's mei section")
     if not (by_prompt if is_local else ours.quality_raw and theirs.quality_raw):
         return finding("skipped", "quality was not measured for both")

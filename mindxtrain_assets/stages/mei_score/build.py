@@ -6,12 +6,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from mindxtrain_assets import __version__
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.machine import library_versions, this_machine
 from mindxtrain_assets.metrics.mei import formula
 from mindxtrain_assets.metrics.mei.profiles import RECORD, SCORE, quality_raw, tiers_to_measure
-from mindxtrain_assets.metrics.mei.record import LocalRecord, Record, StandardRecord
+from mindxtrain_assets.metrics.mei.record import OUR_DECODER, LocalRecord, Record, StandardRecord
 from mindxtrain_assets.metrics.report import REPORT
 from mindxtrain_assets.model.encoding.shards import read_shards
 from mindxtrain_assets.model.engine.plan import Execution, read_execution
@@ -39,7 +40,9 @@ def measure_apart(task: dict[str, Any], scratch: Path) -> dict[str, Any]:
 def _measure(job: Job, pin: BaseModelPin, execution: Execution, tiers: list[int]) -> dict[str, Any]:
     settings = job.recipe.mei
     real_text = chain.from_iterable(sequence.tokens for sequence in read_shards(job.input(PACKED_SHARDS)))
+    is_ours = settings.profile == "local" and execution.attention_path != "isolated"
     task = {
+        "engine": OUR_DECODER if is_ours else "transformers",
         "base": str(job.model_dir),
         "checkpoint": str(job.input(CHECKPOINT)),
         "trust_remote_code": job.recipe.model.trust_remote_code,
@@ -55,7 +58,8 @@ def _measure(job: Job, pin: BaseModelPin, execution: Execution, tiers: list[int]
     if settings.profile == "standard" and vllm.is_used(job.recipe, execution.device):
         measured, version = on_vllm.measure(job, execution, task)
         return measured | {"engine": ("vllm", version)}
-    return measure_apart(task, job.scratch) | {"engine": ("transformers", library_versions()["transformers"])}
+    version = __version__ if is_ours else library_versions()["transformers"]
+    return measure_apart(task, job.scratch) | {"engine": (task["engine"], version)}
 
 
 def _to_record(job: Job, pin: BaseModelPin, execution: Execution, measured: dict[str, Any]) -> Record:

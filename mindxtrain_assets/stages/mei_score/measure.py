@@ -1,4 +1,4 @@
-"""Times a model under stock Transformers. Runs in a process of its own, so that peak memory is the model's."""
+"""Times a model in our decoder or under Transformers, in a process of its own, so that peak memory is the model's."""
 
 import sys
 import time
@@ -10,9 +10,13 @@ from transformers import GenerationConfig, StoppingCriteria
 
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.machine import peak_memory_bytes
+from mindxtrain_assets.metrics.mei.record import OUR_DECODER
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.model.engine.decoding.decoder import Decoder, Request
 from mindxtrain_assets.model.engine.loading import load_trained
 from mindxtrain_assets.model.engine.plan import Execution
+from mindxtrain_assets.model.engine.runner import make_runner
+from mindxtrain_assets.model.engine.trees import TreeRunner
 from mindxtrain_assets.stages.mei_score.timing import Benchmark, TimedAnswer
 
 
@@ -33,11 +37,27 @@ class InProcess(Benchmark):
         execution, base = Execution(**task["execution"]), Path(task["base"])
         self.encoder = ChatEncoder(base, task["trust_remote_code"], Path(task["checkpoint"]))
         self.model = load_trained(base, Path(task["checkpoint"]), execution, task["trust_remote_code"])
+        self.runner = make_runner(self.model, execution) if task["engine"] == OUR_DECODER else None
+        if self.runner:
+            self.runner.freeze(releases_weights=True)
         # No stop token, so every request writes the same number of tokens.
         self.model.generation_config = GenerationConfig(max_new_tokens=task["new_tokens"], do_sample=False)
         self.cache_bytes = 0
 
+    def _in_the_decoder(self, runner: TreeRunner, prompts: list[list[int]]) -> list[TimedAnswer]:
+        """With an empty cache and no drafts, so that the rates do not depend on the text."""
+        most, start = self.task["new_tokens"], time.perf_counter()
+        decoder = Decoder(runner, sum(len(each) + most for each in prompts), runner.execution.pack_tokens, False)
+        times: dict[Request, list[float]] = {decoder.add(Request(prompt, most)): [] for prompt in prompts}
+        while decoder.requests:
+            for request in decoder.step():
+                times[request].append(time.perf_counter() - start)
+        self.cache_bytes = decoder.cache.capacity * runner.cache_bytes_per_token()
+        return [TimedAnswer(own, self.encoder.decode(request.answer[1:])) for request, own in times.items()]
+
     def answer(self, prompts: list[list[int]]) -> list[TimedAnswer]:
+        if isinstance(self.runner, TreeRunner):
+            return self._in_the_decoder(self.runner, prompts)
         prompt, watch = torch.tensor(prompts, device=self.model.device), _Stopwatch()
         output = self.model.generate(
             prompt,

@@ -4,6 +4,7 @@ import os
 import shutil
 from typing import Any
 
+from mindxtrain_assets.core.collector import collector_paused
 from mindxtrain_assets.core.errors import InputError, StageError, first_line
 from mindxtrain_assets.pipeline.context import Context
 from mindxtrain_assets.provenance.base_model import BaseModelPin
@@ -23,7 +24,8 @@ def scheme_name(settings: Quantize) -> str:
 def import_quark() -> Any:
     """Takes many seconds, as Quark parses every model of Transformers. Call it only where it is needed."""
     try:
-        import quark.torch
+        with collector_paused():
+            import quark.torch
     except (ImportError, RuntimeError, OSError) as error:
         raise StageError(
             f"AMD Quark does not load: {first_line(error)}. Run `pip install amd-quark`. {_WITHOUT}"

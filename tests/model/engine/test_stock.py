@@ -13,6 +13,7 @@ from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.metrics import harness
 from mindxtrain_assets.metrics.questions import Question
 from mindxtrain_assets.metrics.replies import ask
+from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.chat_model import ChatModel
 from mindxtrain_assets.model.encoding.chat import CHATML, ChatEncoder
 from mindxtrain_assets.model.encoding.tree import Sequence
@@ -236,7 +237,7 @@ def test_experts_are_balanced_as_by_transformers(path, checkpointing):
     torch.testing.assert_close([parameter.grad for parameter in model.parameters()], gradients)
 
 
-def test_a_long_prompt_shortens_only_its_own_answer(model_dir):
+def test_a_long_prompt_shortens_only_its_own_answer(model_dir, tmp_path):
     model, encoder = tiny_model(max_position_embeddings=24).eval(), ChatEncoder(model_dir)
     prompts = [(5, 6, 7), tuple(range(5, 27))]
     questions = [Question("", "", "", "", [], each, [Sequence("", (*each, 2), len(each))]) for each in prompts]
@@ -244,4 +245,6 @@ def test_a_long_prompt_shortens_only_its_own_answer(model_dir):
         encoder.decode(model.generate(torch.tensor([each]), max_new_tokens=room)[0, len(each) :].tolist())
         for each, room in zip(prompts, (10, 2), strict=True)
     ]
-    assert [reply["text"] for reply in ask(make_runner(model, Execution()), encoder, questions, 10)] == expected
+    model.save_pretrained(tmp_path)
+    scorer = Scorer(tmp_path, None, Execution(), False, tmp_path, [])
+    assert [reply["text"] for reply in ask(scorer, encoder, questions, 10)] == expected

@@ -1,0 +1,21 @@
+"""Keeps Python's garbage collector from walking the millions of objects that PyTorch and Dagster load."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def collect_rarely() -> None:
+    """For a process of our own. A stage that must free a model collects by itself."""
+    gc.set_threshold(200_000)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
