@@ -1,7 +1,6 @@
 """Where the stages run, as a resource: in this process, or in pods."""
 
 import os
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -23,7 +22,6 @@ class PodExecutor(Executor):
     """Runs each stage that needs a GPU in a pod, and the others here."""
 
     cluster: Cluster
-    step_context: Any
     uses_pods = True
 
     def machine_digests(self, recipe: Recipe) -> dict[str, str]:
@@ -42,7 +40,8 @@ class PodExecutor(Executor):
         if not stage.needs_a_gpu(job.whole_recipe):
             return super()._run(stage, job, run)
         check_shared(self.cluster, job.whole_recipe, job.scratch, job.base_folder)
-        with nullcontext(self.step_context) if self.step_context else build_op_context() as context:
+        # Pipes would make the step's own context demand a result of every check, and some checks are skipped.
+        with build_op_context() as context:
             return run_in_pod(self.cluster, stage, job, run.path, context)
 
 
@@ -62,5 +61,5 @@ class ExecutorResource(ConfigurableResource):
         given = self.cluster_file.get_value() if isinstance(self.cluster_file, EnvVar) else self.cluster_file
         return read_cluster(Path(given).expanduser().absolute()) if given else None
 
-    def executor(self, slots: TrainingSlots, step_context: Any = None) -> Executor:
-        return PodExecutor(slots, cluster, step_context) if (cluster := self.cluster()) else Executor(slots)
+    def executor(self, slots: TrainingSlots) -> Executor:
+        return PodExecutor(slots, cluster) if (cluster := self.cluster()) else Executor(slots)

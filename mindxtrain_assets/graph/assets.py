@@ -78,7 +78,7 @@ def opened(
             stages=namespace.stages,
             upcoming=[s for s in namespace.stages.values() if namespace.key(s.name) in selected and not run.is_sealed],
             hub=namespace.resource(dagster, "hub").client(),
-            executor=namespace.resource(dagster, "executor").executor(store.slots(dagster.instance), dagster),
+            executor=namespace.resource(dagster, "executor").executor(store.slots(dagster.instance)),
             log=log,
             warn=warn,
             report=report,
