@@ -2,8 +2,11 @@
 
 import logging
 import os
+import sys
 from importlib import import_module
 from typing import Any
+
+from mindxtrain_assets.core.collector import collect_rarely
 
 __version__ = "2.1.0"
 
@@ -28,6 +31,10 @@ for _name, _value in {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "96",
 }.items():
     os.environ.setdefault(_name, _value)
+
+# A worker that `python -m` starts imports its libraries before any line of its own runs.
+if sys.argv[:1] == ["-m"] and any(word.startswith(f"{__name__}.") for word in sys.orig_argv):
+    collect_rarely()
 
 # bitsandbytes would warn that it lacks the code which LOCAL_KERNELS withholds, and advise to fetch it.
 logging.getLogger("bitsandbytes.backends.cpu.ops").addFilter(lambda record: "gemm_4bit_forward" not in str(record.msg))

@@ -1,4 +1,3 @@
-import functools
 import gc
 import json
 import os
@@ -15,15 +14,16 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
-import sqlalchemy
 import yaml
 from hypothesis import HealthCheck, settings
 
 from mindxtrain_assets.clients.process import free_port
+from mindxtrain_assets.core.collector import collect_rarely
 from mindxtrain_assets.core.home import config_folder
 from mindxtrain_assets.data.synthetic import write_sample_corpus
 from tests.disk import small_disk
 from tests.fleet import build_fleet
+from tests.quick_history import kept_sqlite_connections
 from tests.services import completion, service
 from tests.support import Program, save_model
 from tests.tasks import School
@@ -42,6 +42,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     """Each artifact and Dagster event is flushed, so files go to memory if there is room. --basetemp keeps them."""
+    collect_rarely()
     with suppress(OSError):
         shared = os.statvfs("/dev/shm")
         room = min(shared.f_bavail * shared.f_frsize, psutil.virtual_memory().available)
@@ -100,19 +101,8 @@ def mei_in_this_process():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compiled_sql_is_kept():
-    """Dagster's SQLite stores make an engine for each query, and so compile each anew: a third of a tiny run's time."""
-
-    @functools.lru_cache(maxsize=32)
-    def engine(url, options):
-        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=dict(options))
-
-    def kept(url, poolclass, connect_args=None):
-        return engine(url, tuple((connect_args or {}).items()))
-
-    with pytest.MonkeyPatch.context() as patch:
-        for store in ("event_log.sqlite.sqlite_event_log", "runs.sqlite.sqlite_run_storage"):
-            patch.setattr(f"dagster._core.storage.{store}.create_engine", kept)
+def quick_history():
+    with kept_sqlite_connections():
         yield
 
 

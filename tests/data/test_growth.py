@@ -37,9 +37,8 @@ def test_parts_are_the_same_from_workers_and_after_damage_to_a_kept_one(tmp_path
     parts = parsed.in_parts(ingest(tmp_path, files, tmp_path))
 
     def place(name, cache):
-        return parsed.place_parts(
-            parts, tmp_path / "sources", NO_FIELDS, frozenset(), tmp_path / name, tmp_path / cache
-        )
+        parsing = parsed.Parsing(NO_FIELDS, frozenset(), (), ())
+        return parsed.place_parts(parts, tmp_path / "sources", parsing, tmp_path / name, tmp_path / cache)
 
     assert place("alone", "cache") == 56
     expected = digest_directory(tmp_path / "alone")
