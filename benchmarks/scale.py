@@ -1,4 +1,7 @@
-"""Times the corpus stages on multiples of the real dreams, then adds one cycle to the largest."""
+"""Times the corpus stages on multiples of the real dreams, then adds one cycle to the largest.
+
+With `--until gate`, each generation is also promoted by force, so that the next continues from it.
+"""
 
 import argparse
 import json
@@ -23,12 +26,14 @@ from mindxtrain_assets.data.sources import written_at
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 
 DAYS_A_COPY = 30
+# A file dated in the future is refused, so the copies lie before the dreams.
+MOST_COPIES = 1000
 # 100 copies of the public dreams then have about 200,000 rows.
 SHARE_OF_ROWS = 0.75
 
 
 def write_copy(files: list[Path], root: Path, number: int) -> None:
-    """The dreams again, later, with the copy's number in each prompt and a count in each repeated answer."""
+    """The dreams again, a month on, with the copy's number in each prompt and a count in each repeated answer."""
     seen: Counter[str] = Counter()
     for file in files:
         rows = list(read_jsonl(file))
@@ -41,12 +46,14 @@ def write_copy(files: list[Path], root: Path, number: int) -> None:
         when = written_at(file.name)
         assert when
         (folder := root / "ltm" / file.parent.name).mkdir(parents=True, exist_ok=True)
-        write_jsonl(folder / f"{when + timedelta(DAYS_A_COPY * number):%Y%m%d_%H%M%S}_training.jsonl", rows)
+        write_jsonl(
+            folder / f"{when - timedelta(DAYS_A_COPY * (MOST_COPIES - number)):%Y%m%d_%H%M%S}_training.jsonl", rows
+        )
 
 
-def measure(home: Path, *arguments: object) -> tuple[float, float]:
-    """Seconds, and the highest sum in GB of the resident sizes of the command and its children."""
-    start, peak = time.perf_counter(), 0
+def measure(home: Path, *arguments: object) -> tuple[float, float, float]:
+    """Seconds, CPU seconds, and the highest sum in GB of the resident sizes of the command and its children."""
+    start, peak, before = time.perf_counter(), 0, os.times()
     command = [sys.executable, "-m", "mindxtrain_assets", *map(str, arguments)]
     process = psutil.Popen(command, env=os.environ | {"MINDXTRAIN_HOME": str(home)}, stdout=sys.stderr)
     while process.poll() is None:
@@ -55,27 +62,34 @@ def measure(home: Path, *arguments: object) -> tuple[float, float]:
         time.sleep(0.2)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - start, peak / 1e9
+    after = os.times()
+    used = after.children_user + after.children_system - before.children_user - before.children_system
+    return time.perf_counter() - start, used, peak / 1e9
 
 
 def stored_gb(home: Path) -> float:
     return sum({status.st_ino: status.st_size for status in map(Path.stat, walk_files(home))}.values()) / 1e9
 
 
-def generation(home: Path, name: str, recipe: str, data: Path) -> list[Any]:
-    """The second command checks all that the first made, and that time is counted too."""
-    command, before, run = ("run", recipe, "--data", data, "--name", name), stored_gb(home), RunFolder(home, name)
-    corpus, shards = (measure(home, *command, "--until", asset) for asset in ("dream_corpus", "packed_shards"))
-    read, packed = (run.require(asset).summary for asset in ("dream_snapshot", "packed_shards"))
+def generation(home: Path, name: str, options: argparse.Namespace, data: Path) -> list[Any]:
+    before, run, changes = stored_gb(home), RunFolder(home, name), [f"--set={change}" for change in options.set]
+    command = ("run", options.recipe, "--data", data, "--name", name, "--until", options.until, *changes)
+    seconds, used, peak = measure(home, *command)
+    if options.until == "gate":
+        measure(home, "promote", name, "--force")
+    records = run.records()
+    read, packed = records["dream_snapshot"].summary, records["packed_shards"].summary
     counts = [read["files"], read["rows"], read["files_parsed"], packed["rows_tokenized"]]
-    times = [f"{corpus[0]:.0f}", f"{corpus[0] + shards[0]:.0f}"]
-    return [name, *counts, *times, f"{max(corpus[1], shards[1]):.2f}", f"{stored_gb(home) - before:.2f}"]
+    stages = ", ".join(f"{asset} {record.seconds:.0f}" for asset, record in records.items() if record.seconds >= 1)
+    return [name, *counts, f"{seconds:.0f}", f"{used:.0f}", f"{peak:.2f}", f"{stored_gb(home) - before:.2f}", stages]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="mindX's data/memory folder")
     parser.add_argument("--recipe", default="quickstart")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--until", choices=["packed_shards", "gate"], default="packed_shards")
     parser.add_argument("--times", type=int, nargs="+", default=[10, 100])
     parser.add_argument("--work", type=Path, default=Path("out/scale"), help="its dreams/ and home-* are replaced")
     options = parser.parse_args()
@@ -89,12 +103,12 @@ def main() -> None:
             write_copy(files, work / "dreams", number)
         os.sync()
         copies, home = times, work / f"home-{times}"
-        rows.append(generation(home, f"{times}x", options.recipe, work / "dreams"))
+        rows.append(generation(home, f"{times}x", options, work / "dreams"))
     newest = max(file.name[:11] for file in files)
     write_copy([file for file in files if file.name.startswith(newest)], work / "dreams", copies)
-    rows.append(generation(home, f"{copies}x-and-a-cycle", options.recipe, work / "dreams"))
-    header = ["Corpus", "Files", "Rows", "Files parsed", "Rows tokenized", "s to dream_corpus", "s to packed_shards"]
-    print(f"{this_machine()}\n\n{table([*header, 'Peak GB', 'GB added'], rows)}")
+    rows.append(generation(home, f"{copies}x-and-a-cycle", options, work / "dreams"))
+    header = ["Corpus", "Files", "Rows", "Files parsed", "Rows tokenized", "Seconds", "CPU s", "Peak GB", "GB added"]
+    print(f"{this_machine()}\n\n{table([*header, 'Seconds in stages'], rows)}")
 
 
 if __name__ == "__main__":

@@ -82,11 +82,17 @@ def rollback(
 def gc(
     keep: Annotated[int, typer.Option(min=0, help="Leave this many of the newest generations whole.")] = 3,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be freed.")] = False,
+    unpack: Annotated[
+        str | None, typer.Option(metavar="GENERATION", help="Free nothing, and put its packed files back on disk.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Free the weights and shards of old generations. Their receipts and lineage stay."""
-    from mindxtrain_assets.registry.housekeeping import collect_garbage
+    """Free the weights and shards of old generations, and pack their lists. Their receipts and lineage stay."""
+    from mindxtrain_assets.registry.housekeeping import collect_garbage, unpack_generation
 
+    if unpack is not None:
+        names = unpack_generation(home(), unpack, dry_run, say)
+        return print_json({"unpacked": names}) if as_json else show("\n".join(names) or f"{unpack} has nothing packed.")
     result = collect_garbage(home(), keep, dry_run)
     if as_json:
         print_json(result)

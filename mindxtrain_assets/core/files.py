@@ -1,5 +1,9 @@
-"""JSON files, and writes that are whole or absent after a crash: write beside, fsync, rename."""
+"""JSON files, and writes that are whole or absent after a crash: write beside, fsync, rename.
 
+A file that gc has packed is read as if it were there.
+"""
+
+import io
 import json
 import os
 import shutil
@@ -9,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from mindxtrain_assets.core.packs import pack_with, read_stored
 
 MANY_FILES = 1000
 _ONE_LINE = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
@@ -77,7 +83,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    return json.loads(read_stored(path))
 
 
 def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
@@ -97,5 +103,5 @@ def append_line(path: Path, value: Any) -> None:
 
 
 def read_jsonl(path: Path) -> Iterator[Any]:
-    with path.open("rb") as file:
+    with io.BytesIO(read_stored(path)) if pack_with(path) else path.open("rb") as file:
         yield from map(json.loads, file)

@@ -60,10 +60,11 @@ class Memo:
         """Each item with its value. `compute` gets batches of the items that have none."""
         waiting = iter(items)
         while batch := list(islice(waiting, _BATCH)):
-            known = self.get([*map(key, batch)])
-            if missing := [item for item in batch if key(item) not in known]:
-                new = dict(zip(map(key, missing), compute(missing), strict=True))
+            known = self.get(keys := [*map(key, batch)])
+            if missing := [number for number, each in enumerate(keys) if each not in known]:
+                values = compute([batch[number] for number in missing])
+                new = dict(zip((keys[number] for number in missing), values, strict=True))
                 self.put(new)
                 known |= new
                 self.computed += len(missing)
-            yield from ((item, known[key(item)]) for item in batch)
+            yield from zip(batch, map(known.__getitem__, keys), strict=True)

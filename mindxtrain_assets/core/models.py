@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.packs import is_stored, read_stored
 from mindxtrain_assets.core.text import decode
 
 
@@ -18,10 +19,10 @@ M = TypeVar("M", bound=BaseModel)
 
 def read_model(kind: type[M], path: Path, what: str) -> M:
     """Reads a JSON file as `kind`; `what` names it in errors."""
-    if not path.is_file():
+    if not is_stored(path):
         raise InputError(f"{path}: no such {what} file. Check the path.")
     try:
-        return kind.model_validate_json(decode(path.read_bytes(), str(path)))
+        return kind.model_validate_json(decode(read_stored(path), str(path)))
     except ValidationError as error:
         raise InputError(f"{path} is not a valid {what}:{faults_of(error)}") from None
 

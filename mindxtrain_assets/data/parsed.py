@@ -5,17 +5,19 @@ A part covers the dreams of one hour, or one undated file. A new cycle therefore
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import beside, link_or_copy, read_jsonl, to_json_line
+from mindxtrain_assets.core.files import beside, link_or_copy, to_json_line
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.machine import usable_cores
+from mindxtrain_assets.core.row_lines import TEXT, lines_in, texts_in
 from mindxtrain_assets.core.secrets import secret_in
+from mindxtrain_assets.data.bundles import Blobs, Copy
 from mindxtrain_assets.data.conversation import Conversation, all_messages, conversation_in, kind_of, prompt_id
 from mindxtrain_assets.data.reading import reader
 from mindxtrain_assets.data.reading.read import Read
@@ -33,6 +35,7 @@ TRANSFORMED_ID = "transformed_id"
 # Below this, starting worker processes costs more than it saves.
 PARALLEL_BYTES = 16_000_000
 File = dict[str, Any]
+T = TypeVar("T")
 
 
 def _all_text(conversation: Conversation) -> str:
@@ -70,11 +73,11 @@ def is_among(facts: dict[str, Any], ids: Collection[str]) -> bool:
     return bool(ids) and any(each in ids for each in ids_in(facts))
 
 
-def in_parts(files: list[File]) -> list[list[File]]:
+def in_parts(files: Iterable[T], name_of: Callable[[T], str]) -> list[list[T]]:
     """Groups the files by part: the oldest hour first, then the undated files."""
     hours, undated = defaultdict(list), []
     for file in files:
-        if when := written_at(file["file"]):
+        if when := written_at(name_of(file)):
             hours[when.date(), when.hour].append(file)
         else:
             undated.append([file])
@@ -99,11 +102,11 @@ class Parsing:
         return [reader.VERSION, self.fields.model_dump(mode="json"), sorted(self.purged), *transforms]
 
 
-def _write_part(files: list[File], blobs: Path, parsing: Parsing, path: Path) -> str:
+def _write_part(files: list[File], copies: list[Copy], parsing: Parsing, path: Path) -> str:
     stored, purged, transforms = set(), parsing.purged, Transforms(parsing.transforms)
     with path.open("w", encoding="utf-8", newline="\n") as part:
-        for number, file in enumerate(files):
-            for read in reader.read_rows(blobs / file["blake3"], file["file"], parsing.fields):
+        for number, (file, copy) in enumerate(zip(files, copies, strict=True)):
+            for read in reader.read_rows(copy, file["file"], parsing.fields):
                 if read.stops_run:
                     raise InputError(read.stop_message(file["file"]))
                 if not purged or read.ids.isdisjoint(purged):
@@ -128,10 +131,8 @@ def _take(kept: Path | None, path: Path) -> bool:
     return False
 
 
-def place_parts(parts: list[list[File]], blobs: Path, parsing: Parsing, snapshot: Path, cache: Path) -> int:
+def place_parts(parts: list[list[File]], blobs: Blobs, parsing: Parsing, snapshot: Path, cache: Path) -> int:
     """Links the parts that an earlier generation made, and writes the others. Returns how many files it parsed."""
-    from joblib import Parallel, delayed
-
     for folder in (snapshot / PARSED, cache / PARSED):
         folder.mkdir(parents=True, exist_ok=True)
     kept, waiting, common = {path.stem: path for path in (cache / PARSED).iterdir()}, [], parsing.cache_key()
@@ -140,8 +141,13 @@ def place_parts(parts: list[list[File]], blobs: Path, parsing: Parsing, snapshot
         if not _take(kept.get(key), path := part_path(snapshot, number)):
             waiting.append((key, files, path))
     is_large = len(waiting) > 1 and sum(file["bytes"] for _, files, _ in waiting for file in files) > PARALLEL_BYTES
-    pool = Parallel(min(usable_cores(), 8) if is_large else 1)
-    digests = pool(delayed(_write_part)(files, blobs, parsing, path) for _, files, path in waiting)
+    tasks = [(files, [blobs.copy_of(file["blake3"]) for file in files], parsing, path) for _, files, path in waiting]
+    if is_large:
+        from joblib import Parallel, delayed
+
+        digests = Parallel(min(usable_cores(), 8))(delayed(_write_part)(*task) for task in tasks)
+    else:
+        digests = [_write_part(*task) for task in tasks]
     for (key, _, path), digest in zip(waiting, digests, strict=True):
         link_or_copy(path, partial := beside(cache / PARSED / key))
         partial.replace(cache / PARSED / f"{key}.{digest}")
@@ -152,11 +158,16 @@ def text_files(snapshot: Path) -> list[Path]:
     return [*sorted(snapshot.glob(f"{PARSED}/*.jsonl")), *snapshot.glob(WHOLE)]
 
 
-def read_conversations(snapshot: Path) -> Iterator[tuple[str, Conversation]]:
-    """Each stored conversation once, with its id."""
+def to_conversation(text: bytes) -> Conversation:
+    """From what follows `TEXT` in a stored line."""
+    return conversation_in(json.loads(b"{" + TEXT[1:] + text))
+
+
+def read_conversations(snapshot: Path, wanted: Container[str] | None = None) -> Iterator[tuple[str, Conversation]]:
+    """Each stored conversation once, with its id. Only those that are `wanted` are parsed."""
     seen = set()
     for path in text_files(snapshot):
-        for line in read_jsonl(path):
-            if "messages" in line and line["row_id"] not in seen:
-                seen.add(line["row_id"])
-                yield line["row_id"], conversation_in(line)
+        for row_id, text in texts_in(lines_in(path)):
+            if row_id not in seen and (wanted is None or row_id in wanted):
+                seen.add(row_id)
+                yield row_id, to_conversation(text)

@@ -1,16 +1,19 @@
 """The rows of a `dream_corpus` artifact, as later stages read them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Literal, TypedDict
 
 from mindxtrain_assets.core.files import read_jsonl
+from mindxtrain_assets.core.packs import read_stored
 from mindxtrain_assets.data.conversation import Conversation, with_an_answer
 from mindxtrain_assets.data.parsed import read_conversations
 
 INDEX, LEDGER = "index.json", "ledger.jsonl"
+MOST_INHERITED = 4000
 Side = Literal["train", "holdout"]
 
 
@@ -39,10 +42,14 @@ def desirable(rows: Iterable[Row]) -> list[Row]:
     return [row for row in rows if "label" not in row]
 
 
-def read_inherited(corpus: Path, snapshot: Path) -> Iterator[Row]:
-    rows = {row["row_id"]: row for row in read_jsonl(corpus / "inherited.jsonl")}
-    texts = read_conversations(snapshot) if rows else ()
-    return (rows[row_id] | text for row_id, text in texts if row_id in rows)
+def read_inherited(corpus: Path, snapshot: Path, most: int = MOST_INHERITED) -> Iterator[Row]:
+    """Up to `most` of the rows that the parent has learned: the newest of each agent, with the agents taking turns."""
+    lines_of = defaultdict(list)
+    for line in filter(None, reversed(read_stored(corpus / "inherited.jsonl").split(b"\n"))):
+        lines_of[line.partition(b',"agent":')[2].partition(b',"first_seen":')[0]].append(line)
+    drawn = islice(filter(None, chain.from_iterable(zip_longest(*lines_of.values()))), most)
+    rows = {row["row_id"]: row for row in map(json.loads, drawn)}
+    return (rows[row_id] | text for row_id, text in (read_conversations(snapshot, rows) if rows else ()))
 
 
 def draw_prompts(rows: Iterable[Row], most: int | None) -> list[Row]:

@@ -1,11 +1,13 @@
 """From a stage's declaration to its artifact: fetch, work out the cache key, store, check and describe."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from mindxtrain_assets.core.text import duration, some
 from mindxtrain_assets.core.user_code import code_digests, resolve
 from mindxtrain_assets.pipeline.context import Context, External, Materialized
 from mindxtrain_assets.pipeline.display import Metadata, code, table
+from mindxtrain_assets.pipeline.job import Outcome
 from mindxtrain_assets.pipeline.stage import Stage, Stored
 from mindxtrain_assets.pipeline.store import current, store
 from mindxtrain_assets.provenance.record import TEMPLATE_DATE, CacheKey, Record
@@ -44,8 +46,17 @@ def _stored(context: Context) -> tuple[Record, bool]:
         inputs={name: record.digest for name, record in inputs.items()},
         external_digests=external.digests,
     )
-    load = external.load or (lambda: None)
-    return store(run, stage.output, key, lambda work: context.execute(key, work, load()), context.log)
+    load, is_spared = external.load or (lambda: None), False
+
+    def build(work: Path) -> Outcome:
+        nonlocal is_spared
+        if stage.reuse is None:
+            return context.execute(key, work, load())
+        outcome, is_spared = resolve(stage.reuse)(context, key, work, lambda: context.execute(key, work, load()))
+        return cast(Outcome, outcome)
+
+    record, reused = store(run, stage.output, key, build, context.log)
+    return record, reused or is_spared
 
 
 def _describe(stage: Stage, stored: Stored) -> Metadata:

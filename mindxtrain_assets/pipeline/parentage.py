@@ -15,6 +15,7 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.ancestry import Carry, Origin, Parent, read_parent
 from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.base_model import read_pin
+from mindxtrain_assets.recipe.methods import Takes, takes_of
 from mindxtrain_assets.recipe.schema import Model, Recipe
 
 
@@ -28,12 +29,19 @@ def ancestors(run: RunFolder) -> list[RunFolder]:
     ]
 
 
+def _takes(run: RunFolder) -> Takes:
+    """What its method takes from a row. Its record tells sooner than its recipe, which counts in a long line."""
+    record = run.record("checkpoint")
+    takes = record and takes_of(record.cache_key.settings.get("train.method.kind"))
+    return takes or run.recipe().train.method.takes
+
+
 def last_of_each_method(run: RunFolder) -> list[RunFolder]:
     """The newest of it and its ancestors for each method, which stands for that method's source and hold-out.
 
     Methods that take the same from a row count as one: lora and full, dpo and orpo.
     """
-    return list({each.recipe().train.method.takes: each for each in [*ancestors(run), run]}.values())
+    return list({_takes(each): each for each in [*ancestors(run), run]}.values())
 
 
 def check_base(champion: RunFolder, model: Model | None = None) -> None:
@@ -98,7 +106,7 @@ def _obstacle(champion: RunFolder, run: RunFolder, recipe: Recipe) -> str | None
 
 def _new_to_method(champion: RunFolder, recipe: Recipe) -> set[str]:
     line = [*ancestors(champion), champion]
-    others = [each for each in line if each.recipe().train.method.takes != recipe.train.method.takes]
+    others = [each for each in line if _takes(each) != recipe.train.method.takes]
     new = {row for each in others for row in each.learned().trained}
     return new and new - {row for each in line if each not in others for row in each.learned().trained}
 

@@ -7,7 +7,7 @@ from itertools import chain
 from mindxtrain_assets.data.funnel import Funnel
 from mindxtrain_assets.pipeline.display import SHOWN_ROWS, Metadata, Page, table
 
-_ROUTINE = ("train", "holdout", "newest", "validation", "duplicate", "unsampled", "inherited")
+ROUTINE = ("train", "holdout", "newest", "validation", "duplicate", "unsampled", "inherited")
 
 
 def show_funnel(summary: Metadata) -> Metadata:
@@ -31,7 +31,7 @@ def set_aside_among(rows: Iterable[Metadata], cause: str) -> list[tuple[object, 
     """File, line, cause and reason of the first of each cause, so that a common one does not hide a rare one."""
     cells: dict[str, list[tuple[object, ...]]] = defaultdict(list)
     for row in rows:
-        if row[cause] not in _ROUTINE and len(cells[row[cause]]) < SHOWN_ROWS:
+        if row[cause] not in ROUTINE and len(cells[row[cause]]) < SHOWN_ROWS:
             cells[row[cause]].append((row["file"], row["line"], row[cause], row["reason"]))
     return list(chain(*cells.values()))
 

@@ -30,6 +30,7 @@ from mindxtrain_assets.provenance.receipt.signature import (
     read_amendments,
     sign_amendment,
     sign_manifest,
+    signed_pack,
 )
 from mindxtrain_assets.provenance.receipt.verify import verify
 from mindxtrain_assets.provenance.record import Record, read_record, record_path
@@ -44,6 +45,8 @@ from mindxtrain_assets.recipe.types import check_generation_name
 def damage(folder: Path, record: Record, amendments: Sequence[Amendment] = (), only: str | None = None) -> list[str]:
     recorded = {name: digest for name, digest in record.files.items() if not only or f"{name}/".startswith(f"{only}/")}
     actual = digest_files(folder, *([only] if only else record.paths))
+    if recorded.keys() - actual.keys() and (pack := signed_pack(folder, amendments)):
+        actual = {name: digest for name, digest in pack.digests.items() if name in recorded} | actual
     differences = compare_files(amend(recorded, actual, amendments)[0], actual)
     differences["added"] += irregular_entries(folder, *([only] if only else record.paths))
     return [f"{name} ({kind})" for kind, names in differences.items() for name in names]
@@ -101,6 +104,7 @@ class RunFolder:
         return record
 
     def checked(self, asset: str, name: str) -> Path:
+        """Read it through `core.files`, `core.models` or `core.packs`, as gc may have packed it."""
         self.require(asset, only=name)
         return self.path / name
 

@@ -1,15 +1,18 @@
 """`sources/`: the copies of source files that generations share through hard links."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from mindxtrain_assets.core.hashing import copy_read_only, digest_file
+from mindxtrain_assets.core.hashing import copy_read_only, digest_bytes, digest_file
 from mindxtrain_assets.core.home import lock_in
+from mindxtrain_assets.data.bundles import ENDING, MEMBER_BYTES, to_bundle
+from mindxtrain_assets.data.parsed import in_parts
 from mindxtrain_assets.data.sources import SourceFile, check_readable
 
 
@@ -23,36 +26,78 @@ def snapshots_in(home: Path) -> list[Path]:
 
 
 def unused_sources(home: Path, among: Collection[str] | None = None) -> list[Path]:
-    """Those that no snapshot in the home holds. A link count would not tell, since a backup may hold links too."""
-    unused = {path.name for path in home.glob("sources/[!.]*")} if among is None else set(among)
-    for snapshot in snapshots_in(home):
-        if unused and (snapshot / "sources").is_dir():
-            unused.difference_update(os.listdir(snapshot / "sources"))  # noqa: PTH208
-    return [path for digest in sorted(unused) if (path := home / "sources" / digest).exists()]
+    """Those that no snapshot in the home holds. A link count would not tell, since a backup may hold links too.
+
+    A bundle from which a purge has taken a member keeps its name, and no longer counts.
+    """
+    names = {path.name for path in home.glob("sources/[!.]*")} if among is None else set(among)
+    unused = {name: path.stat().st_size for name in names if (path := home / "sources" / name).exists()}
+    for folder in (snapshot / "sources" for snapshot in reversed(snapshots_in(home))):
+        for name in unused.keys() & os.listdir(folder) if unused and folder.is_dir() else ():  # noqa: PTH208
+            if not name.endswith(ENDING) or (folder / name).stat().st_size == unused[name]:
+                del unused[name]
+    return [home / "sources" / name for name in sorted(unused)]
 
 
-def holds(home: Path, digest: str) -> bool:
+def holds(home: Path, name: str) -> bool:
+    """Whether it has this file or bundle, undamaged."""
     try:
-        return digest_file(f"{home}/sources/{digest}") == digest
+        return digest_file(f"{home}/sources/{name}").startswith(name.removesuffix(ENDING))
     except FileNotFoundError:
         return False
 
 
-def ingest(home: Path, files: Iterable[SourceFile], scratch: Path) -> list[dict[str, Any]]:
-    """Stores each file once, by content. mindX writes in place, so the digest is that of the copy.
+def put_bundle(folder: Path, members: Mapping[str, bytes], scratch: Path) -> str:
+    """Stores it unless it is there, and returns its name: the first half of its digest."""
+    data = to_bundle(members)
+    path = folder / f"{digest_bytes(data)[:32]}{ENDING}"
+    if not (path.exists() and path.read_bytes() == data):
+        (new := scratch / "bundle").write_bytes(data)
+        new.chmod(0o444)
+        new.replace(path)
+    return path.name
 
-    Nothing is flushed here: a stored file is hashed before each use, and flushed with the snapshot that links it.
+
+def _put_file(home: Path, path: Path, scratch: Path) -> tuple[str, int]:
+    check_readable(path)
+    if not holds(home, digest := digest_file(path)):
+        digest = copy_read_only(path, str(scratch / "incoming"))
+        (scratch / "incoming").replace(home / "sources" / digest)
+    return digest, (home / "sources" / digest).stat().st_size
+
+
+def _if_small(path: Path) -> bytes | None:
+    """The bytes of a regular file that a bundle may hold."""
+    with suppress(OSError):  # Storing it alone then says what is wrong.
+        if stat.S_ISREG((status := path.stat()).st_mode) and status.st_size <= MEMBER_BYTES:
+            with path.open("rb", buffering=0) as file:
+                return file.readall()
+    return None
+
+
+def ingest(home: Path, files: Sequence[SourceFile], scratch: Path) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """Stores each file by content. Returns their list, and for each digest the name of the file or bundle that has it.
+
+    mindX writes in place, so a digest is that of the copy. Nothing is flushed here: what is stored is compared before
+    each use, and flushed with the snapshot that links it.
     """
-    folder, copy, listing = f"{home}/sources", str(scratch / "incoming"), []
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    for file in files:
-        check_readable(file.path)
-        if not holds(home, digest := digest_file(file.path)):
-            digest = copy_read_only(file.path, copy)
-            os.replace(copy, f"{folder}/{digest}")  # noqa: PTH105  (a Path for each file would double the time)
-        size = os.stat(f"{folder}/{digest}").st_size  # noqa: PTH116
-        listing.append({"file": file.name, "agent": file.agent, "blake3": digest, "bytes": size})
-    return listing
+    (folder := home / "sources").mkdir(parents=True, exist_ok=True)
+    listing: list[dict[str, Any]] = [{"file": file.name, "agent": file.agent} for file in files]
+    names: dict[str, str] = {}
+    for part in in_parts(range(len(files)), lambda number: files[number].name):
+        members = {}
+        for number in part:
+            if len(part) > 1 and (data := _if_small(files[number].path)) is not None:
+                digest, size = digest_bytes(data), len(data)
+                if digest not in names:
+                    members[digest] = data
+            else:
+                digest, size = _put_file(home, files[number].path, scratch)
+                names.setdefault(digest, digest)
+            listing[number] |= {"blake3": digest, "bytes": size}
+        if members:
+            names |= dict.fromkeys(members, put_bundle(folder, members, scratch))
+    return listing, names
 
 
 @contextmanager

@@ -96,6 +96,9 @@ class Stage:
     """(Context) -> None. It raises, before anything is trained, what would stop the stage."""
     preflight_model: Reference | None = None
     """(Context, BaseModelPin) -> None. The same, once the base model is known."""
+    reuse: Reference | None = None
+    """(Context, CacheKey, work, build) -> (Outcome, whether it did without `build`). It is called in place of `build`,
+    for a stage whose costly part depends on less than its cache key."""
     describe: Reference | None = None
     """(Stored) -> Metadata, for the UI: figures, digests and links, never row text."""
     materialize: Reference = "mindxtrain_assets.pipeline.materialize:materialize"

@@ -1,11 +1,15 @@
 """What a generation takes over from those before it: a parent's weights and rows, and the tombstones."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from mindxtrain_assets.core.models import Frozen, read_model
+
+FROM_THE_BASE = "the base model"
+"""In place of a parent's name, which has no spaces."""
 
 
 class Origin(Frozen):
@@ -27,15 +31,20 @@ class Learned(Frozen):
 
     @property
     def inherited_ids(self) -> set[str]:
-        return {row for rows in self.inherited.values() for row in rows}
+        return set[str]().union(*self.inherited.values())
 
     @property
     def row_ids(self) -> set[str]:
-        return {*self.trained, *self.inherited_ids}
+        return set(self.trained).union(*self.inherited.values())
+
+    def followed_by(self, trained: Iterable[str], prompt_ids: Iterable[str]) -> "Learned":
+        """What the weights have seen once they have gone on from here with these rows."""
+        prompts = tuple(sorted({*self.prompt_ids, *prompt_ids}))
+        return Learned(trained=tuple(sorted(set(trained))), inherited=self.inherited, prompt_ids=prompts)
 
     def handed_down(self, generation: str) -> "Learned":
         """What a child of this generation starts with."""
-        own = tuple(sorted(set(self.trained) - self.inherited_ids))
+        own = tuple(sorted(set(self.trained).difference(*self.inherited.values())))
         return Learned(inherited=self.inherited | {generation: own}, prompt_ids=self.prompt_ids)
 
 

@@ -4,7 +4,7 @@ A method's fields are its recipe keys. Its class attributes and properties are a
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -228,3 +228,9 @@ class Gspo(Sampled):
 
 
 AnyMethod = Annotated[Full | Cpt | Lora | QLora | Dpo | Orpo | Kto | Grpo | Gspo, Field(discriminator="kind")]
+
+
+def takes_of(kind: object) -> Takes | None:
+    """What the method of this `kind` takes from a row; None if there is no such method."""
+    methods = get_args(get_args(AnyMethod)[0])
+    return next((each.takes for each in methods if kind in get_args(each.model_fields["kind"].annotation)), None)

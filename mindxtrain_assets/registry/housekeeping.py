@@ -1,4 +1,4 @@
-"""gc: frees the bulky files of old generations. Each removal is signed, so their receipts still verify."""
+"""gc: frees the bulky files of old generations and packs their lists. Both are signed, so receipts still verify."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,20 +12,23 @@ from mindxtrain_assets.core.disk import draw_on_reserve, keep_reserve
 from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.hashing import digest_files, walk_files
 from mindxtrain_assets.core.home import maintenance, shown
+from mindxtrain_assets.core.packs import PACKED, packed_files
 from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.data.parsed import PARSED, WHOLE
 from mindxtrain_assets.pipeline import shared_files
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.parentage import origin_of
 from mindxtrain_assets.pipeline.registry import Registry
-from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
+from mindxtrain_assets.pipeline.run_folder import RunFolder, find_generation, generations_in
 from mindxtrain_assets.provenance.artifacts import RECORDS
 from mindxtrain_assets.provenance.receipt.signature import Amendment
 from mindxtrain_assets.provenance.receipt.verify import UNHASHED
 from mindxtrain_assets.provenance.record import read_record
 from mindxtrain_assets.provenance.signing.ledger import Ledger
+from mindxtrain_assets.registry.packing import loose_lists, pack, unpack
 
 _WEIGHTS = ("checkpoint/*.safetensors", "checkpoint/tokenizer.json")
-_DERIVED = ("quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar")
+_DERIVED = ("quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar", "tables/*.parquet")
 # Second copies of the rows' text, which only a generation with a snapshot of version 1 has.
 _COPIES = (f"snapshot/{WHOLE}", "corpus/inherited.jsonl")
 
@@ -82,6 +85,20 @@ def _free(run: RunFolder, files: list[Path]) -> None:
         path.unlink()
 
 
+def _project(run: RunFolder) -> str | None:
+    with suppress(InputError, MismatchError):
+        return run.recipe().meta.project
+    return None
+
+
+def _pack(runs: list[tuple[RunFolder, list[Path]]]) -> None:
+    """Packs each generation's lists against the one before it in its project. It needs room, so it comes last."""
+    for number, (run, lists) in enumerate(runs):
+        if lists:
+            before = (each for each, _ in reversed(runs[:number]) if _project(each) == _project(run))
+            pack(run, lists, next(before, None))
+
+
 def _own_size(files: Iterator[Path] | list[Path]) -> int:
     return sum(status.st_size for status in map(Path.stat, files) if status.st_nlink == 1)
 
@@ -89,6 +106,7 @@ def _own_size(files: Iterator[Path] | list[Path]) -> int:
 def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
     ledger, freed, damaged = Ledger(home), {}, {}
     not_ours: list[str] = []
+    packed: list[tuple[RunFolder, list[Path]]] = []
     if not dry_run:
         draw_on_reserve(home)
     with maintenance(home), ledger.locked(), ExitStack() as locks:
@@ -103,7 +121,8 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
                 continue
             files = [] if run.name in whole else _bulky(run, _DERIVED + (() if run.name in parents else _WEIGHTS))
             try:
-                if files:
+                lists = [] if run.name in whole else loose_lists(run, keeps_weights=run.name in parents)
+                if files or lists:
                     run.verified()  # An amendment must never cover up a change.
             except MismatchError as error:
                 damaged[run.name] = str(error)
@@ -112,7 +131,7 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
             leftovers, foreign = _leftovers(run)
             folders = [*leftovers, *filter(Path.is_dir, copies)]
             not_ours += map(shown, foreign)
-            if size := _own_size(files) + sum(_own_size(walk_files(folder)) for folder in folders):
+            if size := _own_size(files + lists) + sum(_own_size(walk_files(folder)) for folder in folders):
                 freed[run.name] = size
             if not dry_run:
                 for folder in folders:
@@ -121,6 +140,8 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
                     (home / "superseded" / run.name).rmdir()
                 if files:
                     _free(run, files)
+            if lists or (run.path / PACKED).exists():
+                packed.append((run, lists))
         unlinked = _unused_shared_files(home) if is_idle else []
         total = sum(freed.values()) + _own_size(unlinked)
         if not dry_run:
@@ -129,4 +150,14 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
             if freed:
                 ledger.append("gc", details={"bytes": freed})
             keep_reserve(home)
+            _pack(packed)
     return {"dry_run": dry_run, "bytes": total, "freed": freed, "kept": whole, "damaged": damaged, "not_ours": not_ours}
+
+
+def unpack_generation(home: Path, name: str, dry_run: bool, log: Log) -> list[str]:
+    """The files that it puts back on disk."""
+    run = find_generation(home, name)
+    with maintenance(home), run.locked(log), run.workspace() as work:
+        if run.is_sealed:
+            run.verified()
+        return packed_files(run.path) if dry_run else unpack(run, work, packed_files(run.path))

@@ -6,10 +6,11 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import GateError, MindxtrainError
 from mindxtrain_assets.core.text import figure
-from mindxtrain_assets.pipeline.parentage import check_local_base, origin_of
+from mindxtrain_assets.pipeline.parentage import check_local_base
 from mindxtrain_assets.pipeline.pins import BaseIsGone
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
+from mindxtrain_assets.provenance.ancestry import FROM_THE_BASE, Learned
 from mindxtrain_assets.registry.departed import count_departed
 from mindxtrain_assets.stages.gate.verdicts import last_verdict
 
@@ -32,17 +33,27 @@ def champion_names(registry: Registry) -> dict[str, str | None]:
 
 
 def describe(registry: Registry, run: RunFolder, champions: Collection[str | None]) -> dict[str, Any]:
-    learned, taint, origin, verdict = run.learned(), registry.taint(run), origin_of(run), last_verdict(run)
+    return {"name": run.name, "project": run.recipe().meta.project} | describe_lineage(
+        registry, run, champions, run.learned()
+    )
+
+
+def describe_lineage(
+    registry: Registry, run: RunFolder, champions: Collection[str | None], learned: Learned
+) -> dict[str, Any]:
+    """All that needs no recipe, which is slow to load."""
+    taint, verdict, inherited = registry.taint(run), last_verdict(run), learned.inherited_ids
+    new_rows = len(set(learned.trained).difference(inherited))
+    start = run.require("parent").summary["starts_from"] if run.record("parent") else FROM_THE_BASE
     evaluated = run.record("eval_report")
     promotions = [entry for entry in registry.entries if entry.kind == "promotion" and entry.generation == run.name]
     return {
         "name": run.name,
-        "project": run.recipe().meta.project,
         "state": _state(registry, run, champions, taint),
         "created_at": run.require("recipe").created_at,
-        "parent": origin and origin.generation,
-        "new_rows": len(set(learned.trained) - learned.inherited_ids) if learned.trained else None,
-        "rows_learned": len(learned.row_ids) if learned.trained else None,
+        "parent": None if start == FROM_THE_BASE else start,
+        "new_rows": new_rows if learned.trained else None,
+        "rows_learned": len(inherited) + new_rows if learned.trained else None,
         "holdout_loss": evaluated and evaluated.summary["scores"]["new"].get("holdout_loss/answer_loss"),
         "verdict": verdict and verdict.word,
         "compared_with": verdict and verdict.champion,

@@ -9,6 +9,7 @@ from typing import Literal
 from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
 from mindxtrain_assets.core.hashing import digest_directory, digest_file
 from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.core.packs import is_stored
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.hub import Hub
@@ -112,7 +113,7 @@ def refuse_tainted(candidate: ReleaseCandidate) -> None:
     if not (registry := Registry(candidate.home).read()).tombstones:
         return
     rows = registry.kept.taint_of(candidate.weight_files)
-    if not candidate.is_base and (candidate.folder / LEARNED).is_file():
+    if not candidate.is_base and is_stored(candidate.folder / LEARNED):
         rows += read_model(Learned, candidate.folder / LEARNED, "list of learned rows").row_ids & registry.tombstones
     if rows:
         raise GateError(

@@ -73,7 +73,7 @@ def model_card(admitted: Admitted, is_merged: bool, has_dreams: bool) -> str:
         facts += [["Base revision", lineage.base_model.revision or "a local folder"]]
         facts += [["Continues from", lineage.parent.generation if lineage.parent else "the base model"]]
         facts += [["Rows trained on", lineage.assets["packed_shards"].summary["funnel"]["trained"]]]
-        facts += [["Data", "the synthetic sample corpus" if lineage.synthetic else f"{len(lineage.sources)} files"]]
+        facts += [["Data", "the synthetic sample corpus" if lineage.synthetic else f"{lineage.files_read} files"]]
         facts += [["Trained on", ", ".join(lineage.hardware.gpus) or lineage.hardware.cpu]]
     parts = [
         f"---\n{head_text}---",

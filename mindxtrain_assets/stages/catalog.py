@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.packs import PACKED
 from mindxtrain_assets.core.text import some, suggest
 from mindxtrain_assets.core.user_code import load_users
 from mindxtrain_assets.pipeline.stage import Stage
@@ -60,7 +61,7 @@ STAGES = _all_with([])
 
 def _fault_of(stage: Stage, earlier: list[Stage], keys: list[str]) -> str | None:
     others = [PROMOTION, *(each.output for each in [*STAGES.values(), *earlier])]
-    taken = {RECORDS, AMENDMENTS, SIGNATURE, *UNHASHED, *(path for other in others for path in other.paths)}
+    taken = {RECORDS, AMENDMENTS, PACKED, SIGNATURE, *UNHASHED, *(path for other in others for path in other.paths)}
     readable = [each.output for each in earlier]
     if stage.name in {other.name for other in others} or stage.name.startswith(("stg_", "int_", "corpus_", "row_")):
         return f"the name {stage.name} is taken, or kept for the dbt models. Choose another"

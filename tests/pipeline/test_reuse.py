@@ -2,7 +2,8 @@ import os
 import shutil
 import signal
 
-from mindxtrain_assets.core.hashing import digest_directory
+from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.hashing import digest_directory, digest_files
 from tests.support import chat, sets, write_rows
 
 
@@ -63,3 +64,21 @@ def test_a_damaged_artifact_is_never_reused(cli, recipe_file, first):
     result = cli(*command, "--name", "mended")
     assert "checkpoint" in built(result)
     assert digest_directory(cli.run_folder("mended") / "checkpoint") == digest
+
+
+def test_equal_training_rows_do_not_train_again(cli, recipe_file, first, dreams, tmp_path, monkeypatch):
+    """The manifest is also made to count its sources, as that of a large corpus does."""
+    monkeypatch.setattr("mindxtrain_assets.provenance.receipt.build.MOST_LISTED", 0)
+    data = shutil.copytree(dreams, tmp_path / "memory")
+    repeated = max(data.glob("ltm/*/*_training.jsonl"), key=lambda path: path.name)
+    repeated.write_bytes(repeated.read_bytes() * 2)
+    result = cli("run", recipe_file, "--name", "repeats", "--data", data, "--until", "manifest", "--json")
+    assert (
+        "packed_shards" in built(result) and "checkpoint" not in built(result) and "checkpoint: step" not in result.err
+    )
+    assert result.json["digests"]["packed_shards"] != first["digests"]["packed_shards"]
+    own, theirs = (digest_files(cli.run_folder(name), "checkpoint", "learned.json") for name in ("repeats", "tiny"))
+    assert own == theirs and cli("receipt", cli.run_folder("repeats")).code == 0
+    manifest = read_json(cli.run_folder("repeats") / "manifest.json")
+    assert (manifest["schema_version"], manifest["lineage"]["source_count"]) == ("4", 56)
+    assert "sources" not in manifest["lineage"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
+from mindxtrain_assets.data.bundles import Copy
 from mindxtrain_assets.data.reading.csv_rows import find_header, read_csv_rows
 from mindxtrain_assets.data.reading.decoding import as_text
 from mindxtrain_assets.data.reading.json_rows import read_json_rows
@@ -52,7 +53,7 @@ def _rows(file: IO[bytes], ending: str, fields: Fields) -> Iterator[Read]:
     return read_json_rows(text, head, fields)
 
 
-def read_rows(path: Path, name: str = "", fields: Fields = NO_FIELDS) -> Iterator[Read]:
+def read_rows(path: Path | Copy, name: str = "", fields: Fields = NO_FIELDS) -> Iterator[Read]:
     """Gives each row of a file, or why it is none. `name` is that of the original, where `path` is a stored copy."""
     line = 0
     with path.open("rb") as raw:

@@ -9,27 +9,29 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import to_json_line
-from mindxtrain_assets.model.encoding.forest import Forest
-from mindxtrain_assets.model.encoding.tree import Sequence, Tree
+from mindxtrain_assets.model.encoding.forest import WIDTH, Entry, Forest
+from mindxtrain_assets.model.encoding.tree import Sequence
 
 TREES_PER_SHARD = 1024
 INDEX = "index.json"
 
 
-def _to_member(tree: Tree) -> dict[str, Any]:
-    sequences = [
-        {
-            "row_id": sequence.row_id,
+def _to_member(tokens: tuple[int, ...], entries: list[tuple[Entry, int]]) -> dict[str, Any]:
+    sequences = []
+    for (inputs, last_token, row_id, answer_start, is_rejected, images), shared in entries:
+        sequence = {
+            "row_id": row_id,
             "shared": shared,
-            "length": len(sequence.tokens),
-            "answer_start": sequence.answer_start,
-            "last_token": sequence.tokens[-1],
+            "length": len(inputs) // WIDTH + 1,
+            "answer_start": answer_start,
+            "last_token": last_token,
         }
-        | ({"rejected": True} if sequence.is_rejected else {})
-        | ({"images": sequence.images} if sequence.images else {})
-        for sequence, shared in zip(tree.sequences, tree.shared, strict=True)
-    ]
-    return {"input_ids": tree.tokens, "sequences": sequences}
+        if is_rejected:
+            sequence["rejected"] = True
+        if images:
+            sequence["images"] = images
+        sequences.append(sequence)
+    return {"input_ids": tokens, "sequences": sequences}
 
 
 def _from_member(member: dict[str, Any]) -> Iterator[Sequence]:
@@ -49,7 +51,7 @@ def write_shards(forest: Forest, pieces: list[slice], folder: Path, at_least: in
     for number, path in enumerate(paths):
         with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
             for index, tree in enumerate(map(forest.tree, pieces[number::count])):
-                data = to_json_line(_to_member(tree)).encode()
+                data = to_json_line(_to_member(*tree)).encode()
                 member = tarfile.TarInfo(f"sample-{number:05}-{index:06}.json")
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))

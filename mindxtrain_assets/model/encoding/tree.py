@@ -4,9 +4,10 @@ Sorted sequences visit a tree depth first. Each adds one *chain*: its tokens bey
 sequence before it. A chain attends to its ancestors and to itself, and to nothing else.
 """
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from mindxtrain_assets.core.prefixes import common_length
 
@@ -76,19 +77,17 @@ def cut(inputs: list[int], shared: list[int], max_tokens: int) -> list[slice]:
 
     A piece has at most `max_tokens`, unless it is one sequence, and the fewest tokens are computed twice.
     """
-    added = [length - laid for length, laid in zip(inputs, shared, strict=True)]
-    # cost[end]: tokens repeated by the best cutting of the first `end` sequences; each cut also costs one.
-    cost, starts = [0], [0]
-    for end in range(1, len(inputs) + 1):
-        options: list[tuple[int, int]] = []
-        size = 0
-        for start in reversed(range(end)):
-            size += added[start]
-            if options and size + shared[start] > max_tokens:
-                break
-            options.append((cost[start] + shared[start] + 1, start))
-        best, start = min(options)
-        cost.append(best)
+    added = [0, *accumulate(length - laid for length, laid in zip(inputs, shared, strict=True))]
+    # `cost` is the tokens repeated by the best cutting of the first `end` sequences; each cut also costs one.
+    cost, starts = 0, [0]
+    options: deque[tuple[int, int]] = deque()  # Where the last piece may start, cheapest first.
+    for end, laid in enumerate(shared, 1):
+        while options and options[-1][0] > cost + laid + 1:
+            options.pop()
+        options.append((cost + laid + 1, end - 1))
+        while (start := options[0][1]) < end - 1 and added[end] - added[start] + shared[start] > max_tokens:
+            options.popleft()
+        cost = options[0][0]
         starts.append(start)
     bounds = [len(inputs)]
     while bounds[-1]:

@@ -22,6 +22,9 @@ from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Digests,
 from mindxtrain_assets.provenance.record import Record
 from mindxtrain_assets.recipe.load import load_recipe
 
+MOST_LISTED = 500
+"""Beyond so many source files, a list of them would be most of what an old generation keeps on disk."""
+
 
 def recorded_files(records: Mapping[str, Record]) -> dict[str, str]:
     return {name: digest for record in records.values() for name, digest in record.files.items()}
@@ -48,6 +51,7 @@ def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, 
     lineage = {
         "synthetic": snapshot["synthetic"],
         "sources": snapshot["files"],
+        "source_count": len(snapshot["files"]),
         "base_model": pin.model_dump(mode="json"),
         "parent": read_parent(PARENT.under(run)).model_dump(mode="json")["origin"],
         "hardware": machine.model_dump(mode="json"),
@@ -57,8 +61,10 @@ def derived_fields(run: Path, records: Mapping[str, Record]) -> tuple[dict[str, 
 
 def build_manifest(run: Path, records: dict[str, Record], git_sha: str) -> Manifest:
     top, lineage = derived_fields(run, records)
+    is_listed = lineage["source_count"] <= MOST_LISTED
+    del lineage["source_count" if is_listed else "sources"]
     return Manifest(
-        schema_version="2",
+        schema_version="2" if is_listed else "4",
         created_at=datetime.now(UTC),
         git_sha=git_sha,
         lineage=Lineage(**lineage, packages=all_package_versions(), assets=records),

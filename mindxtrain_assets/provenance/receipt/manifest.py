@@ -1,5 +1,5 @@
 """manifest.json. Version 1 is the 1.x file; version 2 adds `lineage` after the same keys; version 3, of a
-published model, adds `public` in its place."""
+published model, adds `public` in its place. Version 4 is version 2 with the source files counted and not listed."""
 
 from datetime import datetime
 from typing import Annotated, Literal, Self
@@ -70,13 +70,19 @@ class Source(Frozen):
 
 class Lineage(Frozen):
     synthetic: bool
-    sources: tuple[Source, ...]
+    sources: tuple[Source, ...] | None = Field(None, exclude_if=lambda sources: sources is None)
+    source_count: int | None = Field(None, exclude_if=lambda count: count is None)
+    """In place of `sources`, which `snapshot/files.json` lists too."""
     base_model: BaseModelPin
     parent: Origin | None
     hardware: Machine
     """The machine that trained. Each asset's record names its own."""
     packages: dict[str, str]
     assets: dict[str, Record]
+
+    @property
+    def files_read(self) -> int:
+        return self.source_count or len(self.sources or ())
 
 
 class Public(Frozen):
@@ -88,7 +94,7 @@ class Public(Frozen):
 
 
 class Manifest(Frozen):
-    schema_version: Literal["1", "2", "3"] = "1"
+    schema_version: Literal["1", "2", "3", "4"] = "1"
     run_id: str
     owner: str = "mindx"
     created_at: datetime | None = None
@@ -110,8 +116,12 @@ class Manifest(Frozen):
 
     @model_validator(mode="after")
     def _version_matches_content(self) -> Self:
-        if (self.schema_version == "2") != (self.lineage is not None):
-            raise ValueError("lineage belongs to schema_version 2, and only to it")
+        if (self.schema_version in ("2", "4")) != (self.lineage is not None):
+            raise ValueError("lineage belongs to schema_version 2 and 4, and only to them")
+        if lineage := self.lineage:
+            given = {"2": lineage.sources is not None, "4": lineage.source_count is not None}
+            if [version for version in given if given[version]] != [self.schema_version]:
+                raise ValueError("lineage has sources in schema_version 2, and source_count in 4")
         if (self.schema_version == "3") != (self.public is not None):
             raise ValueError("public belongs to schema_version 3, and only to it")
         return self

@@ -1,12 +1,15 @@
 """The signature of a manifest, and the signed amendments that say what was erased from its folder since."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from securesystemslib.signer import Key, Signer
 
+from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.packs import PACKED, Pack, last_pack
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.provenance.artifacts import MANIFEST
 from mindxtrain_assets.provenance.signing.envelope import BadSignature, Statement, open_signed, sign, subject_of
@@ -16,13 +19,15 @@ AMENDMENTS = "amendments"
 
 
 class Amendment(Frozen):
-    kind: Literal["purge", "gc"]
+    kind: Literal["purge", "gc", "pack"]
     at: str
     row_ids: tuple[str, ...] = ()
     files: dict[str, str | None]
-    """Each file's new digest; None where it was removed."""
+    """Each file's new digest; None where it was removed. A pack is the only file that an amendment adds."""
 
     def __str__(self) -> str:
+        if self.kind == "pack":
+            return f"gc packed its lists into {some(sorted(self.files))} on {self.at}."
         what = f"The text of row {some(self.row_ids)} was purged from" if self.kind == "purge" else "gc freed"
         return f"{what} {some(sorted(self.files))} on {self.at}."
 
@@ -60,6 +65,15 @@ def amendment_files(run: Path) -> list[Path]:
 def read_amendments(manifest: Path, trusted: list[Key]) -> list[Amendment]:
     paths = amendment_files(manifest.parent)
     return [Amendment(**open_beside("amendment", path, manifest, trusted).predicate) for path in paths]
+
+
+def signed_pack(run: Path, amendments: Sequence[Amendment]) -> Pack | None:
+    """The generation's pack, if it has one that is whole and that an amendment names."""
+    signed = {file for each in amendments if each.kind == "pack" for file in each.files.items()}
+    with suppress(MismatchError):
+        if signed and (pack := last_pack(run)) and (f"{PACKED}/{pack.path.name}", pack.digest) in signed:
+            return pack
+    return None
 
 
 def amend(

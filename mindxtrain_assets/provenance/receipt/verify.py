@@ -2,18 +2,27 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.hashing import compare_files, digest_bytes, digest_files, irregular_entries
 from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.core.packs import pack_path
 from mindxtrain_assets.provenance.artifacts import digest_of_path
 from mindxtrain_assets.provenance.receipt.authorship import is_a_generation
 from mindxtrain_assets.provenance.receipt.build import derived_fields, recorded_files
 from mindxtrain_assets.provenance.receipt.findings import Findings
 from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Manifest
 from mindxtrain_assets.provenance.receipt.published import RELEASE, verify_release
-from mindxtrain_assets.provenance.receipt.signature import Amendment, amend, amendment_files, read_amendments, signer_of
+from mindxtrain_assets.provenance.receipt.signature import (
+    Amendment,
+    amend,
+    amendment_files,
+    read_amendments,
+    signed_pack,
+    signer_of,
+)
 from mindxtrain_assets.provenance.receipt.verify_v1 import verify_v1
 from mindxtrain_assets.provenance.record import Record, record_path
 from mindxtrain_assets.provenance.signing.envelope import BadSignature, signers_of
@@ -51,6 +60,7 @@ def _field_breaks(run: Path, manifest: Manifest, records: Mapping[str, Record]) 
     stated = manifest.model_dump(mode="json")
     top, lineage = derived_fields(run, records)
     yield from (f"{key}: differs from the run's files" for key in top if top[key] != stated[key])
+    del lineage["source_count" if manifest.schema_version == "2" else "sources"]
     yield from (
         f"lineage.{key}: differs from the run's files" for key in lineage if lineage[key] != stated["lineage"][key]
     )
@@ -58,6 +68,19 @@ def _field_breaks(run: Path, manifest: Manifest, records: Mapping[str, Record]) 
     for name, record in records.items():
         if keys := [key for key, value in record.cache_key.settings.items() if recipe.get(key) != value]:
             yield f"{name}: was made with another {', '.join(keys)}"
+
+
+def _unpack(run: Path, amendments: Sequence[Amendment], recorded: dict[str, str], actual: dict[str, str]) -> None:
+    """Adds the signed chain of packs to what is `recorded`, and the files that it gives back to what is `actual`."""
+    signed = (each for amendment in amendments if amendment.kind == "pack" for each in amendment.files.items())
+    recorded |= {name: digest for name, digest in signed if digest and name in actual}
+    if pack := signed_pack(run, amendments):
+        with suppress(MismatchError):  # The pack that breaks the chain is then changed or missing, as are the files.
+            for each in pack.chain():
+                recorded[each.path.relative_to(run).as_posix()] = each.digest
+                if each.base_digest:
+                    recorded[pack_path(run, each.number - 1).relative_to(run).as_posix()] = each.base_digest
+            actual |= {name: digest_bytes(pack.rebuilt(name)) for name in pack.digests if name not in actual}
 
 
 def verify_files(
@@ -75,6 +98,7 @@ def verify_files(
     actual = digest_files(run, *entries) if entries else {}
     for amendment in amendment_files(run):
         actual.pop(amendment.relative_to(run).as_posix(), None)
+    _unpack(run, amendments, recorded, actual)
     expected, unpurged = amend(recorded, actual, amendments)
     differences = compare_files(expected, actual)
     findings = Findings({}, differences["changed"], differences["missing"], differences["added"])

@@ -12,15 +12,16 @@ from typing import Any, Literal
 
 from filelock import FileLock
 from pydantic import Field, ValidationError
+from securesystemslib.signer import Key
 
 from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.core.files import write_atomic
-from mindxtrain_assets.core.hashing import digest_bytes, digest_file
+from mindxtrain_assets.core.hashing import digest_bytes, digest_file, digest_json
 from mindxtrain_assets.core.home import config_folder, lock_in
 from mindxtrain_assets.core.models import Frozen, read_model
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import timestamp
-from mindxtrain_assets.provenance.signing.envelope import BadSignature, open_signed, sign, subject_of
+from mindxtrain_assets.provenance.signing.envelope import BadSignature, Statement, open_signed, sign, subject_of
 from mindxtrain_assets.provenance.signing.keys import not_yet_trusted, signer, trusted_keys, untrusted_keys_of
 from mindxtrain_assets.provenance.signing.tombstones import identify
 
@@ -84,6 +85,16 @@ def lines_of(path: Path) -> list[bytes]:
     return path.read_bytes().splitlines() if path.exists() else []
 
 
+_opened: dict[tuple[bytes, str], Statement] = {}
+
+
+def _open_line(line: bytes, trusted: list[Key], keys: str) -> Statement:
+    """Checks a signature once for the same trusted `keys`, as every stage of a run reads the whole ledger."""
+    if (line, keys) not in _opened:
+        _opened[line, keys] = open_signed("ledger", line, trusted)
+    return _opened[line, keys]
+
+
 class Ledger:
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -120,9 +131,10 @@ class Ledger:
     def checked(self, lines: list[bytes]) -> Iterator[Entry]:
         """Raises DamagedLedger at the first damage, after the entries before it."""
         trusted = trusted_keys() if lines else []
+        keys = digest_json([[key.keyid, key.to_dict()] for key in trusted])
         for number, (before, line) in enumerate(zip([b"", *lines], lines, strict=False), 1):
             try:
-                statement = open_signed("ledger", line, trusted)
+                statement = _open_line(line, trusted, keys)
                 entry = Entry(**statement.predicate)
             except BadSignature as error:
                 self._refuse_an_untrusted(line)

@@ -1,29 +1,34 @@
 """lineage.duckdb: a copy of what the run folders and the ledger say, for SQL. It holds no row text."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+from pydantic_core import from_json
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, replacing, to_json
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.home import is_plain, is_writable, make_private
+from mindxtrain_assets.core.packs import stored_lines
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.signing.keys import untrusted_keys_of
 from mindxtrain_assets.provenance.signing.tombstones import kept_for
-from mindxtrain_assets.registry.audit.rows import fates
-from mindxtrain_assets.registry.status import champion_names, describe
+from mindxtrain_assets.registry.audit.rows import FATES
+from mindxtrain_assets.registry.audit.spans import Spans
+from mindxtrain_assets.registry.status import champion_names, describe_lineage
 from mindxtrain_assets.stages.corpus_tables.warehouse import connect
 from mindxtrain_assets.stages.gate.verdicts import verdicts_of
 
-VERSION, DATABASE = "1", "lineage.duckdb"
+VERSION, DATABASE = "2", "lineage.duckdb"
 TABLES = {
     "generations": "name text, state text, created_at text, parent text, new_rows bigint, rows_learned bigint, "
     "holdout_loss double, verdict text, forced boolean, manifest text",
@@ -37,21 +42,27 @@ TABLES = {
     "reason text, details text",
     "built_from": "schema_version text, fingerprint text",
 }
+_BY_SPANS = ("source_files", "row_fates", "learned_rows")
+"""These are views, since each generation repeats nearly all the rows of the one before."""
 Rows = list[tuple[Any, ...]]
 
 
-def _of_generation(registry: Registry, run: RunFolder, champions: list[str | None]) -> Iterator[tuple[str, Rows]]:
-    facts, name, learned = describe(registry, run, champions), run.name, run.learned()
+def _of_generation(
+    registry: Registry, run: RunFolder, champions: list[str | None], spans: dict[str, Spans[Any]]
+) -> Iterator[tuple[str, Rows]]:
+    name, learned = run.name, run.learned()
+    facts = describe_lineage(registry, run, champions, learned)
     facts["manifest"] = run.manifest_digest if run.is_sealed else None
     yield "generations", [tuple(facts[column.split()[0]] for column in TABLES["generations"].split(","))]
     records = run.records()
     yield "assets", [(name, asset, r.digest, r.key, r.created_at, r.seconds) for asset, r in records.items()]
     yield "asset_inputs", [(name, asset, *pair) for asset, r in records.items() for pair in r.cache_key.inputs.items()]
-    if "dream_snapshot" in records:
-        files = read_json(run.checked("dream_snapshot", "snapshot/files.json"))["files"]
-        yield "source_files", [(name, f["file"], f["agent"], f["blake3"], f["bytes"]) for f in files]
-    yield "row_fates", [(name, line["row_id"], line["file"], line["line"], line["fate"]) for line in fates(run)]
-    yield "learned_rows", [(name, row, by) for by, rows in learned.handed_down(name).inherited.items() for row in rows]
+    files = (
+        read_json(run.checked("dream_snapshot", "snapshot/files.json"))["files"] if "dream_snapshot" in records else []
+    )
+    spans["source_files"].add(list(map(itemgetter("file", "agent", "blake3", "bytes"), files)))
+    spans["row_fates"].add(stored_lines(run.checked("dream_corpus", FATES)) if "dream_corpus" in records else [])
+    spans["learned_rows"].add(list(learned.handed_down(name).inherited.items()))
     for v in verdicts_of(run).values():
         yield "findings", [(name, v.champion, v.at, v.word, f.what, f.result, str(f)) for f in v.findings]
 
@@ -74,15 +85,38 @@ def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
             for e in registry.entries
         ],
     )
-    for run in generations_in(home):
-        yield from _of_generation(registry, run, champions)
+    runs, spans = generations_in(home), {table: Spans[Any]() for table in _BY_SPANS}
+    for run in runs:
+        yield from _of_generation(registry, run, champions, spans)
+    yield "spans.generations", [(run.name, number) for number, run in enumerate(runs)]
+    yield "spans.source_files", sorted((*file, *span) for file, *span in spans["source_files"])
+    fate = itemgetter("row_id", "file", "line", "fate")
+    fates = [(*fate(from_json(line)), *span) for line, *span in spans["row_fates"] if line]
+    yield "spans.row_fates", sorted(fates, key=itemgetter(1, 2, 4))
+    yield "spans.learned_rows", sorted((row, by, *span) for (by, rows), *span in spans["learned_rows"] for row in rows)
+
+
+def _create_tables(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute("create schema spans; create table spans.generations (generation text, number bigint)")
+    for table, columns in TABLES.items():
+        if table in _BY_SPANS:
+            own = columns.removeprefix("generation text, ")
+            connection.execute(f"create table spans.{table} ({own}, first_number bigint, last_number bigint)")
+            connection.execute(
+                f"create view {table} as select * exclude (number, first_number, last_number) "
+                f"from spans.generations join spans.{table} on number between first_number and last_number"
+            )
+        else:
+            connection.execute(f"create table {table} ({columns})")
 
 
 def _build(home: Path, path: Path) -> Path:
+    tables: dict[str, Rows] = defaultdict(list)
+    for table, rows in _everything(home):
+        tables[table] += rows
     with connect(path) as connection:
-        for table, columns in TABLES.items():
-            connection.execute(f"create table {table} ({columns})")
-        for table, rows in _everything(home):
+        _create_tables(connection)
+        for table, rows in tables.items():
             if rows:
                 arrays = {str(number): list(column) for number, column in enumerate(zip(*rows, strict=True))}
                 connection.from_arrow(pa.table(arrays)).insert_into(table)

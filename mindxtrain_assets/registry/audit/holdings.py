@@ -9,10 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.packs import last_pack, stored_lines
+from mindxtrain_assets.core.row_lines import TEXT, id_in, lines_in
+from mindxtrain_assets.data.bundles import Copy, copies_in
 from mindxtrain_assets.data.conversation import ID_LENGTH, all_messages, answer_turns, text_id, with_an_answer
 from mindxtrain_assets.data.parsed import FILES, TRANSFORMED_ID, former_ids_in, ids_in, text_files
 from mindxtrain_assets.data.reading.decoding import BAD_BYTES
@@ -23,25 +28,36 @@ from mindxtrain_assets.metrics.report import CONTENDERS, SAMPLES
 from mindxtrain_assets.provenance.artifacts import CHECKPOINT, LEARNED, QUANTIZED_MODEL, RECORDS
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 from mindxtrain_assets.registry.audit.users_files import asset_of, users_files_from
-from mindxtrain_assets.stages import dream_snapshot
 from mindxtrain_assets.stages.dream_snapshot.build import ROWS, fields_of
 
 _ID = re.compile(rb"\b[0-9a-f]{32}\b")
-# The ids of a stored line come before its text, which may quote anything.
-_TEXT = b',"messages":'
+_READ_AS_TODAY_SINCE = 4
+"""Raise it with `reader.VERSION`: it is the first version of the snapshot that reads rows as today's does."""
 
 
 @dataclass(frozen=True)
 class Place:
     row_ids: frozenset[str]
     holds: Callable[[bytes], bool] | None = None
-    """The test for a line to drop. Without one, the whole file goes."""
+    """The test for a line to drop."""
+    members: frozenset[str] = frozenset()
+    """The digests to drop from a bundle. With neither, the whole file goes."""
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.holds or self.members)
 
 
 def _lines(path: Path) -> Iterator[bytes]:
     if path.is_file():
-        with path.open("rb") as file:
-            yield from file
+        yield from lines_in(path)
+
+
+def _list(path: Path) -> list[bytes]:
+    """The lines of a file without row text, which gc may have packed. None if it cannot be read."""
+    with suppress(OSError, MismatchError):
+        return stored_lines(path)
+    return []
 
 
 def _parsed(lines: Iterable[bytes]) -> Iterator[Any]:
@@ -50,19 +66,33 @@ def _parsed(lines: Iterable[bytes]) -> Iterator[Any]:
             yield json.loads(line)
 
 
-def source_copies(snapshot: Path) -> dict[Path, list[str]]:
-    """Each stored source file, with the names under which it was read."""
+def source_names(snapshot: Path) -> dict[str, list[str]]:
+    """For each digest, the names under which that file was read."""
     names = defaultdict(list)
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, KeyError, TypeError, MismatchError):
         for file in read_json(snapshot / FILES)["files"]:
             names[file["blake3"]].append(file["file"])
-    return {path: names[path.name] or [path.name] for path in sorted(snapshot.glob("sources/*"))}
+    return dict(names)
+
+
+def members_of(path: Path) -> list[Copy]:
+    """A damaged bundle stands as one file."""
+    try:
+        return copies_in(path)
+    except MismatchError:
+        return [Copy(path, path.name)]
+
+
+def source_copies(snapshot: Path) -> dict[Copy, list[str]]:
+    """Each stored source file, with the names under which it was read."""
+    names, paths = source_names(snapshot), sorted(snapshot.glob("sources/*"))
+    return {copy: names.get(copy.name, [copy.name]) for path in paths for copy in members_of(path)}
 
 
 def _is_read_as_today(folder: Path) -> bool:
     with suppress(OSError, ValueError, KeyError, TypeError):
         version = read_json(folder / RECORDS / "dream_snapshot.json")["cause"]["stage_version"]
-        return bool(version == dream_snapshot.STAGE.version)
+        return bool(version >= _READ_AS_TODAY_SINCE)
     return False
 
 
@@ -79,12 +109,13 @@ class Holdings:
         """The rows' answers, each by its `text_id`."""
         self._questions: set[str] = set()
         self._read: dict[tuple[str, Fields], list[Read]] = {}
+        self._fields_of = cache(fields_of)
 
     def _among(self, data: bytes) -> frozenset[str]:
         return self.row_ids.intersection(map(bytes.decode, _ID.findall(data)))
 
     def _whose_text(self, line: bytes) -> frozenset[str]:
-        ids, has_text, _ = line.partition(_TEXT)
+        ids, has_text, _ = line.partition(TEXT)
         return self._among(ids) if has_text else frozenset()
 
     def _has_its_text(self, line: bytes) -> bool:
@@ -101,25 +132,27 @@ class Holdings:
                 said = (message for message in all_messages(row) if message["role"] == "assistant")
                 self.answers.update(text_id(answer_text(message)) for message in said)
 
-    def _reads(self, copy: Path, name: str) -> list[Read]:
+    def _reads(self, copy: Copy, name: str) -> list[Read]:
         """Of a source file, the rows that are sought and the lines that are no rows."""
-        if (key := (copy.name, fields_of(copy.parent.parent))) not in self._read:
+        if (key := (copy.name, self._fields_of(copy.path.parent.parent))) not in self._read:
             self._read[key] = [
                 each for each in read_rows(copy, name, key[1]) if not each.row_id or each.ids & self.row_ids
             ]
         return self._read[key]
 
     def _listed(self, folder: Path) -> Iterator[dict[str, Any]]:
-        return _parsed(filter(self._among, _lines(folder / "snapshot" / ROWS)))
+        return _parsed(filter(self._among, _list(folder / "snapshot" / ROWS)))
 
-    def sources(self, folder: Path) -> dict[Path, frozenset[str]]:
+    def sources(self, folder: Path) -> dict[Copy, frozenset[str]]:
         """The snapshot's list says which file holds a row. An earlier release's lacks ids, so its files are read."""
         listed: dict[str, set[str]] = defaultdict(set)
         for row in self._listed(folder):
             listed[row["file"]] |= ids_in(row) & self.row_ids
-        found, is_current = {}, _is_read_as_today(folder)
+        found, is_current = {}, _is_read_as_today(folder) and bool(_list(folder / "snapshot" / ROWS))
         for copy, names in source_copies(folder / "snapshot").items():
             ids = self.row_ids.intersection([copy.name[:ID_LENGTH]]).union(*(listed[name] for name in names))
+            if names == [copy.name]:  # The list of files does not know it, so one of the two is damaged.
+                ids = ids.union(*listed.values())
             if not is_current:
                 ids = ids.union(*(read.ids & self.row_ids for read in self._reads(copy, names[0])))
             if ids:
@@ -146,17 +179,32 @@ class Holdings:
         shards = sorted(folder.glob("shard-*.tar"))
         return {shard: ids for shard in shards if (ids := self._among(shard.read_bytes()))}
 
+    def _source_places(self, folder: Path) -> Iterator[tuple[Path, Place]]:
+        found = self.sources(folder)
+        for path in dict.fromkeys(copy.path for copy in found):
+            own = {copy.name: ids for copy, ids in found.items() if copy.path == path}
+            members = frozenset(own if len(own) < len(members_of(path)) else ())
+            yield path, Place(frozenset[str]().union(*own.values()), members=members)
+
+    def packed_texts(self, folder: Path) -> list[str]:
+        """The packed files that take their text from a line that has to go. Unpack them before it does."""
+        if (pack := last_pack(folder)) is None:
+            return []
+        going = {id_in(line) for lines in self._texts(folder).values() for line in lines}
+        absent = (name for name in pack.with_text if going and not (folder / name).exists())
+        return [name for name in absent if not going.isdisjoint(map(id_in, pack.lines(name)))]
+
     def places(self, folder: Path) -> dict[str, Place]:
         """In the order of erasing. The snapshot is last, so that a purge that was cut off can still find the text."""
         texts = {
             path: frozenset[str]().union(*map(self._whose_text, lines)) for path, lines in self._texts(folder).items()
         }
-        learned = self._among(b"".join(_lines(folder / LEARNED)))
+        learned = self._among(b"".join(_list(folder / LEARNED)))
         known = learned.union(*texts.values())
         found = {folder / "eval" / SAMPLES: place} if (place := self._samples(folder, known)) else {}
         found |= {path: Place(ids) for path, ids in self.in_shards(folder / "shards").items()}
         found |= {path: Place(ids, self._has_its_text) for path, ids in texts.items()}
-        found |= {path: Place(ids) for path, ids in self.sources(folder).items()}
+        found |= self._source_places(folder)
         ours = {path.relative_to(folder).as_posix(): place for path, place in found.items()}
         holders = {asset_of(folder, name) for name in ours} | (
             {CHECKPOINT.name, QUANTIZED_MODEL.name} if learned else set()
@@ -166,7 +214,7 @@ class Holdings:
 
     def other_readings(self, folders: list[Path]) -> set[str]:
         """The ids that the same rows have in other generations, and the one that no change of `data.fields` alters."""
-        lines = [(row, fields_of(folder / "snapshot")) for folder in folders for row in self._listed(folder)]
+        lines = [(row, self._fields_of(folder / "snapshot")) for folder in folders for row in self._listed(folder)]
         same = {row["row_id"] for row, _ in lines if row["row_id"]}
         same.update(row["text_id"] for row, fields in lines if fields != NO_FIELDS and "text_id" in row)
         alike = Holdings(row[TRANSFORMED_ID] for row, _ in lines if TRANSFORMED_ID in row)
@@ -174,7 +222,9 @@ class Holdings:
             same.update(alike.row_ids, (row["row_id"] for folder in folders for row in alike._listed(folder)))
         former = Holdings(each for row, _ in lines for each in former_ids_in(row))
         ways = {fields for _, fields in lines}
-        others = (each for each in folders if not _is_read_as_today(each) or ways - {fields_of(each / "snapshot")})
+        others = (
+            each for each in folders if not _is_read_as_today(each) or ways - {self._fields_of(each / "snapshot")}
+        )
         in_use = (row["row_id"] for folder in others for row in former._listed(folder)) if former.row_ids else ()
         return same.union(former.row_ids.intersection(in_use)) - self.row_ids
 

@@ -11,15 +11,18 @@ from mindxtrain_assets.core import memo
 from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.files import sync
 from mindxtrain_assets.core.hashing import digest_file, walk_files
+from mindxtrain_assets.core.packs import PACKED, last_pack
 from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.data.bundles import to_bundle, without
 from mindxtrain_assets.data.parsed import PARSED
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.run_folder import RunFolder
-from mindxtrain_assets.provenance.receipt.signature import Amendment
+from mindxtrain_assets.provenance.receipt.signature import Amendment, signed_pack
 from mindxtrain_assets.provenance.record import record_path
 from mindxtrain_assets.registry.audit.dagster_history import erase_samples
 from mindxtrain_assets.registry.audit.holdings import Holdings, Place
 from mindxtrain_assets.registry.audit.users_files import asset_of
+from mindxtrain_assets.registry.packing import unpack
 
 JOB_RESULTS = "job_results"
 _CACHES = (PARSED, memo.FOLDER, JOB_RESULTS, "base_replies")
@@ -28,9 +31,11 @@ _A_REPORT = b"<title>Audit of "
 
 
 def _without(place: Place, old: Path, new: Path) -> None:
-    assert place.holds
-    with old.open("rb") as lines, new.open("wb") as kept:
-        kept.writelines(line for line in lines if not place.holds(line))
+    if place.holds:
+        with old.open("rb") as lines, new.open("wb") as kept:
+            kept.writelines(line for line in lines if not place.holds(line))
+    else:
+        new.write_bytes(to_bundle(without(old, place.members)))
     sync(new)
 
 
@@ -56,14 +61,14 @@ class Purge:
         digests: dict[str, str | None] = dict.fromkeys(places)
         for name, place in places.items():
             path = run.checked(asset_of(run.path, name), name)  # An amendment must never cover up a change.
-            if place.holds:
+            if not place.is_whole:
                 _without(place, path, work / path.name)
                 digests[name] = digest_file(work / path.name)
         row_ids = tuple(sorted({row for place in places.values() for row in place.row_ids}))
         run.add_amendment(Amendment(kind="purge", at=timestamp(), row_ids=row_ids, files=digests), work)
         for name, place in places.items():
             self._note_links(path := run.path / name)
-            (work / path.name).replace(path) if place.holds else path.unlink()
+            path.unlink() if place.is_whole else (work / path.name).replace(path)
             sync(path.parent)
 
     def _erase_unsigned(self, folder: Path, places: dict[str, Place]) -> None:
@@ -81,6 +86,10 @@ class Purge:
         """Returns the files that held the text. Hold the run's lock."""
         with run.workspace() as work:
             self.holdings.look(run.path)
+            if run.is_sealed and last_pack(run.path):
+                if signed_pack(run.path, run.amendments()) is None:  # Its lists would be another generation's.
+                    raise MismatchError(f"{run.name} does not verify: {PACKED}/ is not as gc left it. Restore it.")
+                unpack(run, work, self.holdings.packed_texts(run.path))
             if (places := self.holdings.places(run.path)) and run.is_sealed:
                 self._amend(run, places, work)
             else:

@@ -12,6 +12,8 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import compare_files
 from mindxtrain_assets.core.home import is_writable
+from mindxtrain_assets.core.packs import is_stored, read_stored
+from mindxtrain_assets.data.bundles import blob_names
 from mindxtrain_assets.data.parsed import FILES
 from mindxtrain_assets.pipeline.executor import Executor
 from mindxtrain_assets.pipeline.hub import Hub
@@ -40,8 +42,8 @@ def _is_of_this_release(run: RunFolder) -> bool:
 
 def _stages(run: RunFolder, files: list[dict[str, Any]], is_current: bool) -> tuple[str, ...]:
     """An earlier release may have read the same sources otherwise, so its shards are the better start."""
-    has_sources = all((run.of("dream_snapshot") / "sources" / file["blake3"]).exists() for file in files)
-    has_shards = all((run.path / name).exists() for name in run.require("packed_shards").files)
+    has_sources = blob_names(run.of("dream_snapshot") / "sources").keys() >= {file["blake3"] for file in files}
+    has_shards = all(is_stored(run.path / name) for name in run.require("packed_shards").files)
     if has_sources and (is_current or not has_shards):
         return _FROM_SOURCES
     if has_shards:
@@ -72,6 +74,7 @@ def _external_inputs(run: RunFolder, listing: dict[str, Any]) -> dict[str, Any]:
         described=str(snapshot),
         files=listing["files"],
         folder=snapshot / "sources",
+        names=blob_names(snapshot / "sources"),
         origin=listing.get("origin"),
         carried=snapshot / CARRIED,
     )
@@ -91,7 +94,7 @@ def reproduce(run: RunFolder, executor: Executor, log: Log) -> dict[str, Any]:
         (again := work / "run").mkdir()
         write_json(again / run.of("curation").name, {"excluded": []})  # For a generation that has none.
         for asset in filter(run.record, _TAKEN_AS_STORED):
-            shutil.copyfile(run.of(asset), again / run.of(asset).name)
+            (again / run.of(asset).name).write_bytes(read_stored(run.of(asset)))
         if "packed_shards" not in stages:
             shutil.copytree(run.of("packed_shards"), again / run.of("packed_shards").name)
         for asset in stages:

@@ -1,15 +1,19 @@
 """Which rows are in a generation, and where their text is stored."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.core.packs import stored_lines
+from mindxtrain_assets.core.row_lines import id_in
 from mindxtrain_assets.data.conversation import Conversation, conversation_in
 from mindxtrain_assets.data.parsed import PARSED, WHOLE, read_conversations
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.ancestry import Learned
+from mindxtrain_assets.provenance.record import record_path
 from mindxtrain_assets.provenance.signing.tombstones import kept_for
 from mindxtrain_assets.stages.dream_snapshot.build import ROWS
 
@@ -21,11 +25,27 @@ def fates(run: RunFolder) -> Iterator[dict[str, Any]]:
     return read_jsonl(run.checked("dream_corpus", FATES)) if run.record("dream_corpus") else iter(())
 
 
-def lines_read(run: RunFolder) -> Iterator[dict[str, Any]]:
-    """As `fates`. A generation that stopped before its corpus gave its lines no other fate than to be read."""
-    if run.record("dream_corpus") or not run.record("dream_snapshot"):
-        return fates(run)
-    return (line | {"fate": "read"} for line in read_jsonl(run.checked("dream_snapshot", f"snapshot/{ROWS}")))
+def _lines_read(run: RunFolder) -> list[bytes]:
+    """Those of its ledger. A generation that stopped before its corpus has only the snapshot's list, without fates."""
+    for asset, name in (("dream_corpus", FATES), ("dream_snapshot", f"snapshot/{ROWS}")):
+        if record_path(run.path, asset).exists():
+            return stored_lines(run.checked(asset, name))
+    return []
+
+
+class LinesRead(dict[bytes, dict[str, Any] | None]):
+    """Picks the lines with a wanted row id. Generations repeat most lines, so each distinct one is looked at once."""
+
+    def __init__(self, is_wanted: Callable[[str], bool]) -> None:
+        self.is_wanted = is_wanted
+
+    def __missing__(self, line: bytes) -> dict[str, Any] | None:
+        row_id = id_in(line)
+        self[line] = found = {"fate": "read"} | json.loads(line) if row_id and self.is_wanted(row_id) else None
+        return found
+
+    def by(self, run: RunFolder) -> Iterator[dict[str, Any]]:
+        return filter(None, map(self.__getitem__, _lines_read(run)))
 
 
 def stored_rows(run: RunFolder) -> Iterator[tuple[str, Conversation]]:

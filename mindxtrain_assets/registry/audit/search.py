@@ -2,34 +2,47 @@
 
 import gzip
 import json
+import os
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Any, cast
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.home import shown
+from mindxtrain_assets.core.packs import stored_lines
+from mindxtrain_assets.core.row_lines import lines_in, texts_in
 from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.data.bundles import Copy
 from mindxtrain_assets.data.conversation import ID_LENGTH, Conversation, all_messages, text_id
+from mindxtrain_assets.data.parsed import PARSED, to_conversation
 from mindxtrain_assets.data.reading.decoding import BAD_BYTES, as_text
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.metrics.exchanges import answer_text
 from mindxtrain_assets.metrics.report import SAMPLES
 from mindxtrain_assets.pipeline.registry import Registry
-from mindxtrain_assets.pipeline.run_folder import generations_in
+from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.pipeline.shared_files import snapshots_in
-from mindxtrain_assets.registry.audit.holdings import said_in, source_copies
-from mindxtrain_assets.registry.audit.rows import lines_read, stored_rows
+from mindxtrain_assets.provenance.artifacts import LEARNED
+from mindxtrain_assets.provenance.record import record_path
+from mindxtrain_assets.recipe.data import Fields
+from mindxtrain_assets.registry.audit.holdings import members_of, said_in, source_names
+from mindxtrain_assets.registry.audit.quick_test import quick_test
+from mindxtrain_assets.registry.audit.rows import LinesRead, stored_rows
 from mindxtrain_assets.registry.audit.trace import trace
 from mindxtrain_assets.stages.dream_snapshot.build import fields_of
 
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 _BLOCK = 1 << 22
 Find = dict[str, Any]
+Source = tuple[Copy, str, Fields]
+"""With a name that it was read under, and how."""
 
 
 def _spellings(text: str) -> Iterator[str]:
@@ -60,7 +73,7 @@ def _parts(conversation: Conversation) -> Iterator[str]:
     yield from _spellings(json.dumps(conversation["tools"], ensure_ascii=False)) if "tools" in conversation else ()
 
 
-def _whole_file(copy: Path, overlap: int) -> Iterator[str]:
+def _whole_file(copy: Copy, overlap: int) -> Iterator[str]:
     """In blocks, so that no size of file or line is too large."""
     with copy.open("rb") as raw, suppress(EOFError, gzip.BadGzipFile, zlib.error):
         file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
@@ -71,13 +84,14 @@ def _whole_file(copy: Path, overlap: int) -> Iterator[str]:
             yield from _spellings(block := block[-overlap:] + more)
 
 
-def _in_source(copy: Path, name: str, wanted: re.Pattern[str], known: set[str]) -> Iterator[tuple[str, Find]]:
+def _in_source(source: Source, wanted: re.Pattern[str], known: set[str]) -> Iterator[tuple[str, Find]]:
     """Rows, by keys that are not read too; lines that are no rows; and at last the file itself, as for its header."""
+    copy, name, fields = source
     with copy.open("rb") as file:
         may_be_parquet = file.read(4).startswith((b"PAR1", b"\x1f\x8b"))
     anywhere = _excerpt(_whole_file(copy, 20 * len(wanted.pattern)), wanted)
     is_placed = False
-    for read in read_rows(copy, name, fields_of(copy.parent.parent)) if anywhere or may_be_parquet else ():
+    for read in read_rows(copy, name, fields) if anywhere or may_be_parquet else ():
         if excerpt := _excerpt(_spellings(read.text or ""), wanted):
             is_placed = True
             found = next(
@@ -90,12 +104,47 @@ def _in_source(copy: Path, name: str, wanted: re.Pattern[str], known: set[str]) 
         yield copy.name[:ID_LENGTH], {"excerpt": anywhere, "found_in": "a file, outside its rows", "sources": place}
 
 
-def stored_sources(home: Path) -> dict[Path, str]:
-    """Each content once, with a name that it was read under."""
-    copies = {path.name: (path, f"sources/{path.name}") for path in home.glob("sources/[!.]*")}
-    for snapshot in snapshots_in(home):
-        copies |= {path.name: (path, names[0]) for path, names in source_copies(snapshot).items()}
-    return dict(copies.values())
+def stored_sources(home: Path, may_hold: Callable[[bytes], bool] = bool) -> Iterator[Source]:
+    """Each content once. A small one is left out unless it `may_hold` what is sought."""
+    folders = [home / "sources", *(snapshot / "sources" for snapshot in snapshots_in(home))]
+    entries = (entry for folder in folders if folder.is_dir() for entry in os.scandir(folder))
+    # A purge leaves a bundle its name, and makes it smaller.
+    files = {(entry.name, entry.stat().st_size): entry.path for entry in entries if not entry.name.startswith(".")}
+    names_in, fields_in, seen = cache(source_names), cache(fields_of), set()
+    for (_, size), path in files.items():
+        for copy in members_of(Path(path)):
+            if copy.name not in seen and ((size > _BLOCK and not copy.span) or may_hold(copy.read_bytes())):
+                snapshot = copy.path.parent.parent
+                yield copy, names_in(snapshot).get(copy.name, [f"sources/{copy.name}"])[0], fields_in(snapshot)
+            seen.add(copy.name)
+
+
+def _unseen_parts(run: RunFolder, seen: set[tuple[str, int]]) -> Iterator[Path]:
+    """Those of its parts, checked, that no generation before it in the search has had."""
+    digests = getattr(run.record("dream_snapshot"), "files", {})
+    entries = sorted(os.scandir(run.of("dream_snapshot") / PARSED), key=lambda entry: entry.name)
+    parts = {(digests.get(f"snapshot/{PARSED}/{e.name}", ""), e.stat().st_size): e.path for e in entries}
+    if unseen := [path for key, path in parts.items() if key not in seen]:
+        run.require("dream_snapshot", only=f"snapshot/{PARSED}")
+    seen.update(parts)
+    return map(Path, unseen)
+
+
+def _rows_to_search(
+    home: Path, may_hold: Callable[[bytes], bool], known: set[str]
+) -> Iterator[tuple[str, Conversation]]:
+    """Adds the id of every stored row to `known`."""
+    seen: set[tuple[str, int]] = set()
+    for run in reversed(generations_in(home)):
+        if record_path(run.path, "dream_snapshot").exists() and (run.of("dream_snapshot") / PARSED).is_dir():
+            for row_id, text in (each for path in _unseen_parts(run, seen) for each in texts_in(lines_in(path))):
+                known.add(row_id)
+                if b'"tool' in text or may_hold(text):  # Tools and their calls are searched in another spelling.
+                    yield row_id, to_conversation(text)
+        else:
+            for row_id, conversation in stored_rows(run):
+                known.add(row_id)
+                yield row_id, conversation
 
 
 def stored_answers(home: Path) -> Iterator[tuple[str, Path, int]]:
@@ -113,13 +162,12 @@ def search(home: Path, text: str) -> list[Find]:
     wanted = re.compile(re.escape(unicodedata.normalize("NFC", text)), re.IGNORECASE)
     found: dict[str, Find] = {}
     known: set[str] = set()
-    for run in generations_in(home):
-        for row_id, conversation in stored_rows(run):
-            if row_id not in known and (excerpt := _excerpt(_parts(conversation), wanted)):
-                found[row_id] = {"excerpt": excerpt, "found_in": "a row"}
-            known.add(row_id)
-    for copy, name in stored_sources(home).items():
-        for row_id, find in _in_source(copy, name, wanted, known):
+    may_hold = quick_test(text)
+    for row_id, conversation in _rows_to_search(home, may_hold, known):
+        if row_id not in found and (excerpt := _excerpt(_parts(conversation), wanted)):
+            found[row_id] = {"excerpt": excerpt, "found_in": "a row"}
+    for source in stored_sources(home, may_hold):
+        for row_id, find in _in_source(source, wanted, known):
             found.setdefault(row_id, find)
     for said, path, line in () if found else stored_answers(home):
         if excerpt := _excerpt(iter([said]), wanted):
@@ -132,9 +180,9 @@ def search(home: Path, text: str) -> list[Find]:
 def _stored_ids(home: Path) -> Iterator[str]:
     """Of what is stored but is no row of a generation. This reads every source file again."""
     yield from (text_id(said) for said, _, _ in stored_answers(home))
-    for copy, name in stored_sources(home).items():
+    for copy, name, fields in stored_sources(home):
         yield copy.name[:ID_LENGTH]
-        yield from (each for read in read_rows(copy, name, fields_of(copy.parent.parent)) for each in read.ids)
+        yield from (each for read in read_rows(copy, name, fields) for each in read.ids)
 
 
 def full_id(home: Path, given: str) -> str:
@@ -143,9 +191,16 @@ def full_id(home: Path, given: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{8,32}", start):
         raise InputError(f"{given!r} is not a row id: give 8 to 32 hex digits, from `audit rows` or `audit search`.")
     known: set[str] = set()
+    lines, listed = LinesRead(lambda row_id: row_id.startswith(start)), set[bytes]()
     for run in generations_in(home):
-        ids = [*run.learned().row_ids, *(line["row_id"] or "" for line in lines_read(run))]
-        known.update(row_id for row_id in ids if row_id.startswith(start))
+        known.update(line["row_id"] for line in lines.by(run))
+        # An ancestor that read the row may have been deleted since.
+        learned = (
+            stored_lines(run.checked("checkpoint", LEARNED)) if record_path(run.path, "checkpoint").exists() else []
+        )
+        listed.update(new := list(filterfalse(listed.__contains__, learned)))
+        if f'"{start}'.encode() in b"".join(new):
+            known.update(row_id for row_id in run.learned().row_ids if row_id.startswith(start))
         if start in known:
             break
     known = known or {row_id for row_id in Registry(home).read().tombstones if row_id.startswith(start)}

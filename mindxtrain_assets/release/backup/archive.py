@@ -18,6 +18,7 @@ from mindxtrain_assets.core.files import replacing
 from mindxtrain_assets.core.hashing import HashingReader, digest_bytes
 from mindxtrain_assets.core.home import maintenance, shown
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.packs import PACKED, packed_files, read_stored
 from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, find_generation, generations_in
@@ -90,7 +91,8 @@ class _Writer:
 def _chosen(home: Path, only: RunFolder | None, locks: ExitStack) -> tuple[list[Path], list[str]]:
     """What to store, and the generations that are being made. A finished one cannot change while this runs."""
     if only:
-        return [*_of_run(only.path), home / "gates" / only.name, home / KEYS], []
+        own = [entry for entry in _of_run(only.path) if entry.name != PACKED]
+        return [*own, home / "gates" / only.name, home / KEYS], []
     busy = []
     for run in generations_in(home):
         try:
@@ -131,6 +133,9 @@ def back_up(home: Path, out: Path, generation: str | None = None, force: bool = 
             for path in (path for entry in chosen for path in _files_below(entry) if path.is_file()):
                 with suppress(FileNotFoundError):  # Dagster removes the files of a run that is deleted.
                     writer.add(path.relative_to(home).as_posix(), path)
+            if only:  # It goes unpacked, as its packs also list what other generations read.
+                for name in packed_files(only.path):
+                    writer.add_bytes(f"runs/{only.name}/{name}", read_stored(only.path / name))
             kept = registry.kept | Kept(marks=marks_of(home), row_ids=registry.tombstones, purged=registry.purged)
             contents = Contents(made_at=timestamp(), files=writer.files, ledger_entries=len(lines), tombstones=kept)
             head = subject_of("the ledger's last line", lines[-1] if lines else b"")

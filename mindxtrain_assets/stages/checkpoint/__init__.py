@@ -22,6 +22,7 @@ STAGE = Stage(
     fetch=f"{__name__}.fetch:fetch",
     preflight=f"{__name__}.fetch:preflight",
     preflight_model=f"{__name__}.fetch:refuse_tainted_weights",
+    reuse=f"{__name__}.reuse:train_once",
     describe=f"{__name__}.fetch:describe",
     group="training",
     kind="pytorch",

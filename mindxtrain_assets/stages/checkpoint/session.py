@@ -7,7 +7,7 @@ from mindxtrain_assets.model.encoding.shards import INDEX, read_shards
 from mindxtrain_assets.model.engine.plan import Execution, read_execution
 from mindxtrain_assets.model.engine.rocm import select_libraries
 from mindxtrain_assets.pipeline.job import Job, Outcome
-from mindxtrain_assets.provenance.ancestry import Learned, read_parent
+from mindxtrain_assets.provenance.ancestry import read_parent
 from mindxtrain_assets.provenance.artifacts import AUTOTUNE_PLAN, LEARNED, PACKED_SHARDS, PARENT
 from mindxtrain_assets.stages.checkpoint import weights
 from mindxtrain_assets.stages.checkpoint.fetch import Start
@@ -54,11 +54,7 @@ def train(job: Job[Start], execution: Execution, group: ProcessGroup) -> Outcome
     weights.save(model, ChatEncoder(job.model_dir, recipe.model.trust_remote_code), job, execution, group)
     if group.rank == 0:
         prompt_ids = read_json(job.input(PACKED_SHARDS) / INDEX)["prompt_ids"]
-        learned = Learned(
-            trained=tuple(sorted({sequence.row_id for step in steps for sequence in step})),
-            inherited=parent.learned.inherited,
-            prompt_ids=tuple(sorted({*parent.learned.prompt_ids, *prompt_ids})),
-        )
+        learned = parent.learned.followed_by((sequence.row_id for step in steps for sequence in step), prompt_ids)
         write_json(job.staging / LEARNED, learned.model_dump(mode="json"))
     group.wait()
     return Outcome(summary, weights.notes_on_shape(job))

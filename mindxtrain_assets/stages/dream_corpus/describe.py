@@ -1,11 +1,15 @@
 """What the UI shows of a corpus."""
 
+import json
+from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
-from mindxtrain_assets.core.files import read_json, read_jsonl
+from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.packs import stored_lines
 from mindxtrain_assets.data.rows import LEDGER
 from mindxtrain_assets.pipeline.display import Metadata, Page, table
-from mindxtrain_assets.pipeline.row_display import show_funnel, show_set_aside
+from mindxtrain_assets.pipeline.row_display import ROUTINE, show_funnel, show_set_aside
 from mindxtrain_assets.pipeline.stage import Stored
 from mindxtrain_assets.stages.dream_corpus.profile import PROFILE
 
@@ -25,12 +29,18 @@ def _profile(profile: Metadata) -> Metadata:
     }
 
 
+def _unusual(ledger: Path, summary: Metadata) -> Iterator[Metadata]:
+    """The lines that may be shown as set aside. The others are nearly all, and are not parsed."""
+    marks = [f'"fate":"{cause}"'.encode() for cause in summary["funnel"]["set_aside"] if cause not in ROUTINE]
+    return (json.loads(line) for line in (stored_lines(ledger) if marks else ()) if any(mark in line for mark in marks))
+
+
 def describe(stored: Stored) -> Metadata:
     path, summary = stored.path, stored.summary
     splits = [(split, counts["rows"], counts["prompts"]) for split, counts in summary["splits"].items()]
     return (
         show_funnel(summary)
-        | show_set_aside(read_jsonl(path / LEDGER), "fate")
+        | show_set_aside(_unusual(path / LEDGER, summary), "fate")
         | (_profile(read_json(path / PROFILE)) if (path / PROFILE).exists() else {})
         | {
             "splits": table(["split", "rows", "prompts"], splits),

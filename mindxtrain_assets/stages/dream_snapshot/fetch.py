@@ -10,6 +10,7 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.user_code import code_digests
+from mindxtrain_assets.data.bundles import blob_names
 from mindxtrain_assets.data.gather import check_source, gather
 from mindxtrain_assets.data.parsed import FILES
 from mindxtrain_assets.data.sources import asked_for, check_readable
@@ -27,7 +28,8 @@ class SourceFiles(Frozen):
     described: str
     files: list[dict[str, Any]]
     folder: Path
-    """Holds each of them under its digest."""
+    names: dict[str, str]
+    """For each of their digests, the file or bundle in `folder` that has it."""
     origin: dict[str, Any] | None
     """What was downloaded."""
     carried_from: dict[str, Path] = {}  # noqa: RUF012  (Pydantic copies it)
@@ -41,16 +43,20 @@ def preflight(context: Context) -> None:
     Transforms(context.recipe.data.transforms)
 
 
-def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, str], dict[str, Any] | None]:
     """What this generation has downloaded is not downloaded again."""
     run, data = context.run, context.recipe.data
     earlier: dict[str, Any] = {}
-    with suppress(MindxtrainError):
-        earlier = read_json(run.checked("dream_snapshot", f"snapshot/{FILES}")) if data.is_remote else {}
+    names: dict[str, str] = {}
+    if data.is_remote:
+        with suppress(MindxtrainError):
+            earlier = read_json(run.checked("dream_snapshot", f"snapshot/{FILES}"))
+            names = blob_names(run.checked("dream_snapshot", "snapshot/sources"))
     origin = earlier.get("origin")
     is_pinned = origin and origin["pinned_to"] and origin["asked"] == asked_for(data)
-    if is_pinned and all(shared_files.holds(run.home, file["blake3"]) for file in earlier["files"]):
-        return earlier["files"], origin
+    has_all = is_pinned and all(file["blake3"] in names for file in earlier["files"])
+    if has_all and all(shared_files.holds(run.home, name) for name in set(names.values())):
+        return earlier["files"], names, origin
     if data.is_remote:
         context.log(f"downloading {data.described}")
     with run.workspace() as work:
@@ -64,7 +70,7 @@ def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, An
                 check_readable(file.path)
             allowed = [*context.roots, work.resolve()]
             files = [replace(f, path=copy_inside(f.path, work / f"{n}.inside", allowed)) for n, f in enumerate(files)]
-        return shared_files.ingest(run.home, files, work), gathered.origin
+        return *shared_files.ingest(run.home, files, work), gathered.origin
 
 
 def fetch(context: Context) -> External[SourceFiles]:
@@ -78,11 +84,13 @@ def fetch(context: Context) -> External[SourceFiles]:
         if data.path and not Path(data.path).expanduser().is_absolute():
             remember(run.home, run.require("recipe").digest, Path.cwd())  # `status` looks for the source from there.
     context.cleanup.enter_context(shared_files.storing(run.home))
-    files, origin = _store_sources(context)
+    files, names, origin = _store_sources(context)
 
     def load() -> SourceFiles:
         folder, givers = run.home / "sources", carried_from(run)
-        return SourceFiles(described=data.described, files=files, folder=folder, origin=origin, carried_from=givers)
+        return SourceFiles(
+            described=data.described, files=files, folder=folder, names=names, origin=origin, carried_from=givers
+        )
 
     digests = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
     return External(digests | code, load)

@@ -10,6 +10,7 @@ from typing import Any
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.core.packs import is_stored
 from mindxtrain_assets.data.conversation import Conversation
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.data.rows import desirable, read_side
@@ -56,7 +57,7 @@ def _unseen(rows: list[Row], run: Path | None, path: Path, may_replace: bool, lo
     if unseen or not rows:
         return unseen
     why, corpus = f"the adapter was trained on every row of {path}", DREAM_CORPUS.under(run)
-    if may_replace and (corpus / "holdout.jsonl").is_file() and (held_out := desirable(read_side(corpus, "holdout"))):
+    if may_replace and is_stored(corpus / "holdout.jsonl") and (held_out := desirable(read_side(corpus, "holdout"))):
         log(f"note: {why}, so its generation's hold-out is scored.")
         return [(f"held-out row {row['row_id']}", row["row_id"], row) for row in held_out]
     raise StageError(f"There is no row to score: {why}. Give other rows with --jsonl, or run `mindxtrain eval`.")

@@ -51,7 +51,7 @@ def seal(context: Context) -> Materialized:
     metadata: Metadata = {
         "digests": table(["asset", "BLAKE3", "made from"], digests),
         "base model": f"{manifest.base_model} at {lineage.base_model.revision or 'a local folder'}",
-        "source files": len(lineage.sources),
+        "source files": lineage.files_read,
         "hardware": lineage.hardware.model_dump(mode="json"),
         "blake3": run.manifest_digest,
         "path": RECEIPT.under(run.path),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from mindxtrain_assets.core.cycles import without_cycle_collection
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import digest_file
@@ -10,12 +11,10 @@ from mindxtrain_assets.core.machine import library_versions
 from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data import rows as corpus
 from mindxtrain_assets.data.funnel import Funnel, examples
-from mindxtrain_assets.data.rows import read_side
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import LengthFilter, encode
-from mindxtrain_assets.model.encoding.forest import Forest
+from mindxtrain_assets.model.encoding.forest import Entry, Forest
 from mindxtrain_assets.model.encoding.shards import INDEX, write_shards
-from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.artifacts import DREAM_CORPUS
 from mindxtrain_assets.stages.packed_shards.kept_tokens import encode_once
@@ -23,6 +22,7 @@ from mindxtrain_assets.stages.packed_shards.kept_tokens import encode_once
 TREE_TOKENS = 8192
 
 
+@without_cycle_collection()
 def run(job: Job) -> Outcome:
     trusted, limit = job.recipe.model.trust_remote_code, job.token_limit
     encoder = ChatEncoder(job.model_dir, trusted, date=job.date)
@@ -30,14 +30,13 @@ def run(job: Job) -> Outcome:
     cause = [job.key.stage_version, job.key.inputs["base_model"], trusted, limit, taken, library_versions()]
     memo, prompt_of = Memo(job.cache, "tokens", [*cause, job.date]), {}
 
-    def sequences() -> Iterator[Sequence]:
-        rows = read_side(job.input(DREAM_CORPUS), "train")
-        encoded = encode_once(rows, lambda row: encode(row, encoder, limit, taken), memo)
-        for row, own in length_filter.passing(encoded):
-            prompt_of[row["row_id"]] = row["prompt_id"]
+    def entries() -> Iterator[Entry]:
+        rows = job.input(DREAM_CORPUS) / "train.jsonl"
+        for prompt_id, own in encode_once(rows, lambda row: encode(row, encoder, limit, taken), length_filter, memo):
+            prompt_of[own[0].row_id] = prompt_id
             yield from own
 
-    forest = Forest(sequences())
+    forest = Forest(entries())
     funnel = Funnel(**read_json(job.input(DREAM_CORPUS) / corpus.INDEX)["funnel"])
     if reason := length_filter.refusal(funnel.trained, job.recipe.data):
         raise InputError(reason)

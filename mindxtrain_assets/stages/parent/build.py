@@ -7,7 +7,7 @@ from mindxtrain_assets.pipeline.context import Context, External
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.pipeline.parentage import choose_parent
 from mindxtrain_assets.pipeline.registry import Registry
-from mindxtrain_assets.provenance.ancestry import Parent
+from mindxtrain_assets.provenance.ancestry import FROM_THE_BASE, Parent
 
 
 class Chosen(Frozen):
@@ -24,5 +24,5 @@ def fetch(context: Context) -> External[Chosen]:
 def run(job: Job[Chosen]) -> Outcome:
     parent = job.external.parent
     write_json(job.output, parent.model_dump(mode="json"))
-    start = parent.origin.generation if parent.origin else "the base model"
+    start = parent.origin.generation if parent.origin else FROM_THE_BASE
     return Outcome({"starts_from": start, "rows_inherited": len(parent.learned.row_ids)}, job.external.notes)

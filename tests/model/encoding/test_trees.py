@@ -4,7 +4,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mindxtrain_assets.model.encoding.forest import Forest
+from mindxtrain_assets.model.encoding.forest import Forest, to_entry
 from mindxtrain_assets.model.encoding.shards import read_shards, write_shards
 from mindxtrain_assets.model.encoding.steps import plan_steps
 from mindxtrain_assets.model.encoding.tree import Sequence, build_tree, pack
@@ -29,8 +29,10 @@ def test_packs_keep_every_sequence_and_the_limit(sequences, limit):
 @given(forests(), st.integers(1, 30), st.sampled_from([1, 255, 70_000]))
 def test_the_compact_forest_gives_the_same_trees(sequences, limit, scale):
     sequences = [Sequence(s.row_id, tuple(scale * token for token in s.tokens), s.answer_start) for s in sequences]
-    forest, trees = Forest(sequences), list(pack(sequences, limit))
-    assert [forest.tree(piece) for piece in forest.cut(limit)] == trees
+    forest, trees = Forest(map(to_entry, sequences)), list(pack(sequences, limit))
+    assert [forest.tree(piece) for piece in forest.cut(limit)] == [
+        (tuple(tree.tokens), list(zip(map(to_entry, tree.sequences), tree.shared, strict=True))) for tree in trees
+    ]
     assert forest.tree_tokens(forest.cut(limit)) == sum(len(tree.tokens) for tree in trees)
     assert forest.answer_tokens == sum(sequence.answer_length for sequence in sequences)
 
@@ -46,7 +48,7 @@ def test_packs_are_cut_between_prompts_and_not_within():
 @given(forests(), st.integers(1, 3))
 def test_shards_give_back_what_was_written(tmp_path_factory, sequences, count):
     folder = tmp_path_factory.mktemp("shards")
-    forest = Forest(sequences)
+    forest = Forest(map(to_entry, sequences))
     paths = write_shards(forest, forest.cut(12), folder, count)
     assert Counter(read_shards(folder)) == Counter(sequences)
     with tarfile.open(paths[0]) as archive:
