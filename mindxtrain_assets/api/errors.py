@@ -1,6 +1,5 @@
 """Every refusal of the API has OpenAI's `error` object, and FastAPI's `detail` beside it."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,10 +11,11 @@ from starlette.routing import compile_path
 from mindxtrain_assets.clients.guard.mindxtrain_guard import error_body
 from mindxtrain_assets.core.errors import MindxtrainError, describe_os_error
 from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.release.server.protocol import Refusal, json_response
 
 
 def refuse(status: int, text: str, param: str | None = None, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(json.dumps(error_body(status, redact(text), param)), status, headers, "application/json")
+    return json_response(error_body(status, redact(text), param), status, headers)
 
 
 def _allowed(request: Request) -> str:
@@ -33,6 +33,8 @@ def _answer(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         headers = {"Allow": _allowed(request)} if error.status_code == 405 else error.headers
         return refuse(error.status_code, error.detail, headers=headers)
+    if isinstance(error, Refusal):
+        return error.response()
     if isinstance(error, RequestValidationError):
         faults = error.errors()[:10]
         text = "\n".join(f"{_dotted(each['loc'])}: {each['msg']}" for each in faults)
@@ -45,5 +47,5 @@ def _answer(request: Request, error: Exception) -> Response:
 
 
 def answer_errors(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, MindxtrainError, OSError, UnicodeError):
+    for kind in (HTTPException, Refusal, RequestValidationError, MindxtrainError, OSError, UnicodeError):
         app.add_exception_handler(kind, _answer)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mindxtrain_assets.cli.output import AnyConfig, AnyGeneration, AsJson, Overrides, print_json, say, show
+from mindxtrain_assets.cli.serve import GgufType
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.home import home
 
@@ -27,6 +28,7 @@ def publish(
     public: Annotated[bool, typer.Option("--public", help="Let anyone see it. IPFS needs this.")] = False,
     force: Force = False,
     with_dreams: Annotated[bool, typer.Option("--with-dreams", help="Also upload the rows it trained on.")] = False,
+    gguf: Annotated[GgufType | None, typer.Option(help="Add a GGUF of this type, and a Modelfile.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go where.")] = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
@@ -46,9 +48,9 @@ def publish(
     folder, recipe = locate(home(), config or own, generation, overrides)
     candidate = at(home(), (beside or folder) / "checkpoint", recipe)
     if out:
-        result = write_release(candidate, out, say, force, with_dreams)
+        result = write_release(candidate, out, say, force, with_dreams, gguf)
     else:
-        result = publish(candidate, say, skip_hf, skip_pin, force, with_dreams, dry_run, public)
+        result = publish(candidate, say, skip_hf, skip_pin, force, with_dreams, dry_run, public, gguf)
     if as_json or dry_run:
         return print_json(result)
     places = [result.get("folder"), result["hf_repo_id"], result["lighthouse_cid"]]

@@ -5,7 +5,10 @@ from typing import Annotated
 
 import typer
 
+from mindxtrain_assets.cli.checkpoints import Checkpoint
 from mindxtrain_assets.cli.output import (
+    AnyConfig,
+    AnyGeneration,
     AsJson,
     Config,
     Force,
@@ -16,12 +19,15 @@ from mindxtrain_assets.cli.output import (
     say,
     show,
 )
+from mindxtrain_assets.cli.serve import GgufType
 from mindxtrain_assets.core.made import write_outputs
 
 app = typer.Typer()
 recipe_app = typer.Typer(help="Check recipes.", callback=help_without_a_command, invoke_without_command=True)
 export_app = typer.Typer(
-    help="A recipe for another trainer.", callback=help_without_a_command, invoke_without_command=True
+    help="A recipe for another trainer, or a model for another server.",
+    callback=help_without_a_command,
+    invoke_without_command=True,
 )
 
 
@@ -90,3 +96,40 @@ def axolotl(
     write_outputs("export axolotl", {out: text.encode()}, force) if out else print(text, end="")
     for note in notes:
         say(f"note: {note}")
+
+
+@export_app.command()
+def gguf(
+    config: AnyConfig = None,
+    generation: AnyGeneration = None,
+    checkpoint: Checkpoint = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="[default: in RUN/serve/gguf]")] = None,
+    kind: Annotated[GgufType, typer.Option("--type", help="How the matrices are stored.")] = "f16",
+    verify: Annotated[Path | None, typer.Option(metavar="FILE", help="Check an exported file instead.")] = None,
+    force: Force = False,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a generation, by default the champion, as a signed GGUF file for llama.cpp and ollama."""
+    from mindxtrain_assets.cli.opening import opened
+    from mindxtrain_assets.core.errors import InputError
+    from mindxtrain_assets.core.home import home
+    from mindxtrain_assets.release.candidate import at, locate
+    from mindxtrain_assets.release.gguf.export import export
+    from mindxtrain_assets.release.gguf.signed import verified
+
+    if verify and (config or generation or checkpoint or out):
+        raise InputError("--verify checks a file against the note beside it. Name no model and no --out with it.", 2)
+    with opened(home(), "export gguf"):
+        if verify:
+            facts = verified(home(), verify)
+        else:
+            folder, recipe = locate(home(), config, generation, overrides)
+            candidate = at(home(), checkpoint or folder / "checkpoint", recipe)
+            if candidate.is_quantized:
+                raise InputError(f"--checkpoint: Quark's weights are not converted. Pass {candidate.checkpoint}.", 2)
+            facts = export(candidate, kind, out, force, say)
+    if as_json:
+        return print_json(facts)
+    show(f"{facts['file']} is {facts['generation']} in {facts['type']}, signed by {facts['signer'][:16]}.")
+    show(f"In llama.cpp, its answer is {facts['parity']}." if facts["parity"] else "It has not been run in llama.cpp.")

@@ -16,6 +16,7 @@ from mindxtrain_assets.release.targets import NAMES, target_named
 
 app = typer.Typer()
 Repeated = list[str] | None
+GgufType = Literal["f16", "bf16", "f32", "q8_0"]
 
 
 @app.command()
@@ -34,7 +35,8 @@ def serve(
     host: str = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="[default: serve.port]")] = None,
     dtype: Literal["auto", "half", "float16", "bfloat16", "float", "float32"] = "auto",
-    server_bin: Annotated[str | None, typer.Option(help="vllm, or a Python that has sglang.")] = None,
+    gguf_type: Annotated[GgufType, typer.Option(help="For llama.cpp and ollama.")] = "f16",
+    server_bin: Annotated[str | None, typer.Option(help="vllm, llama-server, or a Python that has sglang.")] = None,
     server_arg: Annotated[Repeated, typer.Option(help="Passed on unchanged. Repeatable.")] = None,
     ready_timeout: Annotated[float, typer.Option(help="Seconds.")] = 600.0,
     cpu_kvcache_gib: Annotated[int, typer.Option(help="For vLLM on a CPU.")] = 4,

@@ -4,12 +4,13 @@ The marks lie beside the signing key. Losing them loses no data: an output then 
 """
 
 import os
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import write_atomic
+from mindxtrain_assets.core.files import replacing
 from mindxtrain_assets.core.hashing import digest_bytes, digest_file
 from mindxtrain_assets.core.home import config_folder
 
@@ -58,5 +59,6 @@ def write_outputs(command: str, files: Mapping[Path, bytes | Path], force: bool 
         if path.is_dir() or not (force or (path.is_file() and digest_file(path) == digest)):
             check_replaceable(path, command)
     for path, new in files.items():
-        write_atomic(path, new.read_bytes() if isinstance(new, Path) else new)
+        with replacing(path) as partial:
+            shutil.copyfile(new, partial) if isinstance(new, Path) else partial.write_bytes(new)
         remember(_output(command, path), digests[path])

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from mindxtrain_assets.recipe.types import Count, PathText, Public, Section, Text
 
-ServeTarget = Literal["local", "vllm", "sglang", "ollama", "bankml"]
+ServeTarget = Literal["local", "vllm", "sglang", "llamacpp", "ollama", "bankml"]
 TAG = r"^\w[\w.+-]{0,119}(:\w[\w.-]{0,79})?$"
 
 
@@ -22,7 +22,7 @@ class Serve(Section):
     max_model_len: int = Field(8192, ge=512)
     """The longest request; at most the model's context."""
     port: int = Field(8000, ge=1024, le=65535)
-    """For local, vLLM and SGLang."""
+    """For local, llama.cpp, vLLM and SGLang."""
     tag: str | None = Field(None, pattern=TAG)
     """The served model's name. Null is the generation's, which changes with each champion."""
     on_promotion: ServeTarget | None = None

@@ -24,9 +24,11 @@ from mindxtrain_assets.provenance.signing.ledger import SIGNATURE
 from mindxtrain_assets.release.admission import Admitted
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.card import model_card
+from mindxtrain_assets.release.gguf.export import checked
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.sendable import CHECKPOINT_FILE
 from mindxtrain_assets.release.serving.modelfile import has_learned_tools
+from mindxtrain_assets.release.serving.options import GgufType
 from mindxtrain_assets.release.targets.ollama import modelfile_for
 
 CARD = "README.md"
@@ -65,9 +67,21 @@ def _put_rows(candidate: ReleaseCandidate, rows: Path, target: Path) -> None:
     write_jsonl(target, ({key: row[key] for key in Conversation.__annotations__ if key in row} for row in kept))
 
 
+def _put_gguf(candidate: ReleaseCandidate, kind: GgufType, folder: Path, log: Log) -> None:
+    link_or_copy(path := checked(candidate, kind, log), folder / path.name)
+    if not has_learned_tools(candidate.folder):
+        text = modelfile_for(candidate.base, f"./{path.name}", candidate.recipe, candidate.checkpoint)
+        write_atomic(folder / "Modelfile", text)
+
+
 @contextmanager
 def bundle(
-    admitted: Admitted, log: Log, adapter_in: str = "", with_merged: bool = False, with_dreams: bool = False
+    admitted: Admitted,
+    log: Log,
+    adapter_in: str = "",
+    with_merged: bool = False,
+    with_dreams: bool = False,
+    gguf: GgufType | None = None,
 ) -> Iterator[Path]:
     """A whole model always lies at the root, and an adapter in `adapter_in`."""
     candidate = admitted.candidate
@@ -88,7 +102,9 @@ def bundle(
                 withheld[name] = digest_file(path)
         for name, path in files_in(merged(candidate, log)).items() if with_merged else ():
             _put(path, folder / name, base)
-        if (folder / "config.json").exists() and not has_learned_tools(candidate.folder):
+        if gguf:
+            _put_gguf(candidate, gguf, folder, log)
+        elif (folder / "config.json").exists() and not has_learned_tools(candidate.folder):
             write_atomic(folder / "Modelfile", modelfile_for(folder, ".", candidate.recipe))
         if with_dreams:
             _put_rows(candidate, rows, folder / "dreams" / rows.name)

@@ -4,6 +4,7 @@ Equal text settles it. Rounding may tip a near tie, after which the texts part f
 scores the server's answer, each token of which must be close to its own first choice.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from mindxtrain_assets.clients.http import chat
@@ -18,6 +19,7 @@ from mindxtrain_assets.release.merging import on_the_cpu
 NEW_TOKENS = 32
 NATS, QUANTIZED_NATS = 0.5, 2.0
 _WITHOUT_A_HOLDOUT = [{"role": "user", "content": "Introduce yourself in one sentence."}]
+_HARD_TO_SPLIT = 'It\'s 12345.6 €,  naïve 日本語 🙂!\n\n\t{"a": [1, -2]}'
 
 
 def _sample(candidate: ReleaseCandidate) -> dict[str, Any] | None:
@@ -96,3 +98,18 @@ def check_parity(candidate: ReleaseCandidate, base_url: str, model: str, key: st
             return f"within {gap:.2f} nats on {what}"
         how = f"a token is {gap:.1f} nats below the checkpoint's choice" if answer else "its answer is empty"
     raise StageError(f"The server does not answer as {candidate.name} does: on {what}, {how}. Check its arguments.")
+
+
+def check_tokens(candidate: ReleaseCandidate, ask: Callable[[list[dict[str, Any]]], list[int] | int]) -> None:
+    """For a server with a tokenizer and a template engine of its own. `ask` gives a prompt's tokens, or their count."""
+    from mindxtrain_assets.model.encoding.chat import ChatEncoder
+
+    encoder = ChatEncoder(candidate.base, candidate.recipe.model.trust_remote_code, candidate.checkpoint)
+    turns = [("user", "Hello"), ("assistant", "Hello. What is it?"), ("user", _HARD_TO_SPLIT)]
+    probes = {"a fixed conversation": [{"role": role, "content": text} for role, text in turns]}
+    if (sample := _sample(candidate)) and all(each.keys() == {"role", "content"} for each in sample["messages"]):
+        probes[f"the hold-out prompt {sample['id']}"] = sample["messages"]
+    for what, messages in probes.items():
+        own = encoder.prompt_tokens(messages)
+        if ask(messages) not in (own, len(own)):
+            raise StageError(f"The server makes other tokens of {what} than training did. Use --to local.")

@@ -18,6 +18,7 @@ from mindxtrain_assets.release.admission import Admitted, admit, pack
 from mindxtrain_assets.release.bundle import bundle, files_in
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.hub_uploads import HubAccount
+from mindxtrain_assets.release.serving.options import GgufType
 
 
 def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict[str, Any]:
@@ -39,12 +40,14 @@ def _recipe_says_public(candidate: ReleaseCandidate) -> bool:
     return "public" in stored or (stored.get("hf") or {}).get("private") is not False
 
 
-def write_release(candidate: ReleaseCandidate, out: Path, log: Log, force: bool, with_dreams: bool) -> dict[str, Any]:
+def write_release(
+    candidate: ReleaseCandidate, out: Path, log: Log, force: bool, with_dreams: bool, gguf: GgufType | None = None
+) -> dict[str, Any]:
     """To a folder that is new or empty, or that holds this very release. Its files are copies, not links."""
     admitted, out = admit(candidate, force), out.resolve()
     if out.is_relative_to(candidate.home.resolve() / "runs") or out.is_relative_to(candidate.folder):
         raise InputError(f"--out: {out} lies among the runs, which never change. Name another folder.")
-    with bundle(admitted, log, with_dreams=with_dreams) as folder:
+    with bundle(admitted, log, with_dreams=with_dreams, gguf=gguf) as folder:
         upload = pack(candidate.home, "model", files_in(folder), public=False)
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
             with replacing(out) as partial:
@@ -68,6 +71,7 @@ def publish(
     with_dreams: bool = False,
     dry_run: bool = False,
     public: bool = False,
+    gguf: GgufType | None = None,
 ) -> dict[str, Any]:
     """What succeeded is recorded even if another target fails."""
     admitted, settings = admit(candidate, force), candidate.recipe.publish
@@ -85,7 +89,7 @@ def publish(
     if hub and not dry_run:
         hub.require_token()
     errors: list[MindxtrainError] = []
-    with bundle(admitted, log, with_dreams=with_dreams) as folder:
+    with bundle(admitted, log, with_dreams=with_dreams, gguf=gguf) as folder:
         upload = pack(candidate.home, "model", files_in(folder), public)
         if dry_run:
             targets = {"hub": repo and repo.repo, "ipfs": node and redact(node.address)}

@@ -26,6 +26,7 @@ _CODE = (
 )
 _PICTURE = r".*\.(png|jpe?g|gif|webp|ico)"
 _TOKENIZER = r"(tokenizer|vocab|added_tokens)\.json|(vocab|merges)\.txt|.*\.(model|tiktoken)"
+_GGUF = r"model\.\w+\.gguf"
 _SETTINGS = r".*config\.json|.*\.index\.json|(special_tokens_map|chat_template)\.json|.*\.(jinja|py)"
 CHECKPOINT_FILE = re.compile(rf"(additional_chat_templates/)?(?!.*/)({WEIGHTS}|{_TOKENIZER}|{_SETTINGS})")
 """What a model needs to load. A trainer's state, logs and own card are not among them."""
@@ -34,7 +35,7 @@ _MEANT: dict[Kind, tuple[str, str]] = {
     "space": (rf"{_CODE}|{_PICTURE}|.*\.(html|svg)", "is neither code nor a picture"),
     "dataset": (r"readme\.md|licen[sc]e(\.txt|\.md)?|\.gitattributes", "cannot be read as rows"),
     "model": (
-        rf"{WEIGHTS}|{_TOKENIZER}|{_SETTINGS}|readme\.md|modelfile|(manifest|.*\.dsse)\.json",
+        rf"{WEIGHTS}|{_TOKENIZER}|{_SETTINGS}|{_GGUF}|readme\.md|modelfile|(manifest|.*\.dsse)\.json",
         "is no model file",
     ),
 }
@@ -131,7 +132,7 @@ class Rules:
         if not (re.fullmatch(meant, short) or _is_our_own(name)):
             return otherwise
         if self.kind == "model":
-            return None if re.fullmatch(f"{WEIGHTS}|{_TOKENIZER}", short) else _secret(path)
+            return None if re.fullmatch(f"{WEIGHTS}|{_GGUF}|{_TOKENIZER}", short) else _secret(path)
         return self._as_code(short, path, _is_our_own(name))
 
     def _forgotten(self, row: Read) -> str | None:

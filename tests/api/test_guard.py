@@ -93,7 +93,7 @@ def test_a_login_proxy_may_pass_on_its_own_name():
 
 
 def test_a_model_server_needs_a_key_beyond_loopback_and_none_is_in_its_arguments(history, monkeypatch):
-    for target in ("local", "vllm", "sglang"):
+    for target in ("local", "llamacpp", "vllm", "sglang"):
         arguments = ["serve", "--to", target, "--host", "0.0.0.0"]
         assert (refused := history(*arguments)).code == 2 and "MINDXTRAIN_SERVE_KEY" in refused.err
         assert history("serve", "--to", target, "--server-arg=--host=0.0.0.0").code == 2

@@ -1,6 +1,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import openai
 import pytest
@@ -226,6 +227,33 @@ def test_chat_is_openai_shaped_with_the_flat_fields(tmp_path, monkeypatch, api):
             assert [chunk.choices[0].delta.content for chunk in chunks] == ["hi ", "there"]
             refused = opened.post("/v1/chat/completions", json=HELLO | {"mirostat": 1}, headers=ours.auth_headers)
             assert (refused.status_code, "refused" in refused.json()["detail"]) == (400, True)
+
+
+def test_chat_passes_on_a_backend_s_error_and_no_half_of_a_character(tmp_path, monkeypatch):
+    def ollama(request):
+        if request.method == "POST" and request.json.get("max_tokens", 0) > 100:
+            return 400, {"error": {"message": "too long", "param": "max_tokens", "code": "context_length_exceeded"}}
+        return completion(request, "half \ud83d")
+
+    with service(ollama) as backend:
+        monkeypatch.setenv("MINDXTRAIN_BACKEND", "ollama")
+        monkeypatch.setenv("MINDXTRAIN_OLLAMA_BASE_URL", f"{backend.url}/v1")
+        with client(tmp_path) as opened:
+            ours = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="none", http_client=opened, max_retries=0)
+            ask = partial(ours.chat.completions.create, model="stand-in", **HELLO)
+            assert (reply := ask(n=1)).content == reply.choices[0].message.content == "half \ufffd"
+            assert "".join(chunk.choices[0].delta.content for chunk in ask(stream=True)) == "half \ufffd"
+            for fields, param, code in (
+                ({"max_completion_tokens": 200}, "max_tokens", "context_length_exceeded"),
+                ({"n": 2}, "n", "unsupported_parameter"),
+                ({"tool_choice": "required"}, "tool_choice", "unsupported_parameter"),
+            ):
+                with pytest.raises(openai.BadRequestError) as refused:
+                    ask(**fields)
+                assert (refused.value.param, refused.value.code) == (param, code)
+            halved = json.dumps({"messages": [{"role": "user", "content": "\ud83d"}]})
+            refused = opened.post("/v1/chat/completions", content=halved, headers={"Content-Type": "application/json"})
+            assert (refused.status_code, refused.json()["error"]["param"]) == (400, "messages.0.content")
 
 
 def test_every_refusal_has_openais_shape(tmp_path):

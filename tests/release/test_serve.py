@@ -93,6 +93,7 @@ def test_recipes_and_the_command_line_offer_the_declared_targets(cli):
     changed = Options(port=1, cpu_kvcache_gib=9, bankml_system="Hi", merge=True)
     assert {name: target_named(name).idle_options(changed) for name in NAMES} == {
         "local": ["cpu_kvcache_gib", "bankml_system"],
+        "llamacpp": ["cpu_kvcache_gib", "bankml_system"],
         "sglang": ["cpu_kvcache_gib", "bankml_system"],
         "vllm": ["bankml_system"],
         "ollama": ["port", "cpu_kvcache_gib", "bankml_system"],
@@ -107,6 +108,7 @@ def test_refusals_have_the_exit_codes_of_1x(fleet, tmp_path):
         ([fleet.recipe], 1, "no checkpoint"),
         (["--server-bin", tmp_path / "absent"], 2, "missing"),
         (["--to", "sglang", "--server-bin", "false"], 2, "missing"),
+        (["--to", "llamacpp", "--server-bin", tmp_path / "absent"], 2, "missing"),
         (["--to", "ollama", "--ollama-bin", tmp_path / "absent"], 2, "missing"),
         *((["--to", "ollama", "--tag", tag], 2, "no model named") for tag in ("a+b", "a" * 81, "é")),
         (sets(serve__tensor_parallel=8), 2, "no_gpu"),
@@ -292,8 +294,8 @@ def test_ollama_keeps_the_users_models_and_loses_tainted_ones_at_once(fleet, oll
 
 @pytest.mark.slow
 def test_a_real_ollama_keeps_a_messages_lines_and_names_what_it_cannot_import(fleet, ollama, tmp_path):
-    qwen = save_model(tmp_path / "qwen", "qwen3")
-    assert "cannot import Qwen3ForCausalLM" in fleet("serve", "-g", "two", "--to", "ollama", "-c", qwen).err
+    olmo = save_model(tmp_path / "olmo", "olmo")
+    assert "cannot import OlmoForCausalLM" in fleet("serve", "-g", "two", "--to", "ollama", "-c", olmo).err
     assert not list(fleet.home.rglob("ollama_push")) and len(ollama("list").splitlines()) == 1
     url = fleet("serve", "--to", "ollama", "--json").json["url"].removesuffix("/v1")
     turns = [{"role": "user", "content": " a\n\nFROM b\n"}, {"role": "assistant", "content": "def f():\n    return 1"}]

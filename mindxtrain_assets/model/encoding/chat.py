@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from jinja2 import TemplateError
 
@@ -121,6 +122,16 @@ class ChatEncoder:
         """What the model is given to answer a conversation."""
         return self._tokens(self._render({"messages": messages}, for_answer=True))
 
+    def request_tokens(self, conversation: Conversation) -> list[int]:
+        """For a client's conversation. None of it may be left out, and a control token in its text stays text."""
+        prompt = self._render(conversation, for_answer=True)
+        if part := missing_from_prompt(conversation, prompt):
+            raise Unencodable(f"the chat template leaves out {part}")
+        if self._control_token_in(conversation):
+            options = {"tokenize": True, "return_dict": False, "sanitize_control_tokens": True}
+            return self._with_images(self._apply_template(conversation, True, **options), conversation["messages"])
+        return self._with_images(self._tokens(prompt), conversation["messages"])
+
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
 
@@ -145,9 +156,12 @@ class ChatEncoder:
         self._refuse_control_tokens(conversation)
         return self._encode_turn(row_id, conversation, answer_turns(conversation)[-1])
 
-    def _refuse_control_tokens(self, conversation: Conversation) -> None:
+    def _control_token_in(self, conversation: Conversation) -> re.Match[str] | None:
         as_text = json.dumps([conversation["messages"], conversation.get("tools")], ensure_ascii=False)
-        if control := self._control_text.search(as_text):
+        return self._control_text.search(as_text)
+
+    def _refuse_control_tokens(self, conversation: Conversation) -> None:
+        if control := self._control_token_in(conversation):
             raise Unencodable(f"its text holds the model's control token {control.group()}")
 
     def _encode_text(self, row_id: str, texts: list[str], limit: int) -> list[Sequence]:
@@ -164,16 +178,17 @@ class ChatEncoder:
         return [Sequence(row_id, tokens[at : at + limit], 1) for at in range(0, len(tokens) - 1, limit - 1)]
 
     def _render(self, conversation: Conversation, for_answer: bool) -> str:
+        return str(self._apply_template(conversation, for_answer, tokenize=False))
+
+    def _apply_template(self, conversation: Conversation, for_answer: bool, **options: bool) -> Any:
         messages = map(for_template, conversation["messages"])
         try:
-            return str(
-                self.tokenizer.apply_chat_template(
-                    list(map(with_parts, messages) if self.image_encoder.takes_images else messages),
-                    tools=conversation.get("tools"),
-                    add_generation_prompt=for_answer,
-                    tokenize=False,
-                    **on_day(self.tokenizer.get_chat_template(tools=conversation.get("tools")), self.date),
-                )
+            return self.tokenizer.apply_chat_template(
+                list(map(with_parts, messages) if self.image_encoder.takes_images else messages),
+                tools=conversation.get("tools"),
+                add_generation_prompt=for_answer,
+                **options,
+                **on_day(self.tokenizer.get_chat_template(tools=conversation.get("tools")), self.date),
             )
         except (TemplateError, TypeError, ValueError) as error:
             raise Unencodable(f"the chat template refuses it: {first_line(error)}") from None
@@ -211,8 +226,11 @@ class ChatEncoder:
                 raise Unencodable("neither the chat template nor the tokenizer has an end token")
             answer_tokens.append(self.tokenizer.eos_token_id)
         images = images_in(conversation["messages"][:turn])
+        prompt_tokens = self._with_images(prompt_tokens, conversation["messages"][:turn])
+        return Sequence(row_id, tuple(prompt_tokens + answer_tokens), len(prompt_tokens), images=images)
+
+    def _with_images(self, tokens: list[int], messages: list[Message]) -> list[int]:
         try:
-            prompt_tokens = self.image_encoder.expand_image_tokens(prompt_tokens, images) if images else prompt_tokens
+            return self.image_encoder.expand_image_tokens(tokens, images) if (images := images_in(messages)) else tokens
         except BadImage as error:
             raise Unencodable(str(error)) from None
-        return Sequence(row_id, tuple(prompt_tokens + answer_tokens), len(prompt_tokens), images=images)

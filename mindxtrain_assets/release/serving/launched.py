@@ -62,7 +62,7 @@ class LaunchedTarget(ServingTarget):
     own_options: ClassVar[tuple[str, ...]] = ("host", "port", "dtype", "server_args")
     key_variables: ClassVar[tuple[str, ...]] = (SERVE_KEY, "VLLM_API_KEY")
     is_engine: ClassVar[bool] = True
-    """Whether it loads an adapter as it is, loads quantized weights, and spreads over GPUs."""
+    """Whether it loads quantized weights, and spreads over GPUs."""
 
     @abstractmethod
     def own_command(self) -> Command: ...
@@ -74,9 +74,9 @@ class LaunchedTarget(ServingTarget):
         """Is neither shown nor stored."""
         return guard_environment(self.options.host, key)
 
-    def working_folder(self) -> Path | None:
-        """Is made ready just before the start."""
-        return None
+    def check_served(self, key: str) -> None:
+        """Whatever must hold of the running server, beside its answer."""
+        return
 
     @classmethod
     def key_in(cls, options: Options) -> str:
@@ -87,10 +87,10 @@ class LaunchedTarget(ServingTarget):
     @cached_property
     def weights(self) -> Weights:
         candidate, own = self.candidate, self.candidate.weights
-        if not is_adapter(own) and (self.is_engine or not candidate.is_base):
+        if not is_adapter(own):
             return Weights(own, None, own, own)
         tokenizer = own if (own / "tokenizer_config.json").is_file() else candidate.base
-        if self.options.merge or not self.is_engine:
+        if self.options.merge:
             return Weights(merged_path(candidate), None, candidate.base, tokenizer)
         return Weights(candidate.base, own, candidate.base, tokenizer)
 
@@ -159,6 +159,9 @@ class LaunchedTarget(ServingTarget):
         self._refuse_a_second()
         if obstacle := self._obstacle():
             raise obstacle
+        self.prepare_weights()
+
+    def prepare_weights(self) -> None:
         if self.weights.model == merged_path(self.candidate):
             merged(self.candidate, self.log)
 
@@ -185,7 +188,7 @@ class LaunchedTarget(ServingTarget):
         key, log, deadline = self.key_in(options), folder / LOG, time.monotonic() + options.ready_timeout
         env = command.env | self.secret_environment(key) | {process.ENDS_WITH: ""}
         self.log(f"starting {options.to}; its log is {log}")
-        server = process.start(command.argv, env, log, self.working_folder())
+        server = process.start(command.argv, env, log)
         try:
             write_atomic(folder / PID, f"{server.pid}\n")
             if not process.wait_until_healthy(server, self.url, log, deadline):
@@ -193,6 +196,7 @@ class LaunchedTarget(ServingTarget):
                 raise refused("timeout", late, 4)
             if not is_loopback(options.host):
                 self._check_locked()
+            self.check_served(key)
             parity = check_parity(self.candidate, url, command.model, key, max(deadline - time.monotonic(), 60))
             facts = {"model": command.model, "url": url, "pid": server.pid, "parity": parity}
             write_json(

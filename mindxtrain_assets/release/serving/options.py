@@ -9,6 +9,7 @@ from mindxtrain_assets.core.secrets import SECRET_NAME, redact
 from mindxtrain_assets.recipe.release import TAG, ServeTarget
 
 Dtype = Literal["auto", "half", "float16", "bfloat16", "float", "float32"]
+GgufType = Literal["f16", "bf16", "f32", "q8_0"]
 MASK = "[redacted]"
 
 
@@ -34,6 +35,7 @@ class Options(Frozen):
     host: str = Field("127.0.0.1", min_length=1)
     port: int | None = Field(None, ge=1, le=65535)
     dtype: Dtype = "auto"
+    gguf_type: GgufType = "f16"
     program: str | None = None
     server_args: tuple[str, ...] = ()
     ready_timeout: float = Field(600.0, ge=0)

@@ -37,6 +37,8 @@ class ServingTarget(ABC):
     candidate: ReleaseCandidate
     options: Options
     log: Log
+    scratch: Path | None = None
+    """Takes the place of its folder, for a trial that leaves nothing in the run."""
 
     is_launched: ClassVar[bool] = False
     """Whether mindxtrain starts the server, on a port."""
@@ -55,7 +57,7 @@ class ServingTarget(ABC):
     @property
     def folder(self) -> Path:
         """For its own files."""
-        return folder_of(self.candidate.outputs, self.options.to)
+        return self.scratch or folder_of(self.candidate.outputs, self.options.to)
 
     @property
     def place(self) -> str:

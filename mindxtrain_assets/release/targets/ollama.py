@@ -23,8 +23,10 @@ from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.candidate import ReleaseCandidate
+from mindxtrain_assets.release.gguf import Unconvertible
+from mindxtrain_assets.release.gguf.signed import exported
 from mindxtrain_assets.release.merging import merged, merged_path
-from mindxtrain_assets.release.parity import check_parity
+from mindxtrain_assets.release.parity import check_parity, check_tokens
 from mindxtrain_assets.release.serving.modelfile import AS_EVALUATED, Modelfile, go_template, has_learned_tools
 from mindxtrain_assets.release.serving.target import Facts, ServingTarget, refused, request_limit
 
@@ -139,9 +141,9 @@ def derive(home: Path, given: str | None, tag: str, modelfile: Path, source: str
         Ledger(home).append("serve", generation=origin.generation, details=origin.details | own)
 
 
-def modelfile_for(folder: Path, source: str, recipe: Recipe) -> str:
-    """For the whole model in `folder`, to answer as it did in evaluation."""
-    encoder = ChatEncoder(folder, recipe.model.trust_remote_code)
+def modelfile_for(folder: Path, source: str, recipe: Recipe, checkpoint: Path | None = None) -> str:
+    """For the model in `folder`, or a `checkpoint` of it, to answer as it did in evaluation."""
+    encoder = ChatEncoder(folder, recipe.model.trust_remote_code, checkpoint)
     parameters = AS_EVALUATED | {"num_ctx": request_limit(folder, recipe)}
     stops = tuple(encoder.tokenizer.convert_ids_to_tokens(encoder.stop_tokens))
     return Modelfile(
@@ -165,6 +167,7 @@ def _delete(url: str, tag: str) -> None:
 
 
 class Ollama(ServingTarget):
+    own_options = ("gguf_type",)
     program_option = "ollama_bin"
     mindx_provider = "ollama"
 
@@ -192,9 +195,19 @@ class Ollama(ServingTarget):
             raise refused("refused", why)
         program(self.options.program)
         _refuse_the_users_own(candidate.home, self.tag)
-        _refuse_unimportable(candidate)
-        folder = merged(candidate, self.log)
-        write_atomic(self.modelfile, modelfile_for(folder, str(folder), candidate.recipe))
+        try:
+            source = exported(candidate, self.options.gguf_type, self.log)
+        except Unconvertible:  # ollama converts some other architectures itself.
+            _refuse_unimportable(candidate)
+            source = merged(candidate, self.log)
+        write_atomic(self.modelfile, modelfile_for(candidate.base, str(source), candidate.recipe, candidate.checkpoint))
+
+    def _count_tokens(self, messages: list[dict[str, Any]]) -> int:
+        """ollama does not show the tokens themselves."""
+        body = {"model": self.tag, "messages": messages, "stream": False, "options": {"num_predict": 1}}
+        return int(
+            send("POST", f"{address()}/api/chat", "", self.options.ready_timeout, json=body)["prompt_eval_count"]
+        )
 
     def launch(self) -> Facts:
         """If the new model does not answer as the checkpoint does, the tag goes back to what it was."""
@@ -204,6 +217,7 @@ class Ollama(ServingTarget):
             self.log(f"creating {tag} in ollama")
             digest = _create(self.options.program, tag, self.modelfile)
             try:
+                check_tokens(self.candidate, self._count_tokens)
                 parity = check_parity(self.candidate, url, tag, "", self.options.ready_timeout)
             except BaseException:
                 with suppress(ServiceError):
