@@ -23,7 +23,7 @@ spec:
       securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
       containers:
         - name: postgres
-          image: docker.io/library/postgres:17
+          image: docker.io/library/postgres:17.6
           env:
             - {name: POSTGRES_USER, value: dagster}
             - {name: PGDATA, value: /var/lib/postgresql/data/pgdata}

@@ -19,6 +19,8 @@ for _name, _value in {
     "QUARK_DISABLE_COMPILE": "1",
     "QUARK_LOG_LEVEL": "error",
     "TRANSFORMERS_VERBOSITY": "error",
+    # On a GPU, Transformers would download kernels from the Hub and run them, though no receipt names them.
+    "USE_HUB_KERNELS": "0",
     # On some CPUs, importing bitsandbytes would download this code from the Hub and run it.
     "LOCAL_KERNELS": f"kernels-community/quantization-bitsandbytes={os.devnull}",
     "TRL_EXPERIMENTAL_SILENCE": "1",

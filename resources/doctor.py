@@ -1,9 +1,9 @@
-"""Everything that could stop a run hours in, checked in a minute."""
+"""Everything that could stop a run hours in, checked in minutes."""
 
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,7 @@ from mindxtrain_assets.metrics.harness import load_tasks
 from mindxtrain_assets.model.engine.choices import device_for
 from mindxtrain_assets.pipeline import readiness
 from mindxtrain_assets.pipeline.hub import Hub
+from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.provenance.signing.keys import key_path, own_signer
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
@@ -82,6 +83,10 @@ class Doctor:
 
     def model(self) -> str:
         self.weights = size, is_here = Hub().weight_bytes(self.recipe.model)
+        if self.recipe.model.trust_remote_code and is_here:
+            from mindxtrain_assets.model.engine.loading import check_own_code
+
+            check_own_code(Hub().folder(self.recipe.model, self.recipe.model.revision))
         return f"{size / 1e9:.2f} GB of weights, {'already here' if is_here else 'which the Hub will serve'}"
 
     def memory(self) -> str | None:
@@ -132,13 +137,31 @@ class Doctor:
         assert self.cluster
         return Checkup(self.cluster, self.recipe, self.home)
 
-    def examine(self, **more: Callable[[], str | None]) -> Iterator[Diagnosis]:
-        """`more` are the checks of the layers above."""
+    def _selftest(self, log: Log) -> str:
+        report = self._checkup.selftest(log)
+        if failed := [str(check) for check in report.checks if check.ran and not check.passed]:
+            raise InputError("\n".join(failed))
+        if not report.passed:
+            raise Caution("\n".join(str(check) for check in report.checks if not check.ran))
+        return f"{len(report.checks)} checks passed in a pod, on {report.device}"
+
+    def examine(self, log: Log | None, **more: Callable[[], str | None]) -> Iterator[Diagnosis]:
+        """`log` takes the self-test's progress; without it no pod is started. `more` are checks of the layers above."""
         names = ("install", "settings", "gpu", "model", "memory", "data", "benchmarks", "disk", "signing")
         yield from (_diagnose(name, getattr(self, name)) for name in names)
         yield from (_diagnose(name, check) for name, check in more.items())
-        for name in ("access", "pods", "volume", "nodes") if self.cluster else ():
-            yield _diagnose(f"cluster {name}", lambda name=name: getattr(self._checkup, name)())  # type: ignore[misc]
+        if not self.cluster:
+            return
+        asked = ("access", "pods", "volume", "nodes")
+        yield from (found := [_diagnose(f"cluster {name}", partial(self._ask_cluster, name)) for name in asked])
+        if log and all(each.result != "failed" for each in found):
+            yield _diagnose("selftest", partial(self._selftest, log))
+        else:
+            yield Diagnosis("selftest", "not checked", "no pod was started")
+
+    def _ask_cluster(self, name: str) -> str | None:
+        found: str | None = getattr(self._checkup, name)()
+        return found
 
 
 def _diagnose(name: str, check: Callable[[], str | None]) -> Diagnosis:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from dagster import ConfigurableResource, EnvVar, build_op_context
+from dagster import ConfigurableResource, EnvVar
 from pydantic import Field
 
 from mindxtrain_assets.pipeline.executor import Executor, TrainingSlots
@@ -40,9 +40,7 @@ class PodExecutor(Executor):
         if not stage.needs_a_gpu(job.whole_recipe):
             return super()._run(stage, job, run)
         check_shared(self.cluster, job.whole_recipe, job.scratch, job.base_folder)
-        # Pipes would make the step's own context demand a result of every check, and some checks are skipped.
-        with build_op_context() as context:
-            return run_in_pod(self.cluster, stage, job, run.path, context)
+        return run_in_pod(self.cluster, stage, job, run.path)
 
 
 class ExecutorResource(ConfigurableResource):

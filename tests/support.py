@@ -155,6 +155,25 @@ def write_task(folder, questions):
     return {"eval__harness__tasks": "[sums]", "eval__harness__include_path": folder}
 
 
+def write_benchmarks(folder, questions=8):
+    """Tiny tasks in the shapes of mmlu, a group of subjects, and of gsm8k, whose answers are generated."""
+    choosing = "output_type: multiple_choice\ndoc_to_choice: options\ndoc_to_target: 0\n"
+    choosing += "metric_list: [{metric: acc, aggregation: mean, higher_is_better: true}]\n"
+    writing = (
+        "output_type: generate_until\ndoc_to_target: '7'\ngeneration_kwargs: {until: ['.'], max_gen_toks: 4}\n"
+        "metric_list: [{metric: exact_match, aggregation: mean, higher_is_better: true}]\n"
+        "filter_list: [{name: last, filter: [{function: regex, regex_pattern: '([0-9]+)'}, {function: take_first}]}]\n"
+    )
+    for name, kind in (("mmlu_art", choosing), ("mmlu_law", choosing), ("gsm8k", writing)):
+        rows = [{"q": f"{name} {number}?", "options": ["1", "x"]} for number in range(questions)]
+        data = write_rows(folder / f"{name}.jsonl", rows)
+        source = f"dataset_path: json\ndataset_kwargs: {{data_files: {{test: '{data}'}}}}\ntest_split: test\n"
+        (folder / f"{name}.yaml").write_text(f"task: {name}\n{source}doc_to_text: 'Q: {{{{q}}}} A:'\n{kind}")
+    group = "group: mmlu\ntask: [mmlu_art, mmlu_law]\naggregate_metric_list: [{metric: acc, weight_by_size: true}]\n"
+    (folder / "mmlu.yaml").write_text(group)
+    return {"eval__harness__include_path": folder}
+
+
 @contextlib.contextmanager
 def serving(answer):
     """A loopback server. `answer(path, headers)` gives the status, the reply's headers and its body."""

@@ -107,6 +107,7 @@ def test_an_edit_takes_effect_in_the_same_process_and_a_purge_takes_every_copy(f
         ("counts.total()", "0", "common_answers failed: ZeroDivisionError"),
     ],
 )
+@pytest.mark.slow
 def test_a_faulty_stage_is_named_with_its_fix(fleet, module, model_dir, old, new, said):
     module.write_text(module.read_text().replace(old, new))
     with pytest.raises(mx.MindxtrainError, match=said):

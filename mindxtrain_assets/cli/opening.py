@@ -8,7 +8,7 @@ from mindxtrain_assets.cli.output import say
 from mindxtrain_assets.core.errors import GateError, MindxtrainError
 from mindxtrain_assets.core.home import config_folder, make_private, may_hold_rows
 
-_LEAVE_IT_ALONE = (None, "init", "recipe", "export", "key", "receipt", "restore")
+_LEAVE_IT_ALONE = (None, "init", "recipe", "export", "key", "receipt", "restore", "selftest")
 
 
 def _close(home: Path) -> None:

@@ -1,6 +1,7 @@
 """`mindxtrain serve`, `chat` and `modelfile`."""
 
 import shutil
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,6 +32,7 @@ def serve(
     mindx_base_url: Annotated[str | None, typer.Option(help="[env: MINDXTRAIN_API_BASE_URL]")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the command; start nothing.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="End the server, or remove ollama's tag.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Stay, and always serve the champion.")] = False,
     merge: Annotated[bool, typer.Option("--merge", help="Merge the adapter, in place of native LoRA.")] = False,
     host: str = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="[default: serve.port]")] = None,
@@ -53,6 +55,7 @@ def serve(
     from mindxtrain_assets.core.models import build
     from mindxtrain_assets.release import serve as serving
     from mindxtrain_assets.release.candidate import locate
+    from mindxtrain_assets.release.foreground import follow_champion
     from mindxtrain_assets.release.serving.options import Options
 
     target = target_named(to)
@@ -64,6 +67,13 @@ def serve(
         say(f"note: --{name.replace('_', '-').removesuffix('s')} has no effect with --to {to}.")
     if stop and dry_run:
         raise MindxtrainError("--stop and --dry-run exclude each other. `mindxtrain status` says what is served.", 2)
+    if follow:
+        if stop or dry_run or generation or checkpoint or (overrides and not config):
+            raise MindxtrainError(
+                "--follow excludes --stop, --dry-run, -g and -c, and takes --set only with CONFIG.", 2
+            )
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # So that the server is ended too.
+        return follow_champion(home(), locate(home(), config, None, overrides)[1] if config else None, options, say)
     if stop:
         result = serving.stop(home(), to, locate(home(), config, generation)[0] if config or generation else None, say)
         return print_json(result) if as_json else show("Stopped." if result["stopped"] else f"No {to} server runs.")

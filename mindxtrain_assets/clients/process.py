@@ -13,7 +13,7 @@ import psutil
 
 from mindxtrain_assets.clients.http import ServiceError, request
 from mindxtrain_assets.core.errors import StageError
-from mindxtrain_assets.core.secrets import redact
+from mindxtrain_assets.core.secrets import redact_output
 
 GRACE_SECONDS = 15
 ENDS_WITH = "MINDXTRAIN_ENDS_WITH"
@@ -49,7 +49,7 @@ def start(argv: Sequence[str], env: Mapping[str, str], log: Path, cwd: Path | No
 
 
 def last_lines(log: Path, most: int = 6) -> str:
-    lines = [line for line in redact(log.read_text(errors="replace")[-20_000:]).splitlines() if line.strip()]
+    lines = [line for line in redact_output(log.read_text(errors="replace")[-20_000:]).splitlines() if line.strip()]
     return "".join(f"\n  {line[:300]}" for line in lines[-most:])
 
 

@@ -2,7 +2,10 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,7 +13,8 @@ from typing import IO, Any
 
 from blake3 import blake3
 
-MAPPED_BYTES = 1 << 24
+LARGE_BYTES = 1 << 20
+_CLOCK_TICK = 0.02
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
@@ -23,12 +27,49 @@ def digest_json(value: Any) -> str:
     return digest_bytes(_CANONICAL.encode(value).encode())
 
 
-def digest_file(path: Path | str) -> str:
-    """A large file is mapped, and hashed on all cores. The threads are its own, as a shared pool hangs in a fork."""
-    with open(path, "rb") as file:  # noqa: PTH123
-        if os.fstat(file.fileno()).st_size < MAPPED_BYTES:
-            return digest_bytes(file.read())
+_run = ""
+_known: dict[tuple[int, ...], str] = {}
+_remembers = ContextVar("remembers", default=False)
+
+
+@contextmanager
+def hashing_once(run: str) -> Iterator[None]:
+    """Within the blocks of one run, a large file is hashed again only if the file system says that it changed."""
+    global _run
+    if run != _run:
+        _known.clear()
+    _run, token = run, _remembers.set(True)
+    try:
+        yield
+    finally:
+        _remembers.reset(token)
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    """No program can set the change time back."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _digest_large(path: Path | str) -> str:
+    """It is mapped, and hashed on all cores. The threads are its own, as a shared pool hangs in a fork."""
     return blake3(max_threads=os.cpu_count() or 1).update_mmap(path).hexdigest()
+
+
+def digest_file(path: Path | str) -> str:
+    with open(path, "rb") as file:  # noqa: PTH123
+        if (status := os.fstat(file.fileno())).st_size < LARGE_BYTES:
+            return digest_bytes(file.read())
+        counts_whole_seconds = status.st_ctime_ns % 10**9 == 0
+        if not _remembers.get() or counts_whole_seconds:
+            return _digest_large(path)
+        if (identity := _identity(status)) in _known:
+            return _known[identity]
+        if time.time() - status.st_ctime < _CLOCK_TICK:  # Another write within this tick would leave no trace.
+            time.sleep(_CLOCK_TICK)
+        digest = _digest_large(path)
+        if _identity(Path(path).stat()) == identity:
+            _known[identity] = digest
+        return digest
 
 
 def copy_read_only(source: Path, target: str) -> str:

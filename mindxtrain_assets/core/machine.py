@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -91,9 +92,12 @@ def this_machine() -> Machine:
 
 @cache
 def library_versions() -> dict[str, str]:
-    """The libraries that shape an artifact."""
+    """The libraries that shape an artifact. A machine that only trains may lack some."""
     own = {"python": platform.python_version(), "mindxtrain": build_version()}
-    return own | {name: metadata.version(name) for name in _LIBRARIES}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            own[name] = metadata.version(name)
+    return own
 
 
 @cache

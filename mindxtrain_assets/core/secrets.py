@@ -1,5 +1,6 @@
 """Finds credentials, to keep them out of training, logs, metadata and receipts."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -53,6 +54,7 @@ _SECRETS = [
 _WORD = re.compile(r"\b[A-Za-z]{3,8}\b")
 _MANY_WORDS = re.compile(r"""\b[A-Za-z]{3,8}+(?:[\s,"'\\\d.)-]{1,12}+[A-Za-z]{3,8}+\b){11,}+""")
 _LETTERS = bytes(code if chr(code).isascii() and chr(code).isalpha() else 32 for code in range(256)).lower()
+_SHORTEST_VALUE = 8
 _SHORTEST_MNEMONIC, _FEWEST_DISTINCT = 12, 8
 
 
@@ -99,3 +101,11 @@ def redact(text: str) -> str:
         parts += [text[done:start], "[redacted]"] if start >= done else []
         done = max(done, end)
     return "".join(parts) + text[done:]
+
+
+def redact_output(text: str) -> str:
+    """For what another program printed, which may also repeat a secret variable that it inherited."""
+    for name, value in os.environ.items():
+        if SECRET_NAME.search(name) and len(value) >= _SHORTEST_VALUE:
+            text = text.replace(value, "[redacted]")
+    return redact(text)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -34,14 +35,26 @@ def resolve_commit(data: Data) -> str | None:
         raise _unavailable(data, error) from None
 
 
+def _with_media_encoded(feature: Any) -> Any:
+    """Images stay as their files had them. `decode(False)` would also leave fields of mixed shape as JSON strings."""
+    from datasets import Json
+
+    if isinstance(feature, dict):
+        return {name: _with_media_encoded(each) for name, each in feature.items()}
+    if hasattr(feature, "feature"):
+        return replace(feature, feature=_with_media_encoded(feature.feature))
+    return replace(feature, decode=False) if hasattr(feature, "decode") and not isinstance(feature, Json) else feature
+
+
 def _rows(data: Data, commit: str | None) -> Iterator[dict[str, Any]]:
-    from datasets import load_dataset
+    from datasets import Features, load_dataset
 
     try:
         dataset = load_dataset(data.hf_id, data.hf_config, split=data.split, revision=commit, streaming=data.streaming)
         stream = dataset if data.streaming else dataset.to_iterable_dataset()
-        # Images stay encoded, as their files had them.
-        yield from islice(stream.decode(False) if stream.features else stream, data.max_samples)
+        if stream.features:
+            stream = stream.cast(Features(_with_media_encoded(stream.features)))
+        yield from islice(stream, data.max_samples)
     except Exception as error:  # Each file format has a loader with errors of its own.
         raise _unavailable(data, error) from None
 

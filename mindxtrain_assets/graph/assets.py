@@ -22,6 +22,7 @@ from dagster import (
 from dagster._core.events import EngineEventData
 
 from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.core.hashing import hashing_once
 from mindxtrain_assets.core.home import using_home
 from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.graph.failures import as_failure
@@ -69,7 +70,7 @@ def opened(
     store = namespace.resource(dagster, "store")
     run, roots = RunFolder(Path(store.home), dagster.partition_key), dagster.run.tags.get(ROOTS)
     selected = dagster.job_def.asset_layer.selected_asset_keys
-    with using_home(run.home), run.locked(log), ExitStack() as cleanup:
+    with using_home(run.home), run.locked(log), hashing_once(dagster.run.run_id), ExitStack() as cleanup:
         store.uphold_tombstones(log)
         context = Context(
             stage=stage,

@@ -26,6 +26,8 @@ class Namespace:
     home: Path
     target: Target
     stages: Mapping[str, Stage]
+    sensor_logger: str | None = None
+    """For the sensor's runs. In a host project they log as that project's do."""
 
     def __post_init__(self) -> None:
         if self.name is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", self.name):

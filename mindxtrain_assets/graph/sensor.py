@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from typing import Any
 
 from dagster import (
     DagsterInstance,
@@ -88,10 +89,11 @@ def _tick(context: SensorEvaluationContext, namespace: Namespace) -> SensorResul
     if isinstance(attempt, str):
         return SensorResult(skip_reason=printable(without_row_text(attempt)), cursor=cursor.model_dump_json())
     context.log.info(f"{cursor.new_rows} new rows: starting {cursor.generation}, attempt {attempt}.")
+    loggers: dict[str, Any] = {"loggers": {namespace.sensor_logger: {}}} if namespace.sensor_logger else {}
     request = RunRequest(
         run_key=f"{cursor.generation}/{attempt}",  # Dagster never runs a key twice, even one that failed.
         partition_key=cursor.generation,
-        run_config=namespace.run_config("recipe", recipe_yaml=recipe.snapshot()),
+        run_config=namespace.run_config("recipe", recipe_yaml=recipe.snapshot()) | loggers,
         tags={WATCHED: str(attempt)} | namespace.run_tags,
     )
     partition = namespace.partitions.build_add_request([cursor.generation])

@@ -9,10 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError, first_line
+from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.text import suggest
+from mindxtrain_assets.metrics.benchmark_marks import marks_by_question
+from mindxtrain_assets.model.engine.architectures import PADDING_SAFE
 from mindxtrain_assets.recipe.measure import Harness
 
 CONCURRENT_REQUESTS = 16
+BY_QUESTION = "by_question"
 _WITHOUT = "To evaluate on the hold-out alone, set eval.harness.tasks=[]."
 
 
@@ -56,7 +60,8 @@ def load_tasks(settings: Harness) -> Any:
 def in_process(model: Any, tokenizer: Any) -> Any:
     from lm_eval.models.huggingface import HFLM
 
-    return HFLM(pretrained=model, tokenizer=tokenizer, backend="causal", batch_size=1)
+    is_batched = model.device.type != "cpu" and model.config.model_type in PADDING_SAFE
+    return HFLM(pretrained=model, tokenizer=tokenizer, backend="causal", batch_size="auto" if is_batched else 1)
 
 
 def behind(url: str, name: str, folder: Path, length: int, trusted: bool) -> Any:
@@ -76,7 +81,18 @@ def behind(url: str, name: str, folder: Path, length: int, trusted: bool) -> Any
     )
 
 
+def digest_of_tasks(settings: Harness) -> str:
+    """Covers each task's definition, questions and examples, any of which may change on the Hub."""
+    return digest_json(
+        {
+            name: digest_json(plain({"config": task.dump_config(), "splits": [*map(list, task.dataset.values())]}))
+            for name, task in load_tasks(settings)["tasks"].items()
+        }
+    )
+
+
 def run_tasks(settings: Harness, language_model: Any, seed: int) -> dict[str, Any]:
+    """lm-eval's results as strict JSON, and under `by_question` the marks that each benchmark's score is made of."""
     from lm_eval.evaluator import evaluate
 
     loaded = load_tasks(settings)
@@ -89,11 +105,13 @@ def run_tasks(settings: Harness, language_model: Any, seed: int) -> dict[str, An
         language_model,
         loaded,
         limit=settings.limit,
-        log_samples=False,
+        log_samples=True,
         bootstrap_iters=1000,
         confirm_run_unsafe_code=settings.run_unsafe_code,
     )
-    return dict(results)
+    samples = results.pop("samples")
+    results = plain(results)
+    return results | {BY_QUESTION: marks_by_question(summarize(results), results["group_subtasks"], samples)}
 
 
 def plain(results: dict[str, Any]) -> dict[str, Any]:

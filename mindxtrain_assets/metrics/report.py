@@ -5,6 +5,7 @@ from typing import Any
 from mindxtrain_assets.core.text import figure
 
 LM_EVAL, REPORT, SAMPLES = "lm_eval.json", "report.json", "samples.jsonl"
+MARKS = "marks.json"
 QUANTIZATION = "quantization.json"
 CONTENDERS = ("base", "new", "lookup")
 

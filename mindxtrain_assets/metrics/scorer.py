@@ -33,7 +33,8 @@ class Scorer:
         self.base, self.checkpoint, self.execution, self.trusted = base, checkpoint, execution, trusted
         is_int16 = execution.int16_matmul and execution.allows_native_matmul
         arithmetic = [execution.device == "cpu", execution.dtype, is_int16, execution.stock_attention]
-        self._memo = Memo(cache, "scores", [VERSION, digests, arithmetic, library_versions()])
+        self.identity = digest_json([digests, arithmetic])
+        self._memo = Memo(cache, "scores", [VERSION, self.identity, library_versions()])
 
     @cached_property
     def config(self) -> Any:

@@ -1,4 +1,4 @@
-"""Runs a stage's function in this process, within the limit on how many train at once."""
+"""Runs a stage's function on this machine, within the limit on how many train at once."""
 
 import gc
 import os
@@ -16,7 +16,9 @@ from mindxtrain_assets.core.home import is_writable, lock_in
 from mindxtrain_assets.core.machine import this_machine, usable_threads
 from mindxtrain_assets.model.engine.allocator import return_freed_memory
 from mindxtrain_assets.model.engine.choices import device_for
+from mindxtrain_assets.pipeline.failure_logs import keeping_logs
 from mindxtrain_assets.pipeline.job import Job, Log, Outcome
+from mindxtrain_assets.pipeline.own_process import run_apart
 from mindxtrain_assets.pipeline.remote import call
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.pipeline.stage import Stage
@@ -86,10 +88,13 @@ class Executor:
         """Raises if these stages could not be started."""
 
     def run(self, stage: Stage, job: Job[Any], run: RunFolder) -> Outcome:
-        with self.slots.one(job.log) if stage.needs_a_gpu(job.whole_recipe) else nullcontext():
+        with self.slots.one(job.log) if stage.needs_a_gpu(job.whole_recipe) else nullcontext(), keeping_logs(job, run):
             return self._run(stage, job, run)
 
     def _run(self, stage: Stage, job: Job[Any], run: RunFolder) -> Outcome:
+        if stage.needs_a_gpu(recipe := job.whole_recipe) and device_for(recipe, this_machine()) != "cpu":
+            # A GPU's runtime reads its variables once, as it starts, and here it has started already.
+            return run_apart(stage.run, job, recipe.train.env)
         with with_environment(job.whole_recipe.train.env if stage.uses_model else {}):
             outcome = call(stage.run, job)
         if stage.uses_model:

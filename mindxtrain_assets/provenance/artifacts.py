@@ -11,6 +11,7 @@ from mindxtrain_assets.core.hashing import digest_listing
 MANIFEST = "manifest.json"
 RECORDS = "lineage"
 LEARNED = "learned.json"
+LOGS = "logs"
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,11 @@ def idle_keys(recipe: Recipe) -> list[str]:
     ]
     if not recipe.train.backend.startswith("trl_"):
         notes.append(f"train.backend: {recipe.train.backend} is not launched; mindxtrain's TRL engine trains.")
+    if recipe.model.name.startswith("amd/Instella") and not recipe.model.revision:
+        notes.append(
+            f"model.name: {recipe.model.name} is not expected to work. Its own code was written for Transformers 4, "
+            "and vLLM does not know it. A run tries that code before it reads any data."
+        )
     return notes
 
 

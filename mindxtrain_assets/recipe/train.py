@@ -99,7 +99,8 @@ class Train(Section):
     logging_steps: int = Field(1, ge=1, le=10_000)
     """Steps for each progress line and point of the loss curve."""
     save_seconds: int = Field(120, ge=0)
-    """Time between the saves that an interrupted training resumes from."""
+    """The least time between the saves that an interrupted training resumes from. It grows so that saving takes at most
+    5% of the time. 0 saves after every step."""
     env: dict[str, str] = MI300X_ENV
     """Set while the model's stages run. Secrets are refused, because the recipe is stored."""
     import_checkpoint: PathText | None = None

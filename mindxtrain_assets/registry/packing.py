@@ -33,8 +33,8 @@ def loose_lists(run: RunFolder, keeps_weights: bool) -> list[Path]:
 def _base(earlier: RunFolder | None) -> Pack | None:
     """Without one that is whole, a new chain begins."""
     try:
-        pack = earlier and signed_pack(earlier.path, earlier.amendments())
-        return pack and list(pack.chain())[0]  # noqa: RUF015  (it checks every link)
+        pack = signed_pack(earlier.path, earlier.amendments()) if earlier else None
+        return list(pack.chain())[0] if pack else None  # noqa: RUF015  (it checks every link)
     except MismatchError:
         return None
 

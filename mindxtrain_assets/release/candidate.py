@@ -44,6 +44,8 @@ class ReleaseCandidate:
     is_base: bool = False
     named: Model | None = None
     """The model that the caller named, which may be where a local base has moved to."""
+    scratch: Path | None = None
+    """Takes what serving writes, where the home may only be read."""
 
     @property
     def generation(self) -> str | None:
@@ -66,6 +68,8 @@ class ReleaseCandidate:
     @property
     def outputs(self) -> Path:
         """Holds `serve/` and `ollama_push/`, which would be added files in a download."""
+        if self.scratch:
+            return self.scratch
         if self.is_base:
             return self.home / "base"
         return self.folder if self.folder.parent.name == "runs" else self.home / "outside" / self.digest[:16]

@@ -29,7 +29,7 @@ def locked(home: Path) -> FileLock:
     return lock_in(home, ".serving")
 
 
-def _target(candidate: ReleaseCandidate, options: Options, log: Log) -> ServingTarget:
+def target_for(candidate: ReleaseCandidate, options: Options, log: Log) -> ServingTarget:
     """The recipe fills in what the options leave out."""
     serve = candidate.recipe.serve
     fallback = options.register_as_fallback or serve.register_as_fallback
@@ -61,7 +61,7 @@ def _verdict(candidate: ReleaseCandidate, log: Log) -> str | None:
 
 
 def rehearse(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, Any]:
-    facts, verdict = _target(candidate, options, log).rehearse(), _verdict(candidate, log)
+    facts, verdict = target_for(candidate, options, log).rehearse(), _verdict(candidate, log)
     return {"status": "dry_run", "to": options.to, "generation": candidate.generation, "verdict": verdict} | facts
 
 
@@ -144,7 +144,7 @@ def _launch(target: ServingTarget) -> dict[str, Any]:
 
 def serve(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, Any]:
     """If the new server fails, the one that it was to replace is started again."""
-    home, target = candidate.home, _target(candidate, options, log)
+    home, target = candidate.home, target_for(candidate, options, log)
     if candidate.vouched_by != "signed receipt":
         log(f"note: {candidate.weights} has no signed receipt; it was checked against: {candidate.vouched_by}.")
     verdict = _verdict(candidate, log)
@@ -161,7 +161,7 @@ def serve(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, 
             if earlier:
                 with suppress(MindxtrainError):
                     before = _candidate_of(home, earlier)
-                    _launch(_target(before, options_of(earlier), log))
+                    _launch(target_for(before, options_of(earlier), log))
                     error = MindxtrainError(f"{error}\n{before.name} is served again.", error.exit_code)
             raise error from None
     is_registered = target.options.register_as_fallback and _register(target, facts["model"])

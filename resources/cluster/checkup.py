@@ -1,15 +1,29 @@
-"""What `doctor` asks of the cluster. It starts no pod."""
+"""What `doctor` asks of the cluster."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.core.models import read_model
+from mindxtrain_assets.pipeline.job import Log, job_for
+from mindxtrain_assets.pipeline.stage import Placement, Stage
+from mindxtrain_assets.provenance.artifacts import Artifact
+from mindxtrain_assets.provenance.record import CacheKey
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.cluster.api import Api
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
+from mindxtrain_assets.resources.cluster.runner import run_in_pod
 from mindxtrain_assets.resources.cluster.settings import Cluster
+from mindxtrain_assets.selftest.report import Report
 from mindxtrain_assets.stages.catalog import stages_of
 
 VERBS = ("create", "get", "list", "delete")
+SELFTEST = Stage(
+    output=Artifact("selftest", "selftest.json"),
+    description="The self-test, under the image, user and volume of a real stage.",
+    run="mindxtrain_assets.selftest.suite:as_a_stage",
+    placement=Placement.ALL_GPUS,
+)
 
 
 class Checkup:
@@ -56,3 +70,11 @@ class Checkup:
                 "Label the nodes, and install AMD's device plugin."
             )
         return f"{len(gpus)} match, with up to {max(gpus, default=0)} GPUs"
+
+    def selftest(self, log: Log, only: str = "") -> Report:
+        key = CacheKey(asset=SELFTEST.name, stage_version=1, settings={"only": only}, inputs={}, external_digests={})
+        (self.home / "work").mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".selftest-", dir=self.home / "work") as name:
+            job = job_for(SELFTEST, key, self.recipe, work := Path(name), work, work, log)
+            run_in_pod(self.cluster, SELFTEST, job, work)
+            return read_model(Report, job.output, "self-test report")

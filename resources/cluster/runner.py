@@ -9,11 +9,20 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from dagster import PipesFileContextInjector, PipesFileMessageReader, open_pipes_session
+from dagster import (
+    OpExecutionContext,
+    PipesFileContextInjector,
+    PipesFileMessageReader,
+    build_op_context,
+    op,
+    open_pipes_session,
+)
 
+from mindxtrain_assets.clients.process import last_lines
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
+from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.pipeline.remote import Inbox, write_job
 from mindxtrain_assets.pipeline.stage import Stage
@@ -23,10 +32,10 @@ from mindxtrain_assets.resources.cluster.api import Api
 from mindxtrain_assets.resources.cluster.pod_state import PodState, pod_facts, state_of
 from mindxtrain_assets.resources.cluster.pods import Pod, generation_label, pod_for
 from mindxtrain_assets.resources.cluster.settings import Cluster
-from mindxtrain_assets.resources.cluster.worker import LEASE
+from mindxtrain_assets.resources.cluster.worker import LAST_MESSAGE, LEASE, log_of
 
-# The reader follows the file in a thread, and a file server may show a write late.
-LAST_MESSAGE_POLLS = 10
+# NFS may go on showing a folder as it was for a minute, which is 30 polls of the default length.
+LAST_MESSAGE_POLLS = 40
 
 
 class Attempt:
@@ -42,6 +51,13 @@ class Attempt:
         for message in session.get_custom_messages()[self.taken :]:
             self.taken += 1
             self.inbox.take(message)
+
+    def _take_last_message(self, is_due: bool) -> None:
+        for _ in range(LAST_MESSAGE_POLLS if is_due else 2):
+            # Listing the folder makes NFS look again, where opening a name that was missing may not.
+            if (path := self.folder / LAST_MESSAGE) in self.folder.iterdir():
+                return self.inbox.take(read_json(path))
+            time.sleep(self.cluster.poll_seconds)
 
     def _refuse_if_stuck(self, state: PodState, seconds: float) -> None:
         cluster, why = self.cluster, state.why or "no reason is given"
@@ -88,14 +104,13 @@ class Attempt:
                 self.api.create(pod)
                 self.job.log(f"pod {self.name} is waiting for a node")
                 state = self._watch(session)
-                for _ in range(LAST_MESSAGE_POLLS if state.kind == "ended" else 0):
-                    if not (self.inbox.outcome or self.inbox.error):
-                        time.sleep(self.cluster.poll_seconds)
-                        self._take(session)
-                return state
+                if state.kind == "ended":
+                    self._take_last_message(is_due=state.exit_code == 0)
             finally:
                 with suppress(MindxtrainError):  # Then its lease ends it.
                     self.api.delete(self.name, patience=self.cluster.poll_seconds)
+        self._take(session)  # Closing the session has read the file to its end.
+        return state
 
     def outcome(self, state: PodState) -> Outcome:
         asset, outcome = self.stage.name, self.inbox.outcome
@@ -107,9 +122,8 @@ class Attempt:
         if self.inbox.error:
             raise self.inbox.error
         if state.exit_code != 0:
-            raise StageError(
-                f"The pod of {asset} ended with code {state.exit_code}: {state.why or 'no reason is given'}"
-            )
+            said = last_lines(log) if (log := log_of(self.folder / "job.json")).exists() else f" {state.why}"
+            raise StageError(f"The pod of {asset} ended with code {state.exit_code}.{said.rstrip()}")
         expected = () if self.stage.output == VERDICT else self.stage.output.paths  # A verdict is in the report.
         missing = [path for path in expected if not (self.job.staging / path).exists()]
         if missing or not outcome:
@@ -131,7 +145,19 @@ def _clear(api: Api, run: Path) -> None:
         time.sleep(api.cluster.poll_seconds)
 
 
-def run_in_pod(cluster: Cluster, stage: Stage, job: Job, run: Path, context: Any) -> Outcome:
+def _in_an_op(attempt: Attempt, run: Path) -> PodState:
+    """Pipes needs an op's context. In a stage's own it would demand a result of every check, and some are skipped."""
+
+    @op
+    def pod(context: OpExecutionContext) -> PodState:
+        context.log.disabled = True  # Pipes would advise on a silent pod, whose state tells more.
+        return attempt.run(run, context)
+
+    with build_op_context() as context:
+        return cast(PodState, pod(context))
+
+
+def run_in_pod(cluster: Cluster, stage: Stage, job: Job, run: Path) -> Outcome:
     api = Api(cluster, job.log)
     for number in range(cluster.max_restarts + 1):
         _clear(api, run)
@@ -139,7 +165,7 @@ def run_in_pod(cluster: Cluster, stage: Stage, job: Job, run: Path, context: Any
             shutil.rmtree(folder)
             folder.mkdir()
         attempt = Attempt(api, stage, job, job.scratch.with_name(f"pod-{number}"))
-        if (state := attempt.run(run, context)).kind != "lost":
+        if (state := _in_an_op(attempt, run)).kind != "lost":
             return attempt.outcome(state)
         job.log(f"pod {attempt.name} was lost ({state.why})")
     raise StageError(

@@ -10,13 +10,13 @@ from dagster_pipes import open_dagster_pipes
 
 from mindxtrain_assets.clients import process
 from mindxtrain_assets.core.errors import StageError
-from mindxtrain_assets.core.files import sync_tree
+from mindxtrain_assets.core.files import sync_tree, write_json
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.pipeline.job import Job
-from mindxtrain_assets.pipeline.remote import carry_out
+from mindxtrain_assets.pipeline.remote import Message, carry_out
 from mindxtrain_assets.resources.cluster import lease
 
-LEASE = "lease"
+LEASE, LAST_MESSAGE = "lease", "last-message.json"
 
 
 def _check_gpus(job: Job) -> None:
@@ -38,13 +38,34 @@ def _on_signal(number: int, _: object) -> None:
     os._exit(128 + number)
 
 
+def log_of(job_file: Path) -> Path:
+    return job_file.with_name(f"{job_file.parent.name}.log")
+
+
+def _print_to(log: Path) -> None:
+    """A pod's own log goes when the pod does."""
+    print(f"What this pod prints is in {log}.", flush=True)
+    with log.open("ab") as file:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(file.fileno(), stream.fileno())
+
+
 def main(job_file: Path, lease_seconds: float) -> int:
     signal.signal(signal.SIGTERM, _on_signal)  # As a container's first process it would ignore the signal.
     if not job_file.exists():
         sys.exit(f"{job_file} is not there: the run has ended, or the volume is not the one that it writes to.")
+    _print_to(log_of(job_file))
     lease.end_when_lost(job_file.with_name(LEASE), lease_seconds, _end_children)
     with open_dagster_pipes() as pipes:
-        code = carry_out(job_file, pipes.report_custom_message, _check_gpus)
+
+        def send(message: Message) -> None:
+            """NFS may show the reader of a growing file a stale end. A file that was closed is seen whole."""
+            if "outcome" in message or "error" in message:
+                write_json(job_file.with_name(LAST_MESSAGE), message)
+            else:
+                pipes.report_custom_message(message)
+
+        code = carry_out(job_file, send, _check_gpus)
     sync_tree(job_file.parent.with_name("staging"))
     return code
 

@@ -95,6 +95,7 @@ def test_an_algorand_transfer_in_the_payment_header_is_checked_then_sent(tmp_pat
         assert "paid for another job" in pay().json()["error"] and len(api.get(JOBS).json()) == 1
 
 
+@pytest.mark.slow
 def test_the_official_client_pays_on_base(tmp_path, monkeypatch):
     x402 = pytest.importorskip("x402")
     from eth_account import Account

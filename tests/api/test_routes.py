@@ -134,6 +134,7 @@ def test_a_submitted_recipe_is_confined(api, recipe_file, dreams, model_dir, tmp
 
 
 @pytest.mark.parametrize("when", ["queued", "just as it is read"])
+@pytest.mark.slow
 def test_a_link_that_is_added_after_submitting_is_not_followed(tmp_path, recipe_file, model_dir, monkeypatch, when):
     rows = write_rows(tmp_path / "root" / "rows.jsonl", [chat("q", "a")])
     secret, home = write_rows(tmp_path / "secret.jsonl", [chat("q", "hush-hush")]), tmp_path / "home"

@@ -42,6 +42,7 @@ def test_a_missing_recipe(cli):
     assert "no such recipe" in refused(cli, "absent.yaml")
 
 
+@pytest.mark.slow
 def test_an_empty_or_unreadable_corpus(cli, recipe_file, tmp_path):
     assert "holds no" in refused(cli, recipe_file, "--data", tmp_path)
     (tmp_path / "rows.jsonl").write_text("\n")
@@ -54,6 +55,7 @@ def test_an_empty_or_unreadable_corpus(cli, recipe_file, tmp_path):
     assert "2 of 3 rows are unreadable" in refused(cli, recipe_file, "--data", tmp_path)
 
 
+@pytest.mark.slow
 def test_many_long_rows_stop_the_run_and_a_few_are_counted(cli, recipe_file):
     fits = int(re.search(r"Set data\.seq_len=(\d+)", refused(cli, recipe_file, *sets(data__seq_len=64)))[1])
     command = ("run", recipe_file, "--name", "long", "--until", "packed_shards", "--json")
@@ -65,6 +67,7 @@ def test_many_long_rows_stop_the_run_and_a_few_are_counted(cli, recipe_file):
     assert index["shards"] == 3
 
 
+@pytest.mark.slow
 def test_without_a_holdout_nothing_is_made_up(cli, recipe_file, tmp_path):
     data = write_rows(tmp_path / "rows.jsonl", [chat(f"question {n}", "answer") for n in range(3)])
     changes = sets(data__holdout__share=0, quantize__enabled=False)

@@ -62,6 +62,7 @@ def test_the_summary_of_a_run(cli, recipe_file, first):
         assert part in out
 
 
+@pytest.mark.slow
 def test_the_1x_commands_one_after_another(cli, recipe_file, first, tmp_path):
     named = sets(meta__run_name="stepwise")
     for command in ("eval", "quantize", "eval-checkpoint"):

@@ -13,6 +13,7 @@ from tests.support import holding
 
 
 @pytest.mark.parametrize("command", ["init", "export axolotl", "bench", "audit report", "mei score", "dataset prep"])
+@pytest.mark.slow
 def test_only_its_own_unchanged_output_is_replaced(cli, first_folder, recipe_file, tmp_path, command):
     arguments = {
         "init": ["-t", "quickstart"],
@@ -35,6 +36,7 @@ def test_a_dry_run_does_not_replace_a_measured_plan(cli, first, recipe_file, tmp
     assert read_json(plan)["measured"]
 
 
+@pytest.mark.slow
 def test_gc_deletes_no_checkpoint_of_1x_and_no_file_of_the_user(fleet):
     (theirs := fleet.run_folder("old") / "checkpoint").mkdir(parents=True)
     (theirs / "adapter_model.safetensors").write_text("a week of training")
@@ -48,6 +50,7 @@ def test_gc_deletes_no_checkpoint_of_1x_and_no_file_of_the_user(fleet):
 
 
 @pytest.mark.parametrize("place", ["out", "."])
+@pytest.mark.slow
 def test_the_rows_are_the_owners_alone_and_ignored_by_git(history, tmp_path, place):
     subprocess.run(["git", "init", "-q", project := tmp_path / "project"], check=True)
     (project / place).mkdir(exist_ok=True)
@@ -68,6 +71,7 @@ def test_an_earlier_home_is_closed_by_the_next_command(fleet):
     assert (fleet.home.stat().st_mode & 0o777, (fleet.home / ".gitignore").exists()) == (0o700, True)
 
 
+@pytest.mark.slow
 def test_any_path_can_be_a_home(history, tmp_path, monkeypatch):
     monkeypatch.setattr("mindxtrain_assets.core.home.user_cache", lambda: tmp_path / "cache")
     odd = Fleet(tmp_path / "homes" / "what? a%41 \\n {{ x }} [b] #c;d")
@@ -78,6 +82,7 @@ def test_any_path_can_be_a_home(history, tmp_path, monkeypatch):
     assert (list(odd.home.parent.iterdir()), holding(odd.home, "DROP TABLE x")) == ([odd.home], [])
 
 
+@pytest.mark.slow
 def test_a_read_only_home_answers_every_question(fleet, tmp_path, monkeypatch):
     (row,) = fleet.lines("audit", "search", "DROP TABLE x")
     mount = ["mount", "--bind", "-o", "ro", fleet.home, fleet.home]

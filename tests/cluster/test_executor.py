@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partialmethod
 
 import pytest
 import yaml
@@ -14,7 +15,7 @@ from mindxtrain_assets.core.hashing import walk_files
 from tests.cluster.control_plane import NODE, ControlPlane, until
 from tests.cluster.kubelet import DIGEST, Kubelet
 from tests.forked import Forked
-from tests.support import REPOSITORY, save_model
+from tests.support import REPOSITORY, save_model, sets
 from tests.tasks import School
 
 pytestmark = pytest.mark.slow
@@ -75,7 +76,7 @@ def training_pod(site, kubelet, name):
 
 
 def test_deploy_is_accepted_and_its_role_allows_little(plane, kubelet):
-    assert not plane.applied.stderr and plane.applied.stdout.count("deployment.apps/") == 3
+    assert not plane.applied.stderr and plane.applied.stdout.count("deployment.apps/") == 4
     account = "--as=system:serviceaccount:mindxtrain:mindxtrain-runs"
     asked = ["create pods", "get secrets", "create pods --subresource=exec", "create pods -n default", "list nodes"]
     assert [plane.kubectl("auth", "can-i", *each.split(), account, check=False).returncode for each in asked] == [
@@ -161,9 +162,29 @@ def test_no_gpu_stays_held_once_the_run_is_cancelled_or_killed(kubelet, site, wo
 def test_doctor_checks_the_cluster(plane, site, words):
     def examine(**settings):
         file = words("any", settings=settings)[-1]
-        found = json.loads(site("doctor", site.recipe, "--cluster", file, "--json", "--set=hardware.gpus=1").out)
+        found = json.loads(
+            site("doctor", site.recipe, "--cluster", file, "--json", "--no-pod", "--set=hardware.gpus=1").out
+        )
         return [each["result"] for each in found["checks"] if each["check"].startswith("cluster")]
 
     assert examine() == ["ok", "ok", "ok", "not checked"]
     assert examine(kubeconfig=str(plane.admin)) == ["ok"] * 4
     assert examine(kubeconfig=str(plane.admin), volume_claim="other", node_selector={"a": "b"})[2:] == ["failed"] * 2
+
+
+def test_doctor_runs_the_selftest_in_a_pod(kubelet, site, words, monkeypatch):
+    from mindxtrain_assets.resources.cluster.checkup import Checkup
+
+    monkeypatch.setattr(Checkup, "selftest", partialmethod(Checkup.selftest, only="gradients: tree_dense"))
+
+    def examine(**settings):
+        file = words("any", settings=settings)[-1]
+        found = json.loads(site("doctor", site.recipe, "--cluster", file, "--json", *sets(**ON_A_GPU)).out)
+        return found["checks"][-1]["result"], found["checks"][-1]["detail"]
+
+    assert examine() == ("ok", "4 checks passed in a pod, on cpu")
+    assert [pod["spec"]["containers"][0]["resources"]["limits"]["amd.com/gpu"] for pod in kubelet.seen.values()] == [
+        "1"
+    ]
+    result, detail = examine(env={})
+    assert result == "failed" and "sees no GPU" in detail and not list(site.home.glob("work/.selftest*"))

@@ -43,3 +43,8 @@ def test_a_pod_that_its_node_gave_up_is_lost(reason):
         reason,
         None,
     )
+
+
+def test_semantic_deduplication_gets_a_gpu(tmp_path):
+    pods = Program(tmp_path)("run", "qwen3_8b_sft_lora", "--cluster", CLUSTER, "--dry-run", "--json").json["pods"]
+    assert pods[0]["metadata"]["annotations"]["mindxtrain/asset"] == "curation"

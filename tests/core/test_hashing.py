@@ -1,4 +1,7 @@
-from mindxtrain_assets.core.hashing import MAPPED_BYTES, digest_bytes, digest_directory, digest_file
+import os
+
+from mindxtrain_assets.core import hashing
+from mindxtrain_assets.core.hashing import LARGE_BYTES, digest_bytes, digest_directory, digest_file
 
 EMPTY = "af1349b9f5f9a1a6a0404dea36dcc9499bcb25c9adc112b7cc9a93cae41f3262"
 
@@ -26,5 +29,24 @@ def test_links_to_files_count_and_other_links_do_not(tmp_path):
 
 
 def test_a_mapped_file_has_the_digest_of_its_bytes(tmp_path):
-    (path := tmp_path / "large").write_bytes(data := bytes(range(251)) * (MAPPED_BYTES // 250))
+    (path := tmp_path / "large").write_bytes(data := bytes(range(251)) * (LARGE_BYTES // 250))
     assert digest_file(path) == digest_file(str(path)) == digest_bytes(data)
+
+
+def test_a_run_hashes_a_large_file_once_and_again_after_any_change(tmp_path, monkeypatch):
+    reads, digest_large = [], hashing._digest_large
+    monkeypatch.setattr(hashing, "_digest_large", lambda path: reads.append(path) or digest_large(path))
+    (path := tmp_path / "large").write_bytes(before := b"a" * LARGE_BYTES)
+    for _ in range(3):
+        with hashing.hashing_once("one"):
+            assert digest_file(path) == digest_bytes(before)
+    assert len(reads) == 1
+    with hashing.hashing_once("one"):
+        was = path.stat()
+        path.write_bytes(after := b"b" * LARGE_BYTES)
+        os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+        assert digest_file(path) == digest_bytes(after)
+    with hashing.hashing_once("another"):
+        digest_file(path)
+    digest_file(path)
+    assert len(reads) == 4

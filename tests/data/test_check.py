@@ -49,6 +49,7 @@ def test_nothing_usable_exits_1(check, folder):
     assert check().code == 2
 
 
+@pytest.mark.slow
 def test_dreams_are_found_from_any_of_their_folders(check, dreams, first_folder):
     in_a_run = json.loads((first_folder / "corpus" / "index.json").read_text())["corpus_hash"]
     assert {check(path, "--json").json["corpus_hash"] for path in (dreams, dreams / "ltm")} == {in_a_run}

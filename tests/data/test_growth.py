@@ -2,6 +2,8 @@
 
 from operator import itemgetter
 
+import pytest
+
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.memo import Memo
@@ -15,6 +17,7 @@ from tests.fleet import Fleet, write_day, write_recipe
 from tests.support import chat, sets, write_rows
 
 
+@pytest.mark.slow
 def test_only_new_files_are_parsed_and_tokenized_and_the_rest_are_shared(tmp_path, model_dir):
     fleet = Fleet(tmp_path / "home")
     write_recipe(fleet.recipe, model_dir)

@@ -10,6 +10,7 @@ import pytest
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.data.conversation import corpus_hash, row_id
 from tests.support import PROGRAM, Program, chat, serving, sets, write_rows
+from tests.tasks import picture
 
 OLD, NEW = "a" * 40, "b" * 40
 ROWS = {commit: [chat(f"{commit[0]} {n}", "answer") for n in range(20)] for commit in (OLD, NEW)}
@@ -59,6 +60,7 @@ def hub(tmp_path):
 SOURCE = sets(data__source="hf", data__hf_id="org/chats")
 
 
+@pytest.mark.slow
 def test_a_revision_is_streamed_up_to_max_samples(hub):
     done = hub.call("dataset", "check", "--json", *SOURCE, *sets(data__revision=NEW, data__max_samples=5))
     assert json.loads(done.stdout or done.stderr)["corpus_hash"] == corpus_hash(map(row_id, ROWS[NEW][:5]))
@@ -90,3 +92,18 @@ def test_a_generation_keeps_its_commit_and_downloads_once(hub, recipe_file, tmp_
     assert read_json(tmp_path / "home/runs/tiny/corpus/index.json")["corpus_hash"] == corpus_hash(
         map(row_id, ROWS[OLD])
     )
+
+
+def test_images_stay_encoded_and_fields_of_mixed_shape_do_not(tmp_path):
+    from datasets import Dataset, Features, Image, Json, List
+
+    from mindxtrain_assets.data.hub_datasets import _rows
+    from mindxtrain_assets.recipe.data import Data
+
+    parts, features = (
+        [{"type": "image"}, {"type": "text", "text": "a"}],
+        {"parts": List(Json()), "images": List(Image())},
+    )
+    row = {"parts": parts, "images": [{"bytes": picture("red"), "path": None}]}
+    Dataset.from_list([row], Features(features)).to_parquet(tmp_path / "train.parquet")
+    assert list(_rows(Data(hf_id=str(tmp_path)), None)) == [row]

@@ -123,6 +123,7 @@ def test_no_mapping_is_suggested_where_it_could_train_the_wrong_answer(row):
     assert read_value(1, row).suggested == {}
 
 
+@pytest.mark.slow
 def test_a_run_stops_at_an_unused_label_and_names_other_unused_keys(cli, recipe_file, tmp_path):
     rows = [{"text": f"Question {number}", "category": "cards", "votes_seen_at": 1} for number in range(4)]
     run = ["run", recipe_file, "--data", write_rows(tmp_path / "t.jsonl", rows), "--name", "labelled"]
@@ -133,6 +134,7 @@ def test_a_run_stops_at_an_unused_label_and_names_other_unused_keys(cli, recipe_
     assert (mapped.code, "not used: wibble (4 rows)" in mapped.err) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_published_tasks_are_read_whole_through_their_suggested_fields():
     for name, count in (("banking77.csv", 10_003), ("restaurants.jsonl", 327)):
         fields = Fields(**next(read_rows(path := shared(f"tasks/{name}"))).suggested)

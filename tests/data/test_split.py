@@ -4,6 +4,8 @@ import json
 import shutil
 from collections import Counter
 
+import pytest
+
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.stages.corpus_tables import warehouse
@@ -48,6 +50,7 @@ def test_every_line_is_in_the_ledger(first_folder, dreams):
     assert Counter(entry["fate"] for entry in ledger)["duplicate"] == 7
 
 
+@pytest.mark.slow
 def test_the_next_cycle_keeps_the_holdout_and_frees_the_newest(cli, recipe_file, first_folder, dreams, tmp_path):
     later = shutil.copytree(dreams, tmp_path / "memory")
     before = sides(first_folder)[1]
@@ -74,6 +77,7 @@ def test_the_next_cycle_keeps_the_holdout_and_frees_the_newest(cli, recipe_file,
     )
 
 
+@pytest.mark.slow
 def test_the_real_dreams(cli, recipe_file):
     arguments = ("--data", shared("dreams"), "--name", "real", "--until", "dream_corpus", "--json")
     rows = cli("run", recipe_file, *arguments, *sets(data__max_samples=320)).json["rows"]
@@ -89,6 +93,7 @@ def test_the_real_dreams(cli, recipe_file):
     assert len({row["agent"] for row in train}) == 29
 
 
+@pytest.mark.slow
 def test_the_dbt_unit_tests(first_folder, tmp_path):
     warehouse.load_sources(
         lambda artifact: artifact.under(RunFolder(first_folder.parents[1], "tiny").path), tmp_path / "corpus.duckdb"

@@ -95,6 +95,7 @@ def test_the_keys_are_stored_only_when_set_and_never_come_from_the_network(key):
         confine(load_recipe("quickstart", {key: ["os:abort"]}), [])
 
 
+@pytest.mark.slow
 def test_transformed_rows_through_a_line_of_generations(tmp_path, model_dir, monkeypatch):
     def install(code):
         (tmp_path / "plugin.py").write_text(code)

@@ -63,6 +63,7 @@ def test_no_check_is_without_a_failing_case_here(cli):
 
 
 @pytest.mark.parametrize(("old", "new", "expected"), BROKEN_SQL, ids=[min(case[2]) for case in BROKEN_SQL])
+@pytest.mark.slow
 def test_a_broken_dbt_model_fails_its_tests(cli, recipe_file, first, old, new, expected):
     from dbt.adapters.duckdb.connections import DuckDBConnectionManager as Manager
 
@@ -109,6 +110,7 @@ def test_a_forgotten_row_fails_the_gate_and_no_review_passes_unasked(fleet):
     assert "review_approves" not in results_in_the_last_run(fleet.home)
 
 
+@pytest.mark.slow
 def test_a_wrecked_model_fails_every_comparison(fleet):
     strict = sets(eval__regression="{general_text_pct: -1, holdout_tasks_pct: -1}", gate__classroom="{inquiries: 2}")
     wrecking = sets(train__optimizer__lr=1, train__schedule__epochs=1, eval__holdout__max_new_tokens=24)

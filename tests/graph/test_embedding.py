@@ -57,6 +57,7 @@ def test_the_released_names_are_the_default_and_merge_too(tmp_path):
     assert dg.AssetKey("checkpoint") in keys and orders.key not in keys
 
 
+@pytest.mark.slow
 def test_each_model_trains_and_promotes_alone_and_the_host_s_runs_are_left_alone(project, tmp_path, monkeypatch):
     defs, instance = project
     monkeypatch.setattr(liveness, "SILENT_SECONDS", 0)

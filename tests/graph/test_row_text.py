@@ -33,6 +33,7 @@ def site(history, tmp_path):
     return Fleet(tmp_path / "home")
 
 
+@pytest.mark.slow
 def test_no_row_text_reaches_dagster(site, capfd, monkeypatch):
     def run(name, *more):
         """On the real descriptor 2, which Dagster copies into its compute logs."""

@@ -61,6 +61,7 @@ def test_the_limit_on_training_is_the_one_in_dagster_yaml(tmp_path):
     assert trains.acquire(timeout=30)
 
 
+@pytest.mark.slow
 def test_a_command_waits_while_another_process_trains(cli, recipe_file, first):
     command = ("run", recipe_file, "--name", "waiting", "--until", "checkpoint", *sets(train__optimizer__lr=0.0123))
     with TrainingSlots(cli.home, 1).one(print):

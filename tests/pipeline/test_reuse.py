@@ -2,6 +2,8 @@ import os
 import shutil
 import signal
 
+import pytest
+
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_directory, digest_files
 from tests.support import chat, sets, write_rows
@@ -36,6 +38,7 @@ def test_a_finished_generation_refuses_another_recipe(cli, recipe_file, first_fo
     assert digest_directory(first_folder) == before
 
 
+@pytest.mark.slow
 def test_a_finished_generation_refuses_other_data_and_reports_damage(cli, recipe_file, first, dreams, tmp_path):
     data = shutil.copytree(dreams, tmp_path / "memory")
     command = ("run", recipe_file, "--name", "sealed", "--data", data)
@@ -66,6 +69,7 @@ def test_a_damaged_artifact_is_never_reused(cli, recipe_file, first):
     assert digest_directory(cli.run_folder("mended") / "checkpoint") == digest
 
 
+@pytest.mark.slow
 def test_equal_training_rows_do_not_train_again(cli, recipe_file, first, dreams, tmp_path, monkeypatch):
     """The manifest is also made to count its sources, as that of a large corpus does."""
     monkeypatch.setattr("mindxtrain_assets.provenance.receipt.build.MOST_LISTED", 0)

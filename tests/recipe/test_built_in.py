@@ -27,7 +27,7 @@ def test_each_passes_the_check_and_the_schema_and_can_be_exported(cli, name):
     recipe = load_recipe(name)
     refuse_unsupported(recipe)
     for text in (built_in_path(name).read_text(), recipe.snapshot()):
-        jsonschema.validate(yaml.safe_load(text), json_schema())
+        jsonschema.Draft202012Validator(json_schema()).validate(yaml.safe_load(text))
     exported = yaml.safe_load(cli("export", "axolotl", name, *["--data", "rows.jsonl"] * (name == "quickstart")).out)
     assert (exported["base_model"], exported["learning_rate"]) == (recipe.model.name, recipe.train.optimizer.lr)
     assert ("fsdp_config" in exported) == (recipe.hardware.gpus == 8)

@@ -1,5 +1,6 @@
 import shutil
 
+import pytest
 from dagster import AssetCheckKey, AssetKey
 
 from mindxtrain_assets.core.files import read_json
@@ -76,6 +77,7 @@ def test_rollback_goes_back_one_promotion_at_a_time(fleet):
     assert "Champion: the base model" in fleet("status").out
 
 
+@pytest.mark.slow
 def test_run_reports_the_verdict_against_todays_champion(fleet):
     command = ("run", fleet.run_folder("shuffled") / "config.snapshot.yaml", "--json")
     assert fleet(*command).json["gate"]["champion"] == "two"

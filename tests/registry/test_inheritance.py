@@ -55,6 +55,7 @@ def other_base(tmp_path):
     return save_model(tmp_path / "other", intermediate_size=96)
 
 
+@pytest.mark.slow
 def test_another_base_trains_the_champions_rows_again_less_the_forgotten_and_replaced(fleet, other_base):
     trained_before = side(fleet, "one", "train") + side(fleet, "two", "train")
     rotated = [row for row in trained_before if row["first_seen"] < "2026-01-02"]

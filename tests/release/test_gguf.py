@@ -169,7 +169,8 @@ def test_an_export_is_signed_made_once_and_refused_once_changed_or_tainted(fleet
 
 def test_a_release_s_signature_covers_its_gguf_which_shows_no_path(fleet, tmp_path, monkeypatch):
     monkeypatch.setattr(export.LlamaCpp, "is_installed", lambda _: False)
-    assert fleet("publish", "--out", out := tmp_path / "release", "--gguf", "q8_0", "--force").code == 0
+    out = tmp_path / "release"
+    assert fleet("publish", "--out", out, "--gguf", "q8_0", "--force").code == 0
     assert fleet("receipt", out).code == 0 and (out / "Modelfile").read_text().startswith("FROM ./model.q8_0.gguf\n")
     assert holding(out, str(tmp_path.parent)) == []
     (out / "model.q8_0.gguf").write_bytes(b"GGUF")
@@ -194,7 +195,7 @@ def test_llama_cpp_gives_each_family_s_tokens_and_probabilities(llama_server, fl
 @pytest.mark.slow
 def test_behind_our_front_llama_cpp_obeys_or_refuses_each_field(llama_server, fleet, tmp_path):
     save_family(folder := tmp_path / "own" / "model", "qwen3")
-    with on_llamacpp(fleet, "-c", folder) as server:
+    with on_llamacpp(fleet, "-c", folder, "--gguf-type", "f32") as server:
         whole = server.text()
         assert whole == "".join(server.pieces()[0]) == server.text(temperature=1, extra_body={"top_k": 1})
         assert server.text(stop=whole[8:11]) == whole[: whole.index(whole[8:11])]

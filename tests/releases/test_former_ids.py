@@ -35,6 +35,7 @@ def fates(fleet, name, **changes):
     ]
 
 
+@pytest.mark.slow
 def test_rows_that_were_forgotten_under_their_old_ids_stay_forgotten(old):
     tombstones = old("status", "--json").json["tombstones"]
     assert fates(old, "new") == ["tombstoned", "tombstoned", "train", "train", "train"]
@@ -45,6 +46,7 @@ def test_rows_that_were_forgotten_under_their_old_ids_stay_forgotten(old):
     assert holding(old.home, "Ask Xia") == []
 
 
+@pytest.mark.slow
 def test_a_row_stays_forgotten_when_its_fields_are_mapped_otherwise(old):
     (old.dreams / "awkward.jsonl").write_text(
         "".join(f'{{"q": "Who is {n}?", "a": "{n}!", "b": "{n}."}}\n' for n in "VW")

@@ -46,6 +46,7 @@ def test_it_verifies_answers_audits_and_can_be_purged(old):
     assert [old("receipt", old.run_folder(name)).code for name in ("one", "two")] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_stage_whose_version_is_unchanged_keeps_its_cache_key_and_is_reused(old):
     """If this fails, raise the stage's version, or else every stored artifact of it is silently built again."""
     draft = RunFolder(old.home, "draft")
@@ -74,6 +75,7 @@ def test_its_generations_are_left_as_they_are_finished_and_continued(old):
     assert (made["starts_from"], made["gate"]["champion"]) == ("two", "two")
 
 
+@pytest.mark.slow
 def test_it_is_reproduced_from_its_shards_or_after_gc_from_its_sources(old, monkeypatch):
     again = {}
 

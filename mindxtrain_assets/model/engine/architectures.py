@@ -5,6 +5,8 @@ from typing import Any
 
 # Architectures whose tokens meet in attention alone.
 TREE_SAFE = ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe")
+# Those that answer a prompt the same behind masked padding.
+PADDING_SAFE = (*TREE_SAFE, "qwen3_5_text", "qwen3_5_moe_text", "qwen3_vl")
 FUSED_MODULES = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
 

@@ -22,6 +22,21 @@ def visible(query_depths: Tensor, key_depths: Tensor, window: int | None) -> Ten
     return (distance >= 0) if window is None else (distance >= 0) & (distance < window)
 
 
+def keys_for_each_head(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """The GPU kernels that take a mask take no grouped keys, and PyTorch would then hold every score in memory."""
+    repeats = q.shape[1] // k.shape[1]
+    return k.repeat_interleave(repeats, dim=1), v.repeat_interleave(repeats, dim=1)
+
+
+def masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **options: Any) -> Tensor:
+    """Without a mask it is causal. Returns BTHE."""
+    if q.device.type != "cpu":
+        k, v = keys_for_each_head(q, k, v)
+    is_grouped = q.shape[1] != k.shape[1]
+    out_BHTE = scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, enable_gqa=is_grouped, **options)
+    return out_BHTE.transpose(1, 2)
+
+
 class Segments:
     """One attention call for each chain, over the keys of its own sequence. Cost follows the rows' lengths."""
 
@@ -54,11 +69,7 @@ class Segments:
             self.masks(window, q),
             strict=True,
         )
-        parts = [
-            scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None, enable_gqa=True, **options)
-            for query, key, value, mask in chains
-        ]
-        return torch.cat([part.transpose(1, 2) for part in parts], dim=1)
+        return torch.cat([masked_attention(*chain, **options) for chain in chains], dim=1)
 
 
 class Dense:
@@ -76,7 +87,7 @@ class Dense:
         if window not in self._masks:
             seen = self.related_TT.to(q.device) & visible(self.depth_T, self.depth_T, window)
             self._masks[window] = q.new_zeros(seen.shape).masked_fill_(~seen, -torch.inf)
-        return scaled_dot_product_attention(q, k, v, self._masks[window], enable_gqa=True, **options).transpose(1, 2)
+        return masked_attention(q, k, v, self._masks[window], **options)
 
 
 def _attend(
@@ -92,6 +103,8 @@ def _attend(
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
+    # Weights that train in full are float32, and so is what their norms and the rotation make of q and k.
+    q, k = q.to(v.dtype), k.to(v.dtype)
     return layout.attend(module.layer_idx, q, k, v, sliding_window, scale=scaling, dropout_p=dropout), None
 
 

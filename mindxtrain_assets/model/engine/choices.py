@@ -97,6 +97,7 @@ def open_choices(recipe: Recipe, machine: Machine, traits: Traits) -> Choices:
         return Choices(start, dtypes, paths, packs, threads, (None,), (None,), tuple(notes), allows_int16)
     is_tuned = os.environ.get("PYTORCH_TUNABLEOP_ENABLED", "") not in ("", "0", "false", "False")
     gemms: tuple[RocmGemm, ...] = ("hipblaslt_tuned",) if is_tuned else ("hipblaslt_default", "rocblas_fallback")
+    start = start.model_copy(update={"rocm_attention": "triton", "rocm_gemm": gemms[0]})
     return Choices(start, dtypes, paths, packs, threads, ("triton", "ck"), gemms, tuple(notes))
 
 

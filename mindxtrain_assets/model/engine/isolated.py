@@ -1,6 +1,6 @@
-"""One sequence at a time through the model's own code: right for any architecture, and the tests' reference."""
+"""Unpacked rows through the model's own code: right for any architecture, and the tests' reference."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,11 @@ from transformers import GenerationConfig
 
 from mindxtrain_assets.model.encoding.images import ImageEncoder
 from mindxtrain_assets.model.encoding.tree import Sequence
+from mindxtrain_assets.model.engine.architectures import PADDING_SAFE
 from mindxtrain_assets.model.engine.balancing import balancing_weight
-from mindxtrain_assets.model.engine.runner import Reading, answer_tokens, prompt_of
+from mindxtrain_assets.model.engine.runner import Prompt, Reading, answer_tokens, prompt_of
+
+BATCH_ROWS, BATCH_TOKENS = 32, 32768
 
 
 class IsolatedRunner:
@@ -20,15 +23,15 @@ class IsolatedRunner:
         self.model = model
         self.image_encoder = ImageEncoder(Path(model.name_or_path))
 
-    def _inputs(self, tokens: tuple[int, ...], images: tuple[str, ...]) -> dict[str, Tensor]:
-        inputs = {"input_ids": torch.tensor([tokens])}
+    def _inputs(self, rows: list[list[int]], images: tuple[str, ...]) -> dict[str, Tensor]:
+        inputs = {"input_ids": torch.tensor(rows)}
         if images:
             is_image = inputs["input_ids"] == self.model.config.image_token_id
             inputs |= self.image_encoder.pixel_inputs(images) | {"mm_token_type_ids": is_image.int()}
         return {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
 
     def _loss(self, sequence: Sequence, balancing: float = 0) -> Tensor:
-        length, inputs = sequence.answer_length, self._inputs(sequence.tokens[:-1], sequence.images)
+        length, inputs = sequence.answer_length, self._inputs([list(sequence.tokens[:-1])], sequence.images)
         routers = {"output_router_logits": True} if balancing else {}
         output = self.model(**inputs, **routers, logits_to_keep=length, use_cache=False)
         targets = torch.tensor(sequence.tokens[-length:], device=self.model.device)
@@ -57,9 +60,29 @@ class IsolatedRunner:
         self.model.generation_config = GenerationConfig(
             max_new_tokens=new_tokens, do_sample=False, eos_token_id=list(stop), pad_token_id=min(stop)
         )
-        answers = {}
-        for prompt, sequence in {prompt_of(sequence): sequence for sequence in sequences}.items():
-            inputs = self._inputs(sequence.tokens[: sequence.answer_start], sequence.images)
-            output = self.model.generate(**inputs, attention_mask=torch.ones_like(inputs["input_ids"]), use_cache=True)
-            answers[prompt] = output[0, sequence.answer_start :].tolist()
+        answers: dict[Prompt, list[int]] = {}
+        for batch in self._batches({prompt_of(sequence): sequence for sequence in sequences}.values(), new_tokens):
+            answers.update(zip(map(prompt_of, batch), self._answers(batch, stop), strict=True))
         return Reading(self.score(sequences), answers)
+
+    def _batches(self, sequences: Iterable[Sequence], new_tokens: int) -> Iterator[list[Sequence]]:
+        """Longest first. Prompts of unlike length share a batch only where padding is known to change nothing."""
+        may_pad, batch = self.model.config.model_type in PADDING_SAFE, list[Sequence]()
+        for sequence in sorted(sequences, key=lambda sequence: -sequence.answer_start):
+            width = (batch[0] if batch else sequence).answer_start
+            is_full = len(batch) == BATCH_ROWS or (len(batch) + 1) * (width + new_tokens) > BATCH_TOKENS
+            if batch and (is_full or not (may_pad or sequence.answer_start == width)):
+                yield batch
+                batch = []
+            batch.append(sequence)
+        if batch:
+            yield batch
+
+    def _answers(self, batch: list[Sequence], stop: Collection[int]) -> Iterator[list[int]]:
+        width = batch[0].answer_start
+        padded = [[min(stop)] * (width - sequence.answer_start) + sequence.prompt for sequence in batch]
+        inputs = self._inputs(padded, tuple(image for sequence in batch for image in sequence.images))
+        mask_BT = torch.arange(width, 0, -1) <= torch.tensor([[sequence.answer_start] for sequence in batch])
+        output = self.model.generate(**inputs, attention_mask=mask_BT.long().to(self.model.device), use_cache=True)
+        for answer in output[:, width:].tolist():
+            yield answer[: next((at + 1 for at, token in enumerate(answer) if token in stop), None)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
@@ -39,8 +40,24 @@ def load_config(folder: Path, trust_remote_code: bool = False) -> Any:
         )
     try:
         return AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         raise InputError(f"model.name: cannot read {folder / 'config.json'}: {first_line(error)}") from None
+
+
+def check_own_code(folder: Path) -> None:
+    """A model's own code was written for one version of Transformers. It is built here without weights, as a trial."""
+    config = load_config(folder, trust_remote_code=True)
+    if not getattr(config, "auto_map", None):
+        return
+    try:
+        with torch.device("meta"):
+            model_class(config).from_config(config, trust_remote_code=True)
+    except Exception as error:  # It is not our code, and may raise anything.
+        raise InputError(
+            f"model.name: the model's own code does not run under Transformers {transformers.__version__}: "
+            f"{type(error).__name__}: {first_line(error)}\n"
+            "Set model.revision to a commit that does, or name another model."
+        ) from None
 
 
 def model_class(config: Any) -> Any:

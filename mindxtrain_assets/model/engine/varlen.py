@@ -1,5 +1,6 @@
 """Tree attention on a GPU: all chains in one call to PyTorch's precompiled variable-length flash kernel."""
 
+from inspect import signature
 from itertools import accumulate
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
-from mindxtrain_assets.model.engine.attention import Segments
+from mindxtrain_assets.model.engine.attention import Segments, keys_for_each_head
 from mindxtrain_assets.model.engine.batch import Batch, to_batch
 
 
@@ -26,6 +27,10 @@ class Varlen(Segments):
 
         if options["dropout_p"]:  # The kernel has none.
             return super().attend(layer, q, k, v, window, **options)
+        takes_groups = "enable_gqa" in signature(varlen_attn).parameters  # PyTorch 2.11's does not.
+        if not takes_groups:
+            k, v = keys_for_each_head(q, k, v)
+        grouped: dict[str, Any] = {"enable_gqa": True} if takes_groups else {}
         out_THE = varlen_attn(
             q[0].transpose(0, 1),
             k[0].transpose(0, 1).index_select(0, self.keys_S),
@@ -36,7 +41,7 @@ class Varlen(Segments):
             max(self.key_lengths),
             scale=options["scale"],
             window_size=(window - 1 if window else -1, 0),
-            enable_gqa=True,
+            **grouped,
         )
         assert isinstance(out_THE, Tensor)
         return out_THE[None]

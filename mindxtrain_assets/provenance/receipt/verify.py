@@ -9,7 +9,7 @@ from mindxtrain_assets.core.errors import InputError, MismatchError
 from mindxtrain_assets.core.hashing import compare_files, digest_bytes, digest_files, irregular_entries
 from mindxtrain_assets.core.models import read_model
 from mindxtrain_assets.core.packs import pack_path
-from mindxtrain_assets.provenance.artifacts import digest_of_path
+from mindxtrain_assets.provenance.artifacts import LOGS, digest_of_path
 from mindxtrain_assets.provenance.receipt.authorship import is_a_generation
 from mindxtrain_assets.provenance.receipt.build import derived_fields, recorded_files
 from mindxtrain_assets.provenance.receipt.findings import Findings
@@ -37,7 +37,7 @@ from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import differing_keys
 
 # What serving leaves in a run folder, as in 1.x.
-UNHASHED = ("serve", "ollama_push")
+UNHASHED = ("serve", "ollama_push", LOGS)
 # Those of the first release. A stage that came later is verified from its record, and never required.
 _IN_EVERY_RECEIPT = (
     "recipe", "base_model", "tombstones", "parent", "dream_snapshot", "corpus_tables", "dream_corpus", "packed_shards",

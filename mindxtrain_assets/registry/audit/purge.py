@@ -17,6 +17,7 @@ from mindxtrain_assets.data.bundles import to_bundle, without
 from mindxtrain_assets.data.parsed import PARSED
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.provenance.artifacts import LOGS
 from mindxtrain_assets.provenance.receipt.signature import Amendment, signed_pack
 from mindxtrain_assets.provenance.record import record_path
 from mindxtrain_assets.registry.audit.dagster_history import erase_samples
@@ -28,6 +29,8 @@ JOB_RESULTS = "job_results"
 _CACHES = (PARSED, memo.FOLDER, JOB_RESULTS, "base_replies")
 """Those that hold row text. Only earlier releases wrote the last."""
 _A_REPORT = b"<title>Audit of "
+
+_LOGS = ("runs/*/serve/*/*.log", "base/serve/*/*.log", "outside/*/serve/*/*.log", f"runs/*/{LOGS}/*.log")
 
 
 def _without(place: Place, old: Path, new: Path) -> None:
@@ -115,9 +118,7 @@ class Purge:
         for path in [*self.home.glob("*.html"), *self.home.glob("reports/**/*.html")]:
             if _A_REPORT in path.read_bytes()[:2000]:
                 path.unlink()
-        for log in (
-            path for outputs in ("runs/*", "base", "outside/*") for path in self.home.glob(f"{outputs}/serve/*/*.log")
-        ):
+        for log in (path for pattern in _LOGS for path in self.home.glob(pattern)):
             os.truncate(log, 0)  # Some servers log their requests, and the first of those is a held-out prompt.
         erase_samples(self.home)
 

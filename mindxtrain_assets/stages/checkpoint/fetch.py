@@ -26,7 +26,15 @@ def preflight(context: Context) -> None:
         check_trains_here(context.recipe)
 
 
-def refuse_tainted_weights(context: Context, pin: BaseModelPin) -> None:
+def preflight_model(context: Context, pin: BaseModelPin) -> None:
+    _refuse_tainted_weights(context, pin)
+    if context.recipe.model.trust_remote_code:
+        from mindxtrain_assets.model.engine.loading import check_own_code
+
+        check_own_code(context.hub.locate(context.recipe.model, pin))
+
+
+def _refuse_tainted_weights(context: Context, pin: BaseModelPin) -> None:
     if not (kept := kept_for(context.run.home)).weights:
         return
     imported = digest_files(Path(folder)) if (folder := context.recipe.train.import_checkpoint) else {}

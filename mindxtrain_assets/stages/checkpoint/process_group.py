@@ -5,9 +5,10 @@ share of a step, so CPUs and GPUs take the same code.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -16,10 +17,26 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
+from transformers.utils.output_capturing import _CAN_RECORD_REGISTRY
 
 from mindxtrain_assets.model.engine.plan import Execution
 
 _TORCHRUN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+# The other ranks wait while the first writes a whole model. If one dies, torchrun ends them all at once.
+PATIENCE = timedelta(hours=3)
+BUCKET_BYTES = 1 << 28
+
+
+def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
+    bucket, room = list[Tensor](), BUCKET_BYTES
+    for tensor in tensors:
+        if bucket and tensor.nbytes > room:
+            yield bucket
+            bucket, room = [], BUCKET_BYTES
+        bucket.append(tensor)
+        room -= tensor.nbytes
+    if bucket:
+        yield bucket
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,13 @@ class ProcessGroup:
             tensor /= self.size
         return tensor
 
+    def mean_of_each(self, tensors: Iterable[Tensor]) -> None:
+        """Averages them in place, in few messages: an adapter has hundreds of small tensors."""
+        for bucket in _buckets(tensors):
+            averaged = self.mean(torch.cat([tensor.flatten() for tensor in bucket]))
+            for tensor, part in zip(bucket, averaged.split([tensor.numel() for tensor in bucket]), strict=True):
+                tensor.copy_(part.view_as(tensor))
+
     def any(self, flag: bool) -> bool:
         return bool(self.mean(torch.tensor(float(flag), device=self.device)))
 
@@ -49,7 +73,7 @@ def join(on_cpu: bool) -> ProcessGroup:
     device = "cpu" if on_cpu else f"cuda:{os.environ['LOCAL_RANK']}"
     if not on_cpu:
         torch.cuda.set_device(device)
-    dist.init_process_group("gloo" if on_cpu else "nccl")
+    dist.init_process_group("gloo" if on_cpu else "nccl", timeout=PATIENCE)
     for name in _TORCHRUN:
         del os.environ[name]
     return ProcessGroup(dist.get_rank(), dist.get_world_size(), device)
@@ -82,6 +106,8 @@ def shard(model: Any, group: ProcessGroup, execution: Execution, widen: bool = F
         if execution.sharding == "by_layer":
             fully_shard(layer, **options)
     fully_shard(trunk, **options)
+    # Transformers finds what it can record, such as routers' logits, by a class's name, which sharding has changed.
+    _CAN_RECORD_REGISTRY[trunk] = trunk._can_record_outputs
     for parameter in options["ignored_params"]:
         parameter.data = parameter.data.to(group.device, torch.float32 if widen else None)
     for module in model.modules():

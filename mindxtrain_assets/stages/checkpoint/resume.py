@@ -10,6 +10,9 @@ from transformers import TrainerCallback
 from mindxtrain_assets.core.files import sync, sync_tree
 from mindxtrain_assets.stages.checkpoint.process_group import ProcessGroup
 
+SAVING_SHARE = 0.05
+"""The most of a training's time that saves may take. A whole model with its optimizer is hundreds of GB."""
+
 
 class ResumeCallback(TrainerCallback):
     """Saves what a training resumes from. Each rank writes its part, and only a whole save is moved to `folder`."""
@@ -18,7 +21,12 @@ class ResumeCallback(TrainerCallback):
         """A save falls on a multiple of `every_steps`."""
         self.folder, self.group = folder, group
         self.every_seconds, self.every_steps = every_seconds, every_steps
-        self.last_time = time.monotonic()
+        self.last_time = self.save_began = time.monotonic()
+        self.last_cost = 0.0
+
+    @property
+    def interval(self) -> float:
+        return self.every_seconds and max(self.every_seconds, self.last_cost / SAVING_SHARE)
 
     def _whole(self) -> list[Path]:
         return sorted(self.folder.glob("step-*"))
@@ -27,7 +35,8 @@ class ResumeCallback(TrainerCallback):
         return next((str(save / f"rank-{self.group.rank}") for save in reversed(self._whole())), None)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        is_due = self.group.any(time.monotonic() - self.last_time >= self.every_seconds)
+        self.save_began = time.monotonic()
+        is_due = self.group.any(self.save_began - self.last_time >= self.interval)
         control.should_save = (
             is_due and state.global_step < state.max_steps and not state.global_step % self.every_steps
         )
@@ -46,3 +55,4 @@ class ResumeCallback(TrainerCallback):
             for path in older:
                 shutil.rmtree(path)
         self.last_time = time.monotonic()
+        self.last_cost = self.last_time - self.save_began

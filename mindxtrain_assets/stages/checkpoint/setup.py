@@ -1,21 +1,39 @@
 """What every trainer is given: the models, the rows in their order, and the recipe as TRL's arguments."""
 
 import math
-import os
 import random
 from dataclasses import dataclass
 from itertools import cycle, groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
+
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.plan import Execution
+from mindxtrain_assets.pipeline.executor import with_environment
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.stages.checkpoint.process_group import ProcessGroup
 
 T = TypeVar("T")
 WSD_DECAY_SHARE = 0.1
+
+
+def _placed_on(device: str, config: Any, **arguments: Any) -> Any:
+    """Trainer knows of no process group, so by itself it would move every rank to GPU 0 and spread over the others."""
+
+    def own_device(self: Any) -> torch.device:
+        self._n_gpu = int(self._setup_devices.type != "cpu")
+        if self._n_gpu:
+            torch.cuda.set_device(device)
+        return torch.device(device)
+
+    # Weights are placed by whatever loads or shards them.
+    placed = type(config.__name__, (config,), {"device": property(own_device), "place_model_on_device": False})
+    with with_environment({"ACCELERATE_TORCH_DEVICE": device}):
+        own_device(made := placed(**arguments))
+    return made
 
 
 @dataclass(frozen=True)
@@ -61,11 +79,9 @@ class Setup:
         more.setdefault("gradient_accumulation_steps", train.batch.grad_accum)
         warmup = int(schedule.warmup_ratio * steps)
         decay = min(math.ceil(WSD_DECAY_SHARE * steps), steps - warmup)
-        if device != "cpu":
-            os.environ["ACCELERATE_TORCH_DEVICE"] = device
-        # Weights are placed by whatever loads or shards them.
-        placed = type(config.__name__, (config,), {"place_model_on_device": False})
-        arguments = placed(
+        return _placed_on(
+            device,
+            config,
             output_dir=str(self.scratch / f"rank-{self.group.rank}"),
             use_cpu=device == "cpu",
             seed=(self.recipe.meta.seed + self.group.rank) % 2**32,
@@ -87,5 +103,3 @@ class Setup:
             remove_unused_columns=False,
             **more,
         )
-        arguments._n_gpu = min(1, arguments.n_gpu)  # Trainer would spread over every GPU that it sees.
-        return arguments

@@ -78,20 +78,21 @@ class TrainerMixin:
                 f"The loss is {loss.item()} at step {self.state.global_step + 1}. "
                 "Lower train.optimizer.lr, or set train.precision=float32."
             )
-        if self.group.size > 1 and self.accelerator.sync_gradients:
+        if (self.group.size > 1 or self.is_sharded) and self.accelerator.sync_gradients:
             self._share_gradients()
         return loss
 
     def _share_gradients(self) -> None:
         """FSDP has averaged those of the sharded weights."""
+        whole = []
         for parameter in trained(self.model).values():
             if parameter in self._parts:
                 part = self._parts[parameter]
                 part.data, part.grad = local(parameter), None if parameter.grad is None else local(parameter.grad)
             else:
-                parameter.grad = self.group.mean(
-                    torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-                )
+                parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+                whole.append(parameter.grad)
+        self.group.mean_of_each(whole)
 
     def save_model(self, output_dir: str, **_: Any) -> None:
         Path(output_dir).mkdir(parents=True, exist_ok=True)

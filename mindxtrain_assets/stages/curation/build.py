@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
 from mindxtrain_assets.core.files import read_jsonl, write_json
+from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data.conversation import Conversation
 from mindxtrain_assets.data.funnel import examples
 from mindxtrain_assets.data.parsed import ROWS, TRANSFORMED_ID, read_conversations
 from mindxtrain_assets.metrics.overlap import Questions
 from mindxtrain_assets.metrics.texts import asked_and_answered
+from mindxtrain_assets.model.engine.choices import device_for
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import read_tombstones
 from mindxtrain_assets.provenance.artifacts import DREAM_SNAPSHOT, TOMBSTONES
@@ -88,9 +91,13 @@ class Curation:
         if dedupe.semdedup:
             from mindxtrain_assets.stages.curation import semantic
 
-            embedder = semantic.Embedder(str(job.external.embedder), job.external.device)
+            device = device_for(job.recipe, this_machine())
+            embedder, search = (
+                semantic.Embedder(str(job.external.embedder), device),
+                partial(semantic.duplicates, device=device),
+            )
             vectors = self.vectors("embeddings", job.key.external_digests[EMBEDDER], embedder.embed)
-            self.drop_alike("semantic duplicate", vectors, np.float16, semantic.duplicates, dedupe.semdedup.threshold)
+            self.drop_alike("semantic duplicate", vectors, np.float16, search, dedupe.semdedup.threshold)
 
     def notes(self) -> Iterator[str]:
         for cause, count in sorted(Counter(objection.cause for objection in self.excluded.values()).items()):

@@ -5,10 +5,8 @@ from typing import Any
 
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.hashing import digest_json
-from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.metrics.overlap import task_questions
-from mindxtrain_assets.model.engine.choices import device_for
 from mindxtrain_assets.pipeline.context import Context, External
 from mindxtrain_assets.pipeline.display import Metadata, table
 from mindxtrain_assets.pipeline.stage import Stored
@@ -21,7 +19,6 @@ class Aids(Frozen):
     questions: dict[str, Any]
     notes: list[str]
     embedder: Path | None = None
-    device: str = "cpu"
 
 
 def _questions(recipe: Recipe) -> dict[str, Any]:
@@ -39,7 +36,6 @@ def fetch(context: Context) -> External[Aids]:
     digests = {"the eval tasks": digest_json(aids)}
     if semdedup := recipe.data.dedupe.semdedup:
         aids["embedder"], digests[EMBEDDER] = context.hub.embedder(semdedup.model)
-        aids["device"] = device_for(recipe, this_machine())
     return External(digests, lambda: Aids(**aids))
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from mindxtrain_assets.core.errors import InputError, first_line
 
@@ -49,18 +50,22 @@ class Embedder:
         return _unit(np.array([[means[text] for text in row] for row in rows])).astype(np.float16)
 
 
-def duplicates(vectors_N2D: np.ndarray, threshold: float) -> Iterator[tuple[int, int, float]]:
+def duplicates(vectors_N2D: np.ndarray, threshold: float, device: str = "cpu") -> Iterator[tuple[int, int, float]]:
     """Each row whose two parts both resemble those of an earlier, kept row; that row; and the lesser similarity."""
     kept: list[int] = []
-    kept_2KD = np.empty((2, len(vectors_N2D), vectors_N2D.shape[2]), np.float32)
+    kept_2KD = torch.empty(2, len(vectors_N2D), vectors_N2D.shape[2], device=device)
     for first in range(0, len(vectors_N2D), BLOCK_ROWS):
-        block_2BD, before = _unit(vectors_N2D[first : first + BLOCK_ROWS]).swapaxes(0, 1), len(kept)
-        outer_BK = np.minimum(*(block_2BD @ kept_2KD[:, :before].swapaxes(1, 2)))
-        inner_BB = np.minimum(*(block_2BD @ block_2BD.swapaxes(1, 2)))
-        for row in range(len(inner_BB)):
-            similarity = np.concatenate([outer_BK[row], inner_BB[row, [number - first for number in kept[before:]]]])
-            if kept and similarity.max() >= threshold - _ROUNDING:
-                yield first + row, kept[int(similarity.argmax())], float(similarity.max())
+        block_2BD = torch.from_numpy(_unit(vectors_N2D[first : first + BLOCK_ROWS])).to(device).transpose(0, 1)
+        inner_BB, before = (block_2BD @ block_2BD.mT).amin(0).cpu().numpy(), len(kept)
+        best_B, nearest_B = np.full(len(inner_BB), -np.inf), np.zeros(len(inner_BB), int)
+        if kept:
+            similarity_B, index_B = (block_2BD @ kept_2KD[:, :before].mT).amin(0).max(1)
+            best_B, nearest_B = similarity_B.cpu().numpy(), np.array(kept)[index_B.cpu().numpy()]
+        for row, inner_B in enumerate(inner_BB):
+            if best_B[row] >= threshold - _ROUNDING:
+                yield first + row, int(nearest_B[row]), float(best_B[row])
             else:
-                kept_2KD[:, len(kept)] = block_2BD[:, row]
                 kept.append(first + row)
+                nearest_B[inner_B > best_B] = first + row
+                best_B = np.maximum(best_B, inner_B)
+        kept_2KD[:, before : len(kept)] = block_2BD[:, [number - first for number in kept[before:]]]

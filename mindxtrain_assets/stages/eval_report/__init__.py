@@ -31,7 +31,7 @@ STAGE = Stage(
         "eval.engine", "eval.harness", "eval.holdout", "eval.metrics", "data.seq_len", "meta.seed", "train.method",
     ),
     unkeyed_settings=("model.trust_remote_code",),
-    version=4,
+    version=5,
     uses_model=True,
     placement=Placement.ONE_GPU,
     fetch=f"{__name__}.fetch:fetch",

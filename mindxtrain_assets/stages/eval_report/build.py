@@ -1,11 +1,15 @@
 """The `eval_report` stage: base model, new model and the lookup baseline on the same questions."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from mindxtrain_assets.core.files import read_json, write_json, write_jsonl
+from mindxtrain_assets.core.files import read_json, to_json_line, write_atomic, write_json, write_jsonl
+from mindxtrain_assets.core.machine import library_versions
+from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data.funnel import examples
 from mindxtrain_assets.data.rows import desirable, draw_prompts, read_inherited, read_side
 from mindxtrain_assets.metrics import harness
@@ -16,7 +20,7 @@ from mindxtrain_assets.metrics.metric import load_metrics
 from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.questions import Question, to_questions
 from mindxtrain_assets.metrics.replies import Reply, ask
-from mindxtrain_assets.metrics.report import LM_EVAL, QUANTIZATION, REPORT, SAMPLES
+from mindxtrain_assets.metrics.report import LM_EVAL, MARKS, QUANTIZATION, REPORT, SAMPLES
 from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.encoding import shards
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
@@ -89,6 +93,26 @@ class Evaluation:
             model = harness.behind(served.url, vllm.NAME, own, length, job.recipe.model.trust_remote_code)
             return harness.run_tasks(self.settings.harness, model, job.recipe.meta.seed)
 
+    @cached_property
+    def _task_memo(self) -> Memo:
+        job, settings = self.job, self.settings.harness
+        engine = vllm.program() if self.uses_vllm else library_versions()
+        asked = [settings.model_dump(mode="json"), job.recipe.meta.seed, harness.digest_of_tasks(settings)]
+        return Memo(job.cache, "benchmarks", [job.key.stage_version, asked, job.key.external_digests, engine])
+
+    def _tasks(self, name: str, scorer: Scorer) -> dict[str, Any]:
+        """The recipe's benchmarks. They take hours, and the base model's are the same in every generation."""
+        if known := self._task_memo.get([scorer.identity]):
+            self.job.log(f"{name} model: its benchmark scores are known")
+            return dict(json.loads(known[scorer.identity]))
+        if self.uses_vllm:
+            results = self._tasks_on_vllm(name == "new")
+        else:
+            language_model = harness.in_process(scorer.model, self.encoded[name].encoder.tokenizer)
+            results = harness.run_tasks(self.settings.harness, language_model, self.job.recipe.meta.seed)
+        self._task_memo.put({scorer.identity: json.dumps(results).encode()})
+        return results
+
     def _scorer(self, name: str) -> Scorer:
         job, digests = self.job, [read_pin(self.job.input(BASE_MODEL)).digest]
         checkpoint = job.input(CHECKPOINT) if name == "new" else None
@@ -100,12 +124,9 @@ class Evaluation:
         if not self.questions and not self.settings.harness.tasks:
             return {"replies": [], "harness": {}}
         self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
-        results = self._tasks_on_vllm(name == "new") if self.uses_vllm else {}
         scorer, own = self._scorer(name), self.encoded[name]
-        if self.settings.harness.tasks and not self.uses_vllm:
-            language_model = harness.in_process(scorer.model, own.encoder.tokenizer)
-            results = harness.run_tasks(self.settings.harness, language_model, self.job.recipe.meta.seed)
-        replies, results = ask(scorer, own.encoder, own.questions, self.new_tokens), harness.plain(results)
+        results = self._tasks(name, scorer) if self.settings.harness.tasks else {}
+        replies = ask(scorer, own.encoder, own.questions, self.new_tokens)
         if objective := objective_of(self.method):
             measured = objective(self.method, scorer, own.encoder, self.job.token_limit)
             results = harness.merge(results, measured.results(self.drawn, own.questions, replies))
@@ -138,6 +159,9 @@ def run(job: Job[Withheld]) -> Outcome:
         )
         for who, own in scored.items()
     }
+    marks = {who: results[who].pop(harness.BY_QUESTION, {}) for who in ("base", "new")}
+    if any(marks.values()):
+        write_atomic(job.output / MARKS, to_json_line({"schema_version": "1"} | marks))
     quantization = job.input(QUANTIZED_MODEL) / QUANTIZATION
     summary = {
         "prompts": len(questions),

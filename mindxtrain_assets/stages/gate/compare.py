@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.machine import this_machine
@@ -15,7 +14,7 @@ from mindxtrain_assets.metrics.mei.profiles import RECORD, quality_raw
 from mindxtrain_assets.metrics.mei.record import read_record
 from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.replies import Reply
-from mindxtrain_assets.metrics.report import LM_EVAL, REPORT, SAMPLES
+from mindxtrain_assets.metrics.report import LM_EVAL, MARKS, REPORT, SAMPLES
 from mindxtrain_assets.metrics.rewards import reward_files
 from mindxtrain_assets.model.engine.architectures import traits_of
 from mindxtrain_assets.model.engine.choices import open_choices
@@ -30,13 +29,14 @@ from mindxtrain_assets.provenance.record import template_date
 from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.methods import Full, Method
 from mindxtrain_assets.stages.gate import rules
+from mindxtrain_assets.stages.gate.benchmarks import Results, benchmark_findings
 from mindxtrain_assets.stages.gate.bootstrap import Pair, paired
 from mindxtrain_assets.stages.gate.contender import Contender, Costs, Scores
 from mindxtrain_assets.stages.gate.efficiency import compare_mei
 from mindxtrain_assets.stages.gate.holdouts import current_holdouts
 from mindxtrain_assets.stages.gate.judge import Pairing
 from mindxtrain_assets.stages.gate.sets import choose, general_text, unseen_permanent
-from mindxtrain_assets.stages.gate.tasks import ByPrompt, harness_findings, score_replies
+from mindxtrain_assets.stages.gate.tasks import ByPrompt, score_replies
 from mindxtrain_assets.stages.gate.verdict import Check, Finding, Result, Verdict
 
 DRIFT_STEPS = 3
@@ -53,7 +53,12 @@ class Generation:
         self.learned = Learned(**read_json(run / LEARNED))
         self.samples = list(read_jsonl(of["eval_report"] / SAMPLES))
         self.report = read_json(of["eval_report"] / REPORT)
-        self.directions = read_json(of["eval_report"] / LM_EVAL).get("higher_is_better", {})
+        described, marked = read_json(of["eval_report"] / LM_EVAL), of["eval_report"] / MARKS
+        layout = described.get("group_subtasks", {}), described.get("higher_is_better", {})
+        marks = read_json(marked) if marked.exists() else {}
+        self.results = {
+            who: Results(self.report["scores"][who], marks.get(who, {}), *layout) for who in ("base", "new")
+        }
         self.mei = read_record(of["mei_score"] / RECORD)
         recipe, planned = load_recipe(of["recipe"]), read_lineage(run, "autotune_plan")
         trusted, execution = recipe.model.trust_remote_code, read_execution(of["autotune_plan"])
@@ -183,18 +188,20 @@ class Contest:
         measured, limit = paired(pairs, self.settings.confidence), _over(steps, self.limits.general_text_pct)
         return rules.kept("general_text_is_kept", f"loss on general text{label}", measured, limit)
 
-    def drift(self, theirs: Scores, ours: Scores, champions_scores: dict[str, Any]) -> Iterator[Finding]:
+    def drift(self, theirs: Scores, ours: Scores, of_champion: Results) -> Iterator[Finding]:
         """Small losses add up, so they are bounded against the base too. Past that bound, no more may be lost."""
-        scores, base = self.own.report["scores"], self.base.score([], self.paragraphs, [], 0)
+        results, base = self.own.results, self.base.score([], self.paragraphs, [], 0)
 
-        def found(scored: Scores, rival: dict[str, Any], label: str, steps: int) -> list[Finding]:
+        def found(scored: Scores, rival: Results, label: str, steps: int) -> list[Finding]:
             limit = _over(steps, self.limits.threshold_pct)
-            shared = {name: rival[name] for name in scores["base"]}
-            tasks = harness_findings(scores["new"], shared, self.own.directions, limit, label)
+            shared = replace(
+                results["base"], scores={name: rival.scores[name] for name in results["base"].scores}, marks=rival.marks
+            )
+            tasks = benchmark_findings(results["new"], shared, limit, self.settings.confidence, label)
             return [self.general(scored, ours, label, steps), *tasks]
 
-        in_all = found(base, scores["base"], _OF_BASE, DRIFT_STEPS)
-        in_this_step = found(theirs, champions_scores, "", 0)
+        in_all = found(base, results["base"], _OF_BASE, DRIFT_STEPS)
+        in_this_step = found(theirs, of_champion, "", 0)
         for total, step in zip(in_all, in_this_step, strict=True):
             no_worse = {"result": "passed", "reason": "past the limit, but no further than the champion"}
             yield total.model_copy(update=no_worse) if total.blocks and not step.blocks else total
@@ -212,7 +219,7 @@ class Contest:
         against_none = [(0.0, own, tokens) for _, own, tokens in rises]
         return rules.uses_prompts(*(paired(pairs, self.settings.confidence) for pairs in (rises, against_none)))
 
-    def tasks(self, by_prompt: ByPrompt, scores: dict[str, Any], label: str = "") -> Iterator[Finding]:
+    def tasks(self, by_prompt: ByPrompt, rival: Results, label: str = "") -> Iterator[Finding]:
         limits = self.limits
         limit = limits.threshold_pct if limits.holdout_tasks_pct is None else limits.holdout_tasks_pct
         for metric, pairs in by_prompt.items():
@@ -220,26 +227,27 @@ class Contest:
             yield rules.kept("tasks_are_kept", f"{metric}{label}", measured, limit, higher_is_better=True)
         if not by_prompt:
             yield _unmeasured("tasks_are_kept", f"hold-out tasks{label}", "unclear", "no unseen prompt was answered")
-        own = self.own.report["scores"]["new"]
-        yield from harness_findings(own, scores, self.own.directions, limits.threshold_pct, label)
+        yield from benchmark_findings(
+            self.own.results["new"], rival, limits.threshold_pct, self.settings.confidence, label
+        )
 
     def findings(self) -> Iterator[Finding]:
         if unknown := [generation.name for generation in self.generations if not generation.learned.is_known]:
             reason = f"{unknown[0]} was imported, and may have trained on any prompt"
             yield _unmeasured("answers_are_better", "answer loss", "unclear", reason)
             return
-        own, rival, of_base = self.own, self.rival, self.own.report["scores"]["base"]
+        own, rival, of_base = self.own, self.rival, self.own.results["base"]
         theirs, ours = self.score()
         by_prompt = score_replies(self.samples, theirs.replies)
         yield from self.losses(theirs, ours)
         yield from self.earlier_methods(theirs, ours)
         yield self.general(theirs, ours)
-        yield from self.tasks(by_prompt, of_champion := of_base | (rival.report["scores"]["new"] if rival else {}))
+        yield from self.tasks(by_prompt, of_champion := rival.results["new"].or_else(of_base) if rival else of_base)
         for task, reason in own.report.get("tasks_withheld", {}).items():
             is_meant = self.job.recipe.data.eval_overlap == "keep"
             yield _unmeasured("tasks_are_kept", task, "skipped" if is_meant else "unclear", reason)
         yield self.prompt_use(theirs, ours)
-        base_mei = own.mei.model_copy(update={"quality_raw": quality_raw(self.job.recipe.mei, of_base)})
+        base_mei = own.mei.model_copy(update={"quality_raw": quality_raw(self.job.recipe.mei, dict(of_base.scores))})
         same_shape = not rival or rival.pin.digest == own.pin.digest
         yield compare_mei(own.mei, rival.mei if rival else base_mei, same_shape, by_prompt, self.settings.confidence)
         if rival and self.limits.baseline == self.job.recipe.model.name:

@@ -1,15 +1,13 @@
-"""Task metrics of both models: the hold-out tasks prompt by prompt, and lm-eval's as whole scores."""
+"""The hold-out tasks' metrics of both models, prompt by prompt."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from mindxtrain_assets.metrics.answers import METRICS
 from mindxtrain_assets.metrics.metric import Answer, scores_of
 from mindxtrain_assets.metrics.replies import Reply
-from mindxtrain_assets.stages.gate import rules
 from mindxtrain_assets.stages.gate.bootstrap import Pair
-from mindxtrain_assets.stages.gate.verdict import Difference, Finding
 
 ByPrompt = dict[str, dict[str, Pair]]
 """Metric, then prompt id."""
@@ -29,17 +27,3 @@ def score_replies(samples: list[dict[str, Any]], rival: Mapping[str, Reply]) -> 
                 before = by_prompt[metric].get(sample["prompt_id"], (0.0, 0.0, 0.0))
                 by_prompt[metric][sample["prompt_id"]] = (before[0] + theirs[metric], before[1] + ours, before[2] + 1)
     return dict(by_prompt)
-
-
-def harness_findings(
-    ours: Mapping[str, float], theirs: Mapping[str, float], directions: Mapping[str, Any], limit_pct: float, label: str
-) -> Iterator[Finding]:
-    for name in (name for name in {**theirs, **ours} if not name.startswith("holdout_")):
-        task, _, metric = name.rpartition("/")
-        if name not in ours or name not in theirs:
-            reason = "only one of the two was evaluated on it"
-            yield Finding(check="tasks_are_kept", what=f"{name}{label}", result="skipped", reason=reason)
-            continue
-        higher_is_better = directions.get(task, {}).get(metric.partition(",")[0]) is not False
-        measured = Difference(champion=theirs[name], challenger=ours[name])
-        yield rules.kept("tasks_are_kept", f"{name}{label}", measured, limit_pct, higher_is_better)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from mindxtrain_assets.core.models import Frozen
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same two models could get another verdict."""
 
 Check = Literal[

@@ -43,7 +43,7 @@ class TimedAnswer(NamedTuple):
 
 class Benchmark(ABC):
     def __init__(self, task: dict[str, Any]) -> None:
-        self.task, self.text, self.meter = task, cycle(task["tokens"]), EnergyMeter()
+        self.task, self.text, self.meter = task, cycle(task["tokens"]), EnergyMeter(task["execution"]["device"])
         self.metered_tokens = 0
 
     @abstractmethod
@@ -95,7 +95,7 @@ class Benchmark(ABC):
 
     def measure(self) -> dict[str, Any]:
         tiers = [self.tier(context).model_dump() for context in sorted(self.task["tiers"])]
-        joules = self.meter.joules if self.task["execution"]["device"] == "cpu" else None
+        joules = self.meter.joules
         return {
             "tier_measurements": tiers,
             **self.memory(),

@@ -11,13 +11,13 @@ from mindxtrain_assets.metrics.report import QUANTIZATION
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit
 from mindxtrain_assets.model.encoding.tree import Sequence
-from mindxtrain_assets.model.engine.loading import cast_weights, load_model, load_trained
+from mindxtrain_assets.model.engine.loading import cast_weights, load_trained
 from mindxtrain_assets.model.engine.plan import read_execution
 from mindxtrain_assets.model.engine.runner import make_runner, mean_loss
 from mindxtrain_assets.model.engine.stock import check_saved_chat
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.artifacts import AUTOTUNE_PLAN, CHECKPOINT, DREAM_CORPUS
-from mindxtrain_assets.stages.quantized_model.quark_io import export_quantized
+from mindxtrain_assets.stages.quantized_model.quark_io import export_quantized, load_quantized
 from mindxtrain_assets.stages.quantized_model.schemes import scheme_name
 
 
@@ -45,12 +45,12 @@ def run(job: Job) -> Outcome:
     model.generation_config.eos_token_id = encoder.stop_tokens
     scheme = scheme_name(settings)
     job.log(f"quantizing to {scheme}")
-    export_quantized(cast_weights(model, torch.bfloat16), scheme, training_rows, job.output)
+    share = export_quantized(cast_weights(model, torch.bfloat16), scheme, training_rows, job.output)
     encoder.save(job.output)
     del model
     check_saved_chat(job.output, encoder, trusted)
 
-    after = mean_loss(make_runner(load_model(job.output, execution, trusted), execution), compared)
+    after = mean_loss(make_runner(load_quantized(job.output, execution, trusted), execution), compared)
     if not math.isfinite(after):
         raise StageError(f"The {scheme} model's loss is {after}. Choose another quantize.scheme.")
     summary = {
@@ -59,6 +59,7 @@ def run(job: Job) -> Outcome:
         "quantized_loss": after,
         "compared_on": "holdout" if held_out else "train",
         "compared_rows": len({sequence.row_id for sequence in compared}),
+        "quantized_share": round(share, 4),
         "weight_bytes": sum(path.stat().st_size for path in job.output.glob("*.safetensors")),
     }
     write_json(job.output / QUANTIZATION, {"schema_version": "1"} | summary)

@@ -73,6 +73,7 @@ def test_a_template_prints_the_given_day_and_is_otherwise_as_it_was(model_dir, t
     assert encoder.tokenizer.decode(encoder.prompt_tokens(TURNS[:1])) == expected != today
 
 
+@pytest.mark.slow
 def test_the_date_that_a_template_prints_is_an_input(cli, recipe_file, model_dir, first_folder, tmp_path, monkeypatch):
     base = shutil.copytree(model_dir, tmp_path / "dated")
     (base / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y') }}" + CHATML)

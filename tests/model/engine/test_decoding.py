@@ -2,6 +2,7 @@
 
 import copy
 from functools import cache
+from unittest import mock
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from mindxtrain_assets.model.engine.decoding.prefix_cache import PrefixCache
 from mindxtrain_assets.model.engine.native.kernels import RoundedWeights, int16_matmul
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.runner import make_runner
+from mindxtrain_assets.selftest.tiny import ARCHITECTURES
 from tests.support import tiny_model
 
 PATHS = ["tree_native", "tree_fused", "tree_segments"]
@@ -138,3 +140,16 @@ def test_a_frozen_runner_scores_as_before_without_the_model_s_weights(dtype):
     assert (held == 0) == (dtype == "float32")
     tolerance = 1e-3 if dtype == "float32" else 2e-2
     assert runner.score_and_answer(rows, [2], 2).losses == pytest.approx(exact, rel=tolerance)
+
+
+@pytest.mark.parametrize(("model_type", "batches"), [("qwen3_5_moe_text", [6]), ("lfm2", [2, 2, 2])])
+def test_isolated_rows_are_answered_together_as_they_are_alone(model_type, batches):
+    layers = ARCHITECTURES.get(model_type, {"layer_types": ["conv", "full_attention"]})
+    runner = make_runner(tiny_model(model_type, **layers).eval(), Execution(attention_path="isolated"))
+    rows = [Sequence(str(n), (*range(9 + n, 12 + n + n % 3), 2), 3 + n % 3) for n in range(6)]
+    stop = list(range(30))
+    alone = {p: a for row in rows for p, a in runner.score_and_answer([row], stop, 12).answers.items()}
+    with mock.patch.object(runner.model, "generate", wraps=runner.model.generate) as generate:
+        assert runner.score_and_answer(rows, stop, 12).answers == alone
+    assert [len(call.kwargs["input_ids"]) for call in generate.call_args_list] == batches
+    assert len(set(map(len, alone.values()))) > 1

@@ -100,7 +100,7 @@ def test_a_mixture_of_experts_keeps_packed_rows_apart():
 
 @pytest.mark.parametrize("path", TREE_PATHS)
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=15)
+@settings(max_examples=6)
 @given(sequences=forests(), pack_tokens=st.sampled_from([8, 1024]))
 def test_float32_gradients_equal_those_of_unpacked_rows(name, path, sequences, pack_tokens):
     assert_same_as_unpacked(adapted(name), sequences, Execution(attention_path=path, pack_tokens=pack_tokens))

@@ -34,6 +34,7 @@ def test_trace_follows_a_row_into_descendants(history, quirky):
     assert history("audit", "trace", held_out["row_id"], "--json").json["generations"] == []
 
 
+@pytest.mark.slow
 def test_inherited_rows_outlive_their_source_files(fleet, quirky):
     shutil.rmtree(fleet.dreams)
     assert fleet.make("three", "--until", "checkpoint", data=write_day(fleet.dreams, 3)).code == 0
@@ -129,6 +130,7 @@ def test_an_interrupted_purge_is_reported_and_can_be_finished(fleet, quirky, mon
     assert (fleet("receipt", fleet.run_folder("one")).code, holding(fleet.home, "DROP TABLE x")) == (0, [])
 
 
+@pytest.mark.slow
 def test_reproduce_gives_the_same_bytes_and_changes_nothing(fleet, monkeypatch):
     shutil.rmtree(fleet.dreams)
     before = digest_directory(fleet.run_folder("two"))

@@ -145,6 +145,7 @@ def test_tainted_weights_are_known_under_any_name(fleet, quirky, tmp_path):
         assert (refused.code, f"learned the forgotten row {quirky}" in refused.err) == (4, True)
 
 
+@pytest.mark.slow
 def test_one_command_forgets_the_rows_that_left_the_source(fleet, quirky):
     assert fleet("audit", "forget", "--departed", "two", "--json").json["row_ids"] == []
     assert (

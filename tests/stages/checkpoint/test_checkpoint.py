@@ -77,6 +77,7 @@ def test_a_nan_loss_fails_the_run(cli, recipe_file):
     ("schedule", "optimizer", "last_rate"),
     [("constant", "adafactor", 1), ("linear", "adamw_torch", 1 / 9), ("wsd", "adamw_torch_fused", 0.5)],
 )
+@pytest.mark.slow
 def test_schedules_and_optimizers_take_effect(cli, recipe_file, schedule, optimizer, last_rate):
     changes = {"train__schedule__type": schedule, "train__optimizer__name": optimizer}
     curve = train(cli, recipe_file, schedule, train__schedule__warmup_ratio=0.25, **changes).json["curve"]
@@ -84,6 +85,7 @@ def test_schedules_and_optimizers_take_effect(cli, recipe_file, schedule, optimi
     assert curve[-1]["loss"] < curve[0]["loss"]
 
 
+@pytest.mark.slow
 def test_a_recurrent_hybrid_trains_and_is_evaluated_in_isolation(cli, recipe_file, tmp_path):
     save_model(tmp_path, "lfm2", layer_types=["conv", "full_attention"])
     changes = sets(model__name=tmp_path, quantize__enabled=False, train__method__target_modules="[q_proj, in_proj]")

@@ -107,6 +107,7 @@ def test_a_throttled_training_stays_on_its_cores():
         ("sums", "{kind: grpo, rewards: [exact]}", "is not a reward"),
     ],
 )
+@pytest.mark.slow
 def test_what_does_not_suit_the_method_is_named(school, form, method, expected):
     result = school.run("unsuited", form, method)
     assert (result.code, expected in result.err) == (1, True), result.err

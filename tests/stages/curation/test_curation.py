@@ -76,6 +76,7 @@ def test_overlap(row, is_quoted):
     assert (questions.task_quoted_by(row) == "sums") == is_quoted
 
 
+@pytest.mark.slow
 def test_each_step_is_counted_in_the_funnel_and_shown(cli, recipe_file, model_dir, tmp_path):
     def dream(agent, day, rows):
         write_rows(tmp_path / "ltm" / agent / f"2026010{day}_000000_training.jsonl", rows)

@@ -8,7 +8,6 @@ from mindxtrain_assets.stages.gate import rules
 from mindxtrain_assets.stages.gate.bootstrap import paired
 from mindxtrain_assets.stages.gate.efficiency import compare_mei
 from mindxtrain_assets.stages.gate.sets import choose
-from mindxtrain_assets.stages.gate.tasks import harness_findings
 from mindxtrain_assets.stages.gate.verdict import Difference
 from tests.support import chat
 
@@ -61,12 +60,6 @@ def test_answers_must_depend_on_their_prompts(champion, challenger, result):
         return Difference(champion=rival, challenger=challenger, interval=(change - 0.02, change + 0.02), prompts=9)
 
     assert rules.uses_prompts(measured(champion), measured(0)).result == result
-
-
-def test_harness_metrics_are_read_in_their_own_direction():
-    ours, theirs = {"a/acc": 0.4, "b/perplexity": 8, "c/acc": 1}, {"a/acc": 0.5, "b/perplexity": 9}
-    found = harness_findings(ours, theirs, {"b": {"perplexity": False}}, -1, "")
-    assert [finding.result for finding in found] == ["failed", "passed", "skipped"]
 
 
 rows = st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["holdout", "newest"]))).map(

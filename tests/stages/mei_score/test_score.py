@@ -1,4 +1,6 @@
 import json
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -124,12 +126,15 @@ def test_a_local_score_is_measured_and_compared_only_with_its_like(cli, first, f
 
 
 @pytest.mark.slow
-def test_the_standard_profile_writes_a_full_1x_record(cli, recipe_file, tmp_path):
+def test_the_standard_profile_writes_a_full_1x_record(cli, recipe_file, tmp_path, monkeypatch):
+    monkeypatch.setattr("mindxtrain_assets.stages.mei_score.build.WARMUP", {"standard": 1})
     save_model(tmp_path, max_position_embeddings=32768, num_hidden_layers=1)
     changes = sets(
         model__name=tmp_path,
         quantize__enabled=False,
         mei__profile="standard",
+        mei__requests=1,
+        autotune__enabled=False,
         mei__quality_raw="{mmlu_pro: 0.5}",
     )
     result = cli("run", recipe_file, "--name", "standard", "--json", *changes).json
@@ -141,13 +146,35 @@ def test_the_standard_profile_writes_a_full_1x_record(cli, recipe_file, tmp_path
 
 
 def test_the_energy_meter_counts_packages_across_a_wrap(tmp_path):
-    assert EnergyMeter(tmp_path).joules is None
+    assert EnergyMeter("cpu", tmp_path).joules is None
     for zone, name in {"intel-rapl:0": "package-0", "intel-rapl:0:0": "core"}.items():
         (tmp_path / zone).mkdir()
         for file, text in {"name": name, "energy_uj": "9000000", "max_energy_range_uj": "10000000"}.items():
             (tmp_path / zone / file).write_text(f"{text}\n")
-    meter = EnergyMeter(tmp_path)
+    meter = EnergyMeter("cpu", tmp_path)
     for counter in tmp_path.glob("*/energy_uj"):
         counter.write_text("1500000\n")
     meter.lap()
     assert meter.joules == 2.5
+
+
+@pytest.mark.parametrize("hip", ["7.2", None])
+def test_a_gpu_s_energy_is_read_from_the_card_at_its_pci_address(monkeypatch, hip):
+    """Stand-ins for amdsmi and NVML, with the names and units of their sources."""
+    import torch
+
+    cards = {"0000:c5:00.0": iter([1000, 3000])}
+    smi = SimpleNamespace(
+        amdsmi_init=int,
+        amdsmi_get_processor_handle_from_bdf=cards.get,
+        amdsmi_get_energy_count=lambda card: {"energy_accumulator": next(card) * 64, "counter_resolution": 15.625},
+    )
+    nvml = SimpleNamespace(
+        nvmlInit=int, nvmlDeviceGetHandleByPciBusId=cards.get, nvmlDeviceGetTotalEnergyConsumption=next
+    )
+    monkeypatch.setitem(sys.modules, *(("amdsmi", smi) if hip else ("pynvml", nvml)))
+    monkeypatch.setattr(torch.version, "hip", hip)
+    card = SimpleNamespace(pci_domain_id=0, pci_bus_id=0xC5, pci_device_id=0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    (meter := EnergyMeter("cuda:3")).lap()
+    assert meter.joules == 2

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
+from mindxtrain_assets.model.engine.attention import masked_attention
 from mindxtrain_assets.model.engine.decoding.prefix_cache import Extension, PrefixCache
 
 # Runs of up to this many tokens are padded into one call. A longer one is part of a prompt, and has its own.
@@ -67,8 +67,7 @@ class CachedLayout:
             k, v = store[group.keys_BS].transpose(1, 2).chunk(2, dim=1)
             seen = (group.distance_B1QS >= 0) & (group.distance_B1QS < (window or self.cache.capacity))
             q = q_THE[group.queries_BQ].transpose(1, 2)
-            mixed = scaled_dot_product_attention(q, k, v, seen, scale=scale, enable_gqa=True)
-            out_THE[group.queries_BQ] = mixed.transpose(1, 2)
+            out_THE[group.queries_BQ] = masked_attention(q, k, v, seen, scale=scale)
         return out_THE
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, window: int | None, **options: Any) -> Tensor:

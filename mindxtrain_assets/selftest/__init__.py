@@ -1,0 +1,1 @@
+"""Tries a device on tiny random models. It needs no download, no Dagster and no dbt."""
