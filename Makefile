@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # uv compiles nothing, so Python must keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run ui test test-slow lint docs contracts lock
+.PHONY: install run ui test test-slow lint docs contracts lock gpu-kit
 
 install: $(INSTALLED)
 
@@ -18,11 +18,14 @@ run: $(INSTALLED)
 ui: $(INSTALLED)
 	$(BIN)/mindxtrain ui $(ARGS)
 
+# Tests share the cores, so idle OpenMP threads must sleep.
+test test-slow: export OMP_WAIT_POLICY = PASSIVE
+
 test: $(INSTALLED)
 	$(BIN)/pytest -q -m "not slow" -n 2 --dist loadfile $(ARGS)
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -q -m slow $(ARGS)
+	$(BIN)/pytest -q -m slow -n 3 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -36,6 +39,10 @@ docs: $(INSTALLED)
 
 contracts: $(INSTALLED)
 	$(BIN)/python -m mindxtrain_assets.extras.chain.compiled
+
+# For a GPU machine without network: make gpu-kit DATA=data/memory
+gpu-kit: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu_kit --data '$(DATA)' $(ARGS)
 
 # requirements.txt is for --constraint. It leaves setuptools and the GPU's libraries to PyTorch's build.
 lock:

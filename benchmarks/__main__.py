@@ -1,48 +1,23 @@
 """Runs the trials one after another and prints the report. Finished trials are kept, so it can be resumed."""
 
 import argparse
-import json
-import os
-import subprocess
-import sys
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from benchmarks import report
 from benchmarks.generation import Generation
+from benchmarks.trials import Trials
 from mindxtrain_assets.core.files import read_json, write_jsonl
-from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.machine import library_versions, this_machine
 
 SETTINGS = ("batch1", "batch4", "packing")
-ROWS_PER_STEP = 16
 
 
-class Bench:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options = options
-        self.work: Path = options.work.absolute()
-
-    def generation(self, name: str, data: Path, *changes: str) -> Path:
-        changes = (f"train.batch={{per_device: {ROWS_PER_STEP}, grad_accum: 1}}", "train.schedule.epochs=1", *changes)
-        name = f"{name}-{digest_json([self.options.recipe, str(data), changes])[:8]}"
-        command = [sys.executable, "-m", "mindxtrain_assets", "run", self.options.recipe, "--data", str(data)]
-        command += ["--name", name, "--until", "autotune_plan", *(f"--set={change}" for change in changes)]
-        if subprocess.run(command, env=os.environ | {"MINDXTRAIN_HOME": str(self.work)}, stdout=sys.stderr).returncode:
-            sys.exit(1)
-        return self.work / "runs" / name
-
-    def trial(self, kind: str, generation: Path, seed: int = 0, **options: Any) -> dict[str, Any]:
-        folder = self.work / "trials" / generation.name / f"{kind}-{seed}-{digest_json(options)[:8]}"
-        if not (folder / "result.json").exists():
-            print(f"{generation.name}: {kind}, seed {seed}, {options}", file=sys.stderr)
-            folder.mkdir(parents=True, exist_ok=True)
-            command = [sys.executable, "-m", "benchmarks.trial", kind, str(generation), str(seed), str(folder)]
-            with (folder / "log.txt").open("w") as log:
-                if subprocess.run([*command, json.dumps(options)], stdout=log, stderr=log).returncode:
-                    sys.exit(f"The trial failed; see {log.name}.")
-        return dict(read_json(folder / "result.json")) | {"checkpoint": str(folder / "checkpoint")}
+@dataclass(frozen=True, kw_only=True)
+class Bench(Trials):
+    options: argparse.Namespace
 
     def screen(self, generation: Path, dtype: str) -> dict[str, dict[str, Any]]:
         rows = self.options.screen_rows
@@ -117,7 +92,8 @@ def main() -> None:
     parser.add_argument("--unshared-rows", type=int, default=64)
     parser.add_argument("--prompts", type=int, default=64, help="held-out prompts to score")
     parser.add_argument("--work", type=Path, default=Path("out/benchmark"), help="delete it to measure afresh")
-    bench = Bench(parser.parse_args())
+    options = parser.parse_args()
+    bench = Bench(options.work.absolute(), options.recipe, options=options)
 
     real = bench.generation("real", bench.options.data, f"data.max_samples={bench.options.rows}")
     screened = {dtype: bench.screen(real, dtype) for dtype in bench.options.trl_dtypes}

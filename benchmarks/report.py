@@ -23,7 +23,7 @@ def rates(runs: Runs) -> list[float]:
     return [run["rows"] / run["seconds"] for run in runs]
 
 
-def comparison(trainers: dict[str, Runs], bound: float) -> str:
+def comparison(trainers: dict[str, Runs], bound: float | None = None) -> str:
     """Our trainer comes first."""
     ours = median(rates(next(iter(trainers.values()))))
     rows = [
@@ -34,7 +34,7 @@ def comparison(trainers: dict[str, Runs], bound: float) -> str:
             f"{ours / median(rates(runs)):.1f}×",
             spread([run["peak_gb"] for run in runs]),
             spread([run["loss"] for run in runs if "loss" in run], 4),
-            f"{median(rates(runs)) / bound:.0%}",
+            f"{median(rates(runs)) / bound:.0%}" if bound else "not measured",
         )
         for name, runs in trainers.items()
     ]

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import torch
 from datasets import Dataset
 from peft import LoraConfig
 from transformers import TrainerCallback
@@ -20,6 +21,8 @@ class _Stopwatch(TrainerCallback):
         self.start = time.perf_counter()
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         self.seconds = time.perf_counter() - self.start
 
 
@@ -30,7 +33,7 @@ def train(generation: Generation, out: Path, setting: str, dtype: str, rows: int
     everything = generation.trained_rows()
     chosen = random.Random(0).sample(everything, min(rows or len(everything), len(everything)))
     pairs = [{"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in chosen]
-    batch = 4 if setting == "batch4" else 1
+    batch = 1 if setting == "packing" else int(setting.removeprefix("batch"))
     # A pack holds a varying number of rows, so its steps have the right number only on average.
     mean_tokens = read_json(generation.path / "shards" / "index.json")["tokens"] / len(everything)
     rows_at_once = max(1, recipe.data.seq_len // mean_tokens) if setting == "packing" else batch

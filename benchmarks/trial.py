@@ -1,10 +1,12 @@
 """One measurement in a process of its own: `python -m benchmarks.trial KIND GENERATION SEED OUT OPTIONS`."""
 
 import json
+import random
 import sys
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -15,7 +17,7 @@ from mindxtrain_assets.core.machine import peak_memory_bytes
 from mindxtrain_assets.data.rows import draw_prompts, read_side
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit
-from mindxtrain_assets.model.encoding.tree import build_tree
+from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
 from mindxtrain_assets.model.engine.adapter import add_adapter
 from mindxtrain_assets.model.engine.batch import to_batch
 from mindxtrain_assets.model.engine.loading import load_config, load_model, load_trained
@@ -23,22 +25,60 @@ from mindxtrain_assets.model.engine.matmul import library_matmul
 from mindxtrain_assets.model.engine.native.kernels import int16_matmul
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.runner import Runner, make_runner, mean_loss
-from mindxtrain_assets.pipeline.job import job_for
+from mindxtrain_assets.pipeline.job import Job, job_for
+from mindxtrain_assets.pipeline.remote import call
+from mindxtrain_assets.pipeline.stage import Stage
 from mindxtrain_assets.provenance.record import CacheKey
 from mindxtrain_assets.recipe.methods import Lora
-from mindxtrain_assets.stages.checkpoint import STAGE
-from mindxtrain_assets.stages.checkpoint import build as stage
+from mindxtrain_assets.stages import autotune_plan
+from mindxtrain_assets.stages import checkpoint as training
 from mindxtrain_assets.stages.checkpoint.fetch import Start
+
+
+def _job(stage: Stage, generation: Generation, out: Path, external: Any = None) -> Job[Any]:
+    key = CacheKey(asset=stage.name, stage_version=stage.version, settings={}, inputs={}, external_digests={})
+    given = {"external": external, "base_folder": generation.model_dir}
+    return job_for(stage, key, generation.recipe, generation.path, out, out, print, **given)
+
+
+def probe(generation: Generation, out: Path) -> dict[str, Any]:
+    """The graph's own autotune_plan stage. It leaves the plan in the generation."""
+    call(autotune_plan.STAGE.run, job := _job(autotune_plan.STAGE, generation, out))
+    job.output.replace(generation.path / job.output.name)
+    return {"execution": str(generation.execution)}
 
 
 def ours(generation: Generation, out: Path) -> dict[str, Any]:
     """The graph's own checkpoint stage."""
-    key = CacheKey(asset=STAGE.name, stage_version=STAGE.version, settings={}, inputs={}, external_digests={})
-    given = {"external": Start(), "base_folder": generation.model_dir}
-    job = job_for(STAGE, key, generation.recipe, generation.path, out, out, print, **given)
-    seconds = stage.run(job).summary["training_seconds"]
+    job = _job(training.STAGE, generation, out, Start())
+    seconds = call(training.STAGE.run, job).summary["training_seconds"]
     job.output.rename(out / "checkpoint")
     return {"rows": len(generation.trained_rows()), "seconds": seconds}
+
+
+def shuffled(generation: Generation, out: Path) -> dict[str, Any]:
+    """Our engine on steps of rows that are shuffled one by one, as TRL's are. It has TRL's gradients in less time."""
+
+    def plan(sequences: list[Sequence], rows_per_step: int, epochs: int, seed: int) -> list[list[Sequence]]:
+        assert epochs == 1 and len({sequence.row_id for sequence in sequences}) == len(sequences)
+        order = random.Random(seed).sample(sequences, len(sequences))
+        return [order[at : at + rows_per_step] for at in range(0, len(order), rows_per_step)]
+
+    with mock.patch("mindxtrain_assets.stages.checkpoint.supervised.plan_steps", plan):
+        return ours(generation, out)
+
+
+def next_day(generation: Generation, out: Path, checkpoint: str, corpus: str, prompts: int) -> dict[str, Any]:
+    """The loss on those prompts of another corpus that the generation did not train on."""
+    seen = {row["prompt_id"] for row in generation.trained_rows()}
+    later = [*read_side(Path(corpus), "train"), *read_side(Path(corpus), "holdout")]
+    rows = draw_prompts([row for row in later if row["prompt_id"] not in seen], prompts)
+    sequences = fit(rows, ChatEncoder(generation.model_dir), generation.recipe.data.seq_len).sequences
+    runner = make_runner(
+        load_trained(generation.model_dir, Path(checkpoint), generation.execution), generation.execution
+    )
+    runner.freeze()
+    return {"loss": mean_loss(runner, sequences), "rows": len(rows)}
 
 
 def holdout(generation: Generation, out: Path, checkpoint: str, prompts: int) -> dict[str, Any]:
@@ -103,8 +143,11 @@ def candidates(generation: Generation, out: Path, changes: list[dict[str, Any]],
 if __name__ == "__main__":
     kind, path, seed, folder, options = sys.argv[1:]
     trials: dict[str, Any] = {
+        "probe": probe,
         "ours": ours,
         "trl": stock_trl.train,
+        "shuffled": shuffled,
+        "next_day": next_day,
         "holdout": holdout,
         "bound": bound,
         "candidates": candidates,

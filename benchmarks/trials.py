@@ -1,0 +1,40 @@
+"""Prepares generations, and runs each trial in a process of its own. Finished trials are kept, so a run can resume."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mindxtrain_assets.core.files import read_json
+from mindxtrain_assets.core.hashing import digest_json
+
+ROWS_PER_STEP = 16
+
+
+@dataclass(frozen=True)
+class Trials:
+    work: Path
+    recipe: str = "quickstart"
+
+    def generation(self, name: str, data: Path, *changes: str, until: str = "autotune_plan") -> Path:
+        changes = (f"train.batch={{per_device: {ROWS_PER_STEP}, grad_accum: 1}}", "train.schedule.epochs=1", *changes)
+        name = f"{name}-{digest_json([self.recipe, str(data), changes])[:8]}"
+        command = [sys.executable, "-m", "mindxtrain_assets", "run", self.recipe, "--data", str(data)]
+        command += ["--name", name, "--until", until, *(f"--set={change}" for change in changes)]
+        if subprocess.run(command, env=os.environ | {"MINDXTRAIN_HOME": str(self.work)}, stdout=sys.stderr).returncode:
+            sys.exit(1)
+        return self.work / "runs" / name
+
+    def trial(self, kind: str, generation: Path, seed: int = 0, **options: Any) -> dict[str, Any]:
+        folder = self.work / "trials" / generation.name / f"{kind}-{seed}-{digest_json(options)[:8]}"
+        if not (folder / "result.json").exists():
+            print(f"{generation.name}: {kind}, seed {seed}, {options}", file=sys.stderr)
+            folder.mkdir(parents=True, exist_ok=True)
+            command = [sys.executable, "-m", "benchmarks.trial", kind, str(generation), str(seed), str(folder)]
+            with (folder / "log.txt").open("w") as log:
+                if subprocess.run([*command, json.dumps(options)], stdout=log, stderr=log).returncode:
+                    sys.exit(f"The trial failed; see {log.name}.")
+        return dict(read_json(folder / "result.json")) | {"checkpoint": str(folder / "checkpoint")}
