@@ -1,7 +1,7 @@
 """What released versions stored still opens. Each archive is named for the commit that made it, and never changes.
 
 It holds a tiny model, dreams, a recipe, the public key and a home with `one`, its child `two`, both promoted, and the
-unfinished `draft`. Paths in it are relative.
+unfinished `draft`. Those in packed/ are the same after two rollbacks and `gc --keep 0`.
 """
 
 import json
@@ -98,3 +98,12 @@ def test_it_is_reproduced_from_its_shards_or_after_gc_from_its_sources(old, monk
     assert not list(old.run_folder("one").glob("shards/*.tar"))
     assert reproduce() == from_shards
     assert all(row["messages"] for row in old.lines("audit", "rows", "one"))
+
+
+@pytest.mark.parametrize("old", sorted(Path(__file__).parent.glob("packed/*.tar.xz")), indirect=True)
+def test_a_packed_home_verifies_answers_audits_and_unpacks(old):
+    assert not (old.run_folder("two") / "learned.json").exists() and old("receipt", old.run_folder("two")).code == 0
+    rows = old.lines("audit", "rows", "two")
+    assert rows and all(row["messages"] for row in rows)
+    assert old("gc", "--unpack", "two").code == old("receipt", old.run_folder("two")).code == 0
+    assert (old.run_folder("two") / "learned.json").exists() and old.lines("audit", "rows", "two") == rows
