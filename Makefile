@@ -25,7 +25,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -q -m "not slow" -n 2 --dist loadfile $(ARGS)
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -q -m slow -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -m slow -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.core.collector import collect_rarely
 from mindxtrain_assets.core.home import config_folder
 from mindxtrain_assets.data.synthetic import write_sample_corpus
+from tests import forked
 from tests.disk import small_disk
 from tests.fleet import build_fleet
 from tests.quick_history import kept_sqlite_connections
@@ -43,12 +44,18 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """Each artifact and Dagster event is flushed, so files go to memory if there is room. --basetemp keeps them."""
     collect_rarely()
+    os.environ["OMP_NUM_THREADS"] = "1"  # Tiny models gain nothing from more, and tests share the cores.
     with suppress(OSError):
         shared = os.statvfs("/dev/shm")
         room = min(shared.f_bavail * shared.f_frsize, psutil.virtual_memory().available)
         if room > 12e9 and not (config.option.basetemp or shared.f_flag & os.ST_NOEXEC):
             config.option.basetemp = folder = tempfile.mkdtemp(prefix="mindxtrain-tests-", dir="/dev/shm")
             config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no core idles at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("programs", "cluster", "selftest"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,7 +79,6 @@ def own_settings(tmp_path_factory):
                     "AUTOMINDX_",
                     "LIGHTHOUSE_",
                     "IPFS_",
-                    "OMP_NUM_THREADS",
                     "BANKML_",
                     "OLLAMA_",
                     "GITHUB_",
@@ -199,6 +205,11 @@ def history(tmp_path_factory, model_dir):
 @pytest.fixture
 def fleet(history, tmp_path):
     return history.copy_to(tmp_path / "fleet")
+
+
+@pytest.fixture
+def forked_ranks(monkeypatch):
+    monkeypatch.setattr("mindxtrain_assets.stages.checkpoint.build.train_together", forked.train_together)
 
 
 @pytest.fixture

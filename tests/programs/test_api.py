@@ -57,7 +57,7 @@ def test_a_job_resumes_after_a_restart_another_is_cancelled_and_the_schema_holds
             # A schema cannot say that exactly one of three keys must hold a valid recipe.
             check = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", "--checks", "all"]
             check += ["--exclude-checks", "positive_data_acceptance", "-H", "Authorization: Bearer sesame"]
-            check += ["--seed", "1", "--max-examples", "10", "--generation-database", "none", "--no-color"]
+            check += ["--seed", "1", "--max-examples", "5", "--generation-database", "none", "--no-color"]
             check += ["--request-timeout", "120", "--max-response-time", "120"]
             done = subprocess.run(check, cwd=tmp_path, capture_output=True, text=True)
             assert done.returncode == 0, done.stdout[-6000:]

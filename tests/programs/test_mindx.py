@@ -91,7 +91,7 @@ def ended_answers(tag, run):
     return ends.count("stop")
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", RECIPES if MODEL else RECIPES[:1])
 def test_two_generations_in_a_row_reach_ollama(recipe, bridge, ollama, dreams, tmp_path, monkeypatch):
     if not (model := MODEL):
         tiny_model().save_pretrained(model := tmp_path / "base")

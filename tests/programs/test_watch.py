@@ -73,7 +73,7 @@ def test_sigterm_ends_a_training_and_the_next_start_resumes_it(tmp_path, model_d
     fleet = Fleet(tmp_path / "home")
     arguments = [write_day(fleet.dreams, 1), "--recipe", write_recipe(fleet.recipe, model_dir)]
     arguments += ["--webhook", webhook.url, *sets(train__save_seconds=0, watch__max_attempts=1)]
-    arguments += sets(train__schedule__epochs=30)
+    arguments += sets(train__schedule__epochs=20)
     with Daemon(arguments, fleet.home) as daemon:
         daemon.wait_for(r"checkpoint: step [1-9]\d/", 600)
         started = psutil.Process(daemon.process.pid).children(recursive=True)

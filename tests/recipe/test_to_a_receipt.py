@@ -62,11 +62,11 @@ def as_a_dataset(data, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in built_in_names() if name != CANNOT_WORK])
-def test_it_runs_to_a_receipt(name, tmp_path, dreams):
+def test_it_runs_to_a_receipt(name, tmp_path, dreams, forked_ranks):
     recipe, cli = load_recipe(name), Program(tmp_path / "home")
     changes = {"model__name": shrunk(recipe.model.name, tmp_path / "model"), "model__revision": "null"}
     changes |= {"eval__holdout__max_prompts": 4, "eval__holdout__max_new_tokens": 8, "autotune__budget_seconds": 10}
-    changes |= {"mei__requests": 1}
+    changes |= {"mei__requests": 1, "train__cpu_throttle__nice_level": 0}
     if recipe.data.source == "hf":
         changes["data__hf_id"] = as_a_dataset(recipe.data, tmp_path / "dataset")
     else:

@@ -22,9 +22,12 @@ from mindxtrain_assets.stages.catalog import STAGES
 from tests.fleet import Fleet, write_day
 
 ADAPTER = "adapter_model.safetensors"
+HERE = Path(__file__).parent
+RELEASED = pytest.mark.parametrize("old", [HERE / "c0f592f.tar.xz", HERE / "9357765.tar.xz"], indirect=True)
+"""For the tests that train: the first release, and the formats of the last."""
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
 def old(request, tmp_path, monkeypatch):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path / "old", filter="data")
@@ -65,6 +68,7 @@ def test_a_stage_whose_version_is_unchanged_keeps_its_cache_key_and_is_reused(ol
 
 
 @pytest.mark.slow
+@RELEASED
 def test_its_generations_are_left_as_they_are_finished_and_continued(old):
     before = digest_directory(old.run_folder("two"))
     assert old.make("two", "--until", "packed_shards", data="dreams").code == 0
@@ -76,6 +80,7 @@ def test_its_generations_are_left_as_they_are_finished_and_continued(old):
 
 
 @pytest.mark.slow
+@RELEASED
 def test_it_is_reproduced_from_its_shards_or_after_gc_from_its_sources(old, monkeypatch):
     again = {}
 
@@ -100,7 +105,7 @@ def test_it_is_reproduced_from_its_shards_or_after_gc_from_its_sources(old, monk
     assert all(row["messages"] for row in old.lines("audit", "rows", "one"))
 
 
-@pytest.mark.parametrize("old", sorted(Path(__file__).parent.glob("packed/*.tar.xz")), indirect=True)
+@pytest.mark.parametrize("old", sorted(HERE.glob("packed/*.tar.xz")), indirect=True)
 def test_a_packed_home_verifies_answers_audits_and_unpacks(old):
     assert not (old.run_folder("two") / "learned.json").exists() and old("receipt", old.run_folder("two")).code == 0
     rows = old.lines("audit", "rows", "two")

@@ -1,3 +1,5 @@
+import pytest
+
 from mindxtrain_assets.core.machine import Machine
 from mindxtrain_assets.model.engine.architectures import Traits
 from mindxtrain_assets.model.engine.choices import open_choices, to_plan
@@ -39,6 +41,11 @@ def search(budget, memory):
     machine = Imagined()
     searching = Search(machine, budget, clock=lambda: machine.now)
     return searching.run(choices(), memory), searching, machine
+
+
+@pytest.fixture(autouse=True)
+def every_core(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
 
 
 def test_omp_num_threads_caps_the_threads(monkeypatch):

@@ -49,7 +49,7 @@ def test_sharded_training_equals_one_process_across_a_kill(school):
     ]
 
 
-def test_trl_batches_are_shared_out_too(school):
+def test_trl_batches_are_shared_out_too(school, forked_ranks):
     method = "{kind: dpo, adapter: {r: 3}}"
     same = {"train__schedule__epochs": 1, "train__optimizer__lr": 0.001, "train__batch__per_device": 2}
     assert school.run("pairs-alone", "pairs", method, train__batch__grad_accum=4, **same).json
@@ -57,7 +57,7 @@ def test_trl_batches_are_shared_out_too(school):
     assert_alike(school, "pairs-alone", "pairs-sharded")
 
 
-def test_ranks_sample_answers_of_their_own_beside_a_sharded_reference(school):
+def test_ranks_sample_answers_of_their_own_beside_a_sharded_reference(school, forked_ranks):
     method = f"{{kind: grpo, rewards: ['{school.digits}'], max_new_tokens: 6}}"
     changes = {"train__backend": "axolotl", "train__gradient_checkpointing": True}
     assert school.run("sampled-sharded", "sums", method, train__schedule__epochs=2, **changes, **TWO).json
