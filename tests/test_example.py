@@ -47,6 +47,7 @@ def module(tmp_path, monkeypatch):
     sys.modules.pop("house_style", None)
 
 
+@pytest.mark.slow
 def test_each_part_does_its_work_and_the_receipt_names_its_code_without_needing_it(made):
     generation = mx.open_generation("styled", home=made.home)
     asked = [row["messages"][0]["content"] for row in generation.rows()]
@@ -80,6 +81,7 @@ def test_a_pod_with_another_version_of_the_package_refuses(made, module):
         refuse_other_code(record["cause"]["outside"])
 
 
+@pytest.mark.slow
 def test_an_edit_takes_effect_in_the_same_process_and_a_purge_takes_every_copy(fleet, module, model_dir):
     assert run(fleet, model_dir, "draft", "common_answers").summary("common_answers")["distinct_answers"] == 5
     module.write_text(module.read_text().replace("len(counts)", "-1").replace("share <= 0.5", "share <= 0.001"))

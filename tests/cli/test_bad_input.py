@@ -31,6 +31,7 @@ def refused(cli, recipe_file, *arguments):
         (sets(eval__harness__tasks="[no_such_task]"), "has no task no_such_task"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_argument(cli, recipe_file, arguments, expected, monkeypatch, tmp_path):
     if "task" in expected:  # lm-eval takes half a minute to index its own.
         monkeypatch.setattr("lm_eval.tasks.manager.__file__", str(tmp_path / "manager.py"))

@@ -88,6 +88,7 @@ def test_the_1x_commands_one_after_another(cli, recipe_file, first, tmp_path):
     assert digest_directory(cli.run_folder("stepwise") / "checkpoint") == trained
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_elsewhere_is_imported_and_left_as_it_was(cli, recipe_file, first, first_folder, tmp_path):
     checkpoint = shutil.copytree(first_folder / "checkpoint", tmp_path / "old" / "checkpoint")
     result = cli("eval", recipe_file, "-c", checkpoint)
@@ -98,6 +99,7 @@ def test_a_checkpoint_from_elsewhere_is_imported_and_left_as_it_was(cli, recipe_
     assert digest_directory(checkpoint) == first["digests"]["checkpoint"]
 
 
+@pytest.mark.slow
 def test_a_1x_plan_is_accepted_and_marked_unmeasured(cli, recipe_file, tmp_path):
     (tmp_path / "plan.json").write_text(json.dumps({"schema_version": "1", "gpu_arch": "gfx942"}))
     result = cli("train", recipe_file, "--plan", tmp_path / "plan.json", *sets(meta__run_name="old-plan"))

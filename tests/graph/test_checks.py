@@ -89,6 +89,7 @@ def test_a_row_that_the_shards_lose_fails_the_recount(cli, recipe_file, first, m
     assert result.code == 3 and not (cli.run_folder("lost-row") / "checkpoint").exists()
 
 
+@pytest.mark.slow
 def test_a_model_that_learned_nothing_fails_the_loss_check(cli, recipe_file, first):
     idle = sets(train__optimizer__lr=1e-30, train__schedule__epochs=1, quantize__enabled=False)
     assert cli("run", recipe_file, "--name", "unlearned", "--until", "eval_report", *idle).code == 0

@@ -86,6 +86,7 @@ def test_a_partition_name_cannot_leave_the_store(job, instance, cli):
     assert not (cli.home.parent / "x").exists()
 
 
+@pytest.mark.slow
 def test_one_asset_alone_refuses_missing_or_stale_inputs(job, instance, cli, recipe_file):
     assert "Materialize recipe first" in failure(materialize(job, instance, "by-hand", ["checkpoint"]))
     assert cli("run", recipe_file, "--name", "by-hand", "--until", "autotune_plan").code == 0

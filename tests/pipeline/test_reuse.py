@@ -52,6 +52,7 @@ def test_a_finished_generation_refuses_other_data_and_reports_damage(cli, recipe
     assert (result.code, "checkpoint/adapter_config.json (changed)" in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_change_rebuilds_only_what_reads_it_and_keeps_the_old(cli, recipe_file, first):
     command = ("run", recipe_file, "--name", "draft", "--until", "checkpoint", "--json")
     assert built(cli(*command)) == {"recipe"}
@@ -60,6 +61,7 @@ def test_a_change_rebuilds_only_what_reads_it_and_keeps_the_old(cli, recipe_file
     assert digest_directory(kept) == first["digests"]["checkpoint"]
 
 
+@pytest.mark.slow
 def test_a_damaged_artifact_is_never_reused(cli, recipe_file, first):
     command = ("run", recipe_file, "--until", "checkpoint", "--json", *sets(train__optimizer__lr=0.03))
     digest = cli(*command, "--name", "damaged").json["digests"]["checkpoint"]

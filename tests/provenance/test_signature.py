@@ -99,6 +99,7 @@ def test_a_generation_cannot_pass_for_an_unsigned_run_of_1x(fleet, tmp_path, kno
     assert fleet("serve", fleet.recipe, "-c", run / "checkpoint", "--dry-run").code == 2
 
 
+@pytest.mark.slow
 def test_weights_under_an_edited_record_are_neither_served_nor_signed(fleet):
     run = fleet.run_folder("shuffled")
     forge(run)

@@ -38,6 +38,7 @@ def test_a_child_names_its_parent_and_trains_on_new_rows_with_a_bounded_replay(h
     assert curves[1][0]["loss"] < curves[0][0]["loss"] / 2
 
 
+@pytest.mark.slow
 def test_training_starts_from_the_base_when_asked_or_when_it_must(fleet):
     def start(**changes):
         return fleet.make("next", "--until", "parent", *sets(**changes))
@@ -48,6 +49,7 @@ def test_training_starts_from_the_base_when_asked_or_when_it_must(fleet):
     assert (result.json["starts_from"], "has another adapter" in result.err) == ("the base model", True)
 
 
+@pytest.mark.slow
 def test_a_worse_generation_needs_force_which_is_recorded(fleet, webhook, monkeypatch):
     monkeypatch.setenv("MINDXTRAIN_WEBHOOK_URL", webhook.url)
     result = fleet("promote", "one")
@@ -112,6 +114,7 @@ def test_a_champion_that_is_gone_is_named_and_can_be_rolled_back(fleet):
     assert fleet("rollback", "--json").json["champion"] == "one"
 
 
+@pytest.mark.slow
 def test_a_tombstone_marks_descendants_and_the_next_generation_starts_clean(fleet):
     row = fleet.first_trained_by("two")[0]
     assert fleet("audit", "forget", row["row_id"], "--json").json["champion"] == "one"

@@ -96,6 +96,7 @@ def test_a_gc_that_is_cut_off_loses_nothing(fleet, monkeypatch):
 
 
 @pytest.mark.parametrize("split", ["train", "holdout"])
+@pytest.mark.slow
 def test_a_purge_reaches_packed_generations_and_spares_the_other_files_of_the_hour(packed, split):
     before = packed.lines("audit", "rows", "one")
     row = next(row for row in before if row["split"] == split and "note" in row["messages"][0]["content"])

@@ -8,6 +8,7 @@ from tests.fleet import write_day
 from tests.support import sets
 
 
+@pytest.mark.slow
 def test_another_projects_champion_is_inherited_only_when_the_recipe_names_it(fleet):
     def start(**changes):
         return fleet.make("next", "--until", "parent", *sets(meta__project="other", **changes))

@@ -195,6 +195,7 @@ def test_the_generation_settings_of_a_base_neither_bend_a_task_nor_keep_it_from_
     model.save_pretrained(base.with_name("saved"))
 
 
+@pytest.mark.slow
 def test_an_imported_model_is_asked_in_its_own_template(cli, recipe_file, first, model_dir, base):
     (base / "chat_template.jinja").write_text("Dear reader: " + CHATML)
     own, tokenizer = stock(base), AutoTokenizer.from_pretrained(base)

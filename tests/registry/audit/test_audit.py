@@ -94,6 +94,7 @@ def test_the_database_follows_the_store_and_is_rebuilt_from_it(fleet, quirky):
     assert fleet.lines("audit", "sql", query) == expected
 
 
+@pytest.mark.slow
 def test_a_purge_erases_the_text_for_good_and_receipts_say_so(fleet, quirky):
     assert fleet.make("draft", "--until", "packed_shards", data=write_day(fleet.dreams, 3)).code == 0
     assert {path.parts[0] for path in holding(fleet.home, "DROP TABLE x")} == {"runs", "sources", "cache"}

@@ -37,6 +37,7 @@ def snapshot(fleet, name, data=None):
     return fleet.make(name, "--until", "dream_snapshot", data=data)
 
 
+@pytest.mark.slow
 def test_text_outside_the_rows_is_found_purged_and_not_stored_again(fresh):
     unread = chat("q", "a") | {"note": 'Zoë "one"\nx'}
     (fresh.dreams / "key.jsonl").write_text(json.dumps(unread) + "\n")
@@ -59,6 +60,7 @@ def test_text_outside_the_rows_is_found_purged_and_not_stored_again(fresh):
     assert [path.read_bytes() for path in fresh.home.glob("sources/*")] == [(fresh.dreams / "clean.jsonl").read_bytes()]
 
 
+@pytest.mark.slow
 def test_the_secret_that_stopped_a_run_is_purged(fresh):
     secret = "hf_" + "Ab3" * 12
     write_rows(fresh.dreams / "rows.jsonl", [*FILLER, chat("the token?", secret)])
@@ -75,6 +77,7 @@ def test_a_source_that_stops_the_snapshot_is_not_kept(fresh):
     assert holding(fresh.home, "Zoe") == []
 
 
+@pytest.mark.slow
 def test_of_files_with_one_name_only_those_that_hold_the_row_are_touched(fresh):
     whole = LINES + json.dumps(chat("who?", "Zoe, of course")) + "\n"
     for name, text in {"cut": whole[:-12], "whole": whole, "other": LINES + "{broken\n"}.items():
@@ -106,6 +109,7 @@ def test_a_backup_of_hard_links_is_named_and_keeps_nothing_in_the_home(fleet, qu
 
 
 @pytest.mark.parametrize("put_back", ["the ledger", "a run folder", "files of a run", "the home elsewhere"])
+@pytest.mark.slow
 def test_an_older_copy_undoes_no_purge(fleet, quirky, put_back):
     old = fleet.copy_to(fleet.home.parent.with_name("old"))
     assert fleet("audit", "forget", quirky, "--purge").code == fleet("status").code == 0
@@ -168,6 +172,7 @@ def test_an_older_home_in_the_same_place_loses_the_text_even_before_its_ledger_i
     assert fleet("audit", "repair").code == 0 and fleet.states()["two"] == "tainted"
 
 
+@pytest.mark.slow
 def test_the_folders_that_mindx_makes_share_their_tombstones(history, quirky, tmp_path):
     def generation(folder, recipe):
         home = Fleet(tmp_path / folder / "out")

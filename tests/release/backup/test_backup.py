@@ -34,6 +34,7 @@ def test_another_machine_restores_it_whole_once_it_trusts_the_key(fleet, backup,
 
 
 @pytest.mark.parametrize("where", ["over the home", "after it was deleted", "elsewhere"])
+@pytest.mark.slow
 def test_a_row_that_was_purged_since_stays_purged(fleet, backup, where):
     (row,) = fleet.lines("audit", "search", QUIRK)
     assert fleet("audit", "forget", row["row_id"], "--purge").code == 0

@@ -37,6 +37,7 @@ def test_training_obeys_the_probed_plan(first_folder):
     assert summary(first_folder)["execution"] == plan["execution"]
 
 
+@pytest.mark.slow
 def test_every_path_gives_the_same_loss_curve(cli, recipe_file, first_folder, tmp_path):
     plan = read_json(first_folder / "autotune_plan.json")
     plan["execution"] |= {"attention_path": "isolated", "threads": 1}
@@ -48,6 +49,7 @@ def test_every_path_gives_the_same_loss_curve(cli, recipe_file, first_folder, tm
     assert "step 12/12" in result.err and " left" in result.err
 
 
+@pytest.mark.slow
 def test_the_same_inputs_train_the_same_bytes(cli, recipe_file, first_folder, first):
     """The logging interval is part of the cause, so this trains anew."""
     assert len(train(cli, recipe_file, "again", train__logging_steps=5).json["curve"]) == 3
@@ -95,6 +97,7 @@ def test_a_recurrent_hybrid_trains_and_is_evaluated_in_isolation(cli, recipe_fil
     assert "without prefix trees: lfm2" in result.err
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_resumes_to_the_same_bytes(cli, recipe_file, first, monkeypatch):
     from mindxtrain_assets.stages.checkpoint.supervised import TreeTrainer
 
