@@ -44,8 +44,10 @@ def search(budget, memory):
 
 
 @pytest.fixture(autouse=True)
-def every_core(monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS")
+def every_core(request, monkeypatch):
+    """But for the tests of real runs, which share their probes with the others."""
+    if "cli" not in request.fixturenames:
+        monkeypatch.delenv("OMP_NUM_THREADS")
 
 
 def test_omp_num_threads_caps_the_threads(monkeypatch):
