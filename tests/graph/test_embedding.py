@@ -80,6 +80,7 @@ def test_each_model_trains_and_promotes_alone_and_the_host_s_runs_are_left_alone
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_the_component_works_in_a_dg_project_under_its_executor(tmp_path, model_dir):
     folder = tmp_path / "src" / "shop" / "defs"
     (folder / "sales").mkdir(parents=True)

@@ -62,6 +62,7 @@ def test_stopping_at_any_rename_leaves_whole_artifacts(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_the_same_command_finishes_a_killed_run(tmp_path, recipe_file):
     cli = Program(tmp_path)
     command = ("run", recipe_file, *sets(train__schedule__epochs=6, autotune__enabled=False))

@@ -95,6 +95,7 @@ def test_the_wheel_has_one_top_level_package_with_all_data(wheel, tmp_path):
     assert build_version().endswith(f"+{code_identity(tmp_path / 'mindxtrain_assets')}")
 
 
+@pytest.mark.longest
 def test_the_wheel_and_git_install_the_same_files_which_run_the_main_job(
     wheel, source, environment, recipe_file, tmp_path
 ):

@@ -8,6 +8,7 @@ from tests.support import REPOSITORY, Program, sets
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.longest
 def test_the_quickstart_model_takes_on_the_dream_format(tmp_path):
     """On the real dreams where they are present, and otherwise on the sample corpus."""
     cli, dreams = Program(tmp_path), REPOSITORY.parent / "shared" / "dreams"

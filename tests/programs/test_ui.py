@@ -83,6 +83,7 @@ def choose_generation(page, job, name):
     page.get_by_text("Launch runs to materialize").click()
 
 
+@pytest.mark.longest
 def test_add_a_generation_choose_a_recipe_materialize_and_browse(page, tmp_path, recipe_file):
     cli = Program(tmp_path)
     with serving([*PROGRAM, "ui"], cli.environment, signal.SIGTERM) as address:

@@ -27,6 +27,7 @@ os.fsync = fsync
 """
 
 
+@pytest.mark.longest
 def test_three_days_with_faults(tmp_path, model_dir, webhook):
     fleet = Fleet(tmp_path / "home")
     (fleet.dreams / "ltm").mkdir(parents=True)
@@ -69,6 +70,7 @@ def test_three_days_with_faults(tmp_path, model_dir, webhook):
     assert [fleet("receipt", fleet.run_folder(each["name"])).code for each in (one, two, three)] == [0] * 3
 
 
+@pytest.mark.longest
 def test_sigterm_ends_a_training_and_the_next_start_resumes_it(tmp_path, model_dir, webhook):
     fleet = Fleet(tmp_path / "home")
     arguments = [write_day(fleet.dreams, 1), "--recipe", write_recipe(fleet.recipe, model_dir)]

@@ -52,6 +52,7 @@ def test_a_failed_write_of_pytorch_is_blamed_on_the_disk(cramped):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_the_daemon_tells_the_webhook_waits_and_goes_on(disk, tmp_path, model_dir, webhook):
     fleet, log = Fleet(disk.path / "home"), tmp_path / "watch.log"
     arguments = [write_day(fleet.dreams, 1), "--recipe", write_recipe(fleet.recipe, model_dir)]

@@ -121,6 +121,7 @@ class Walk:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, 1 + int(os.environ.get("WALKS", "1"))))
+@pytest.mark.longest
 def test_no_order_of_steps_undoes_a_purge_or_loses_anything_else(fleet, tmp_path, seed):
     walk = Walk(fleet, tmp_path, seed)
     steps = [walk.run, walk.promote, walk.serve, walk.purge, walk.gc, walk.backup, walk.restore] * 2
