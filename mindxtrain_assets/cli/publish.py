@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from mindxtrain_assets.cli.output import AnyConfig, AnyGeneration, AsJson, Overrides, print_json, say, show
-from mindxtrain_assets.cli.serve import GgufType
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.home import home
+from mindxtrain_assets.release.gguf import GgufType
 
 app = typer.Typer()
 Force = Annotated[bool, typer.Option("--force", help="Pass the verdict and the MEI thresholds. It is recorded.")]

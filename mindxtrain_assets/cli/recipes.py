@@ -19,8 +19,8 @@ from mindxtrain_assets.cli.output import (
     say,
     show,
 )
-from mindxtrain_assets.cli.serve import GgufType
 from mindxtrain_assets.core.made import write_outputs
+from mindxtrain_assets.release.gguf import GgufType
 
 app = typer.Typer()
 recipe_app = typer.Typer(help="Check recipes.", callback=help_without_a_command, invoke_without_command=True)

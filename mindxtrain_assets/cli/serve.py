@@ -13,11 +13,11 @@ from mindxtrain_assets.cli.checkpoints import Checkpoint
 from mindxtrain_assets.cli.output import AnyConfig, AnyGeneration, AsJson, Overrides, print_json, say, show
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.home import home
+from mindxtrain_assets.release.gguf import GgufType
 from mindxtrain_assets.release.targets import NAMES, target_named
 
 app = typer.Typer()
 Repeated = list[str] | None
-GgufType = Literal["f16", "bf16", "f32", "q8_0"]
 
 
 @app.command()

@@ -35,12 +35,11 @@ def cannot_listen(host: str, port: int) -> str | None:
     return None
 
 
-def start(argv: Sequence[str], env: Mapping[str, str], log: Path, cwd: Path | None = None) -> subprocess.Popen[bytes]:
+def start(argv: Sequence[str], env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
     with log.open("wb") as output:
         return subprocess.Popen(
             argv,
             env={**os.environ, "NO_COLOR": "1", **env},
-            cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,

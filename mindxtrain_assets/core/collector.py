@@ -12,6 +12,7 @@ def collect_rarely() -> None:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
+    """For work that keeps millions of objects, such as a loop over a corpus: each collection would walk them all."""
     was_on = gc.isenabled()
     gc.disable()
     try:

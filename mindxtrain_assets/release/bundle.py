@@ -24,11 +24,11 @@ from mindxtrain_assets.provenance.signing.ledger import SIGNATURE
 from mindxtrain_assets.release.admission import Admitted
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.card import model_card
+from mindxtrain_assets.release.gguf import GgufType
 from mindxtrain_assets.release.gguf.export import checked
 from mindxtrain_assets.release.merging import merged
 from mindxtrain_assets.release.sendable import CHECKPOINT_FILE
 from mindxtrain_assets.release.serving.modelfile import has_learned_tools
-from mindxtrain_assets.release.serving.options import GgufType
 from mindxtrain_assets.release.targets.ollama import modelfile_for
 
 CARD = "README.md"

@@ -6,7 +6,6 @@ It only reads the home, so it needs no signing key, and what it serves is not in
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,14 +24,16 @@ from mindxtrain_assets.release.targets import target_named
 POLL_SECONDS = 5
 
 
-def _serve_while(is_wanted: Callable[[], bool], run: RunFolder, recipe: Recipe, options: Options, log: Log) -> None:
+def _serve_while_champion(
+    champion: Callable[[], RunFolder | None], run: RunFolder, recipe: Recipe, options: Options, log: Log
+) -> None:
     with TemporaryDirectory(prefix="mindxtrain-serve-") as scratch:
         candidate = replace(serve.choose(run.home, run.path, recipe, options), scratch=Path(scratch))
         (target := serve.target_for(candidate, options, log)).prepare()
         try:
             facts = target.launch()
             log(f"{run.name} is served as {facts['model']} at {facts['url']}")
-            while is_wanted():
+            while champion() == run:
                 if not launched.running(target.folder):
                     raise StageError(f"The server has ended:{last_lines(target.folder / launched.LOG)}")
                 time.sleep(POLL_SECONDS)
@@ -52,7 +53,7 @@ def follow_champion(home: Path, recipe: Recipe | None, options: Options, log: Lo
 
     while True:
         if run := champion():
-            _serve_while(partial(lambda served: champion() == served, run), run, recipe or run.recipe(), options, log)
+            _serve_while_champion(champion, run, recipe or run.recipe(), options, log)
             continue
         log("waiting for a champion")
         while champion() is None:

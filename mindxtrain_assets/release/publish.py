@@ -17,8 +17,8 @@ from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.release.admission import Admitted, admit, pack
 from mindxtrain_assets.release.bundle import bundle, files_in
 from mindxtrain_assets.release.candidate import ReleaseCandidate
+from mindxtrain_assets.release.gguf import GgufType
 from mindxtrain_assets.release.hub_uploads import HubAccount
-from mindxtrain_assets.release.serving.options import GgufType
 
 
 def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict[str, Any]:

@@ -18,11 +18,14 @@ class Traits:
     head_size: int = 0
 
 
+def head_size(config: Any) -> int:
+    return int(getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
+
+
 def traits_of(config: Any) -> Traits:
     if config.model_type not in TREE_SAFE or getattr(config, "auto_map", None):
         return Traits(f"{config.model_type} is not known to keep packed rows apart")
     if (config.rope_parameters or {}).get("rope_type") in ("dynamic", "longrope"):
         return Traits("its rotary frequencies depend on the longest row of a pack")
-    head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     is_plain = config.model_type != "qwen3_moe" and config.hidden_act == "silu" and not config.attention_dropout
-    return Traits(can_fuse=is_plain, head_size=head_size)
+    return Traits(can_fuse=is_plain, head_size=head_size(config))

@@ -18,20 +18,24 @@ from mindxtrain_assets.model.engine.runner import Prompt, Reading, answer_tokens
 BATCH_ROWS, BATCH_TOKENS = 32, 32768
 
 
+def model_inputs(
+    model: Any, encoder: ImageEncoder, rows: list[list[int]], images: tuple[str, ...]
+) -> dict[str, Tensor]:
+    inputs = {"input_ids": torch.tensor(rows)}
+    if images:
+        is_image = inputs["input_ids"] == model.config.image_token_id
+        inputs |= encoder.pixel_inputs(images) | {"mm_token_type_ids": is_image.int()}
+    return {name: tensor.to(model.device) for name, tensor in inputs.items()}
+
+
 class IsolatedRunner:
     def __init__(self, model: Any) -> None:
         self.model = model
         self.image_encoder = ImageEncoder(Path(model.name_or_path))
 
-    def _inputs(self, rows: list[list[int]], images: tuple[str, ...]) -> dict[str, Tensor]:
-        inputs = {"input_ids": torch.tensor(rows)}
-        if images:
-            is_image = inputs["input_ids"] == self.model.config.image_token_id
-            inputs |= self.image_encoder.pixel_inputs(images) | {"mm_token_type_ids": is_image.int()}
-        return {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
-
     def _loss(self, sequence: Sequence, balancing: float = 0) -> Tensor:
-        length, inputs = sequence.answer_length, self._inputs([list(sequence.tokens[:-1])], sequence.images)
+        length = sequence.answer_length
+        inputs = model_inputs(self.model, self.image_encoder, [list(sequence.tokens[:-1])], sequence.images)
         routers = {"output_router_logits": True} if balancing else {}
         output = self.model(**inputs, **routers, logits_to_keep=length, use_cache=False)
         targets = torch.tensor(sequence.tokens[-length:], device=self.model.device)
@@ -81,7 +85,8 @@ class IsolatedRunner:
     def _answers(self, batch: list[Sequence], stop: Collection[int]) -> Iterator[list[int]]:
         width = batch[0].answer_start
         padded = [[min(stop)] * (width - sequence.answer_start) + sequence.prompt for sequence in batch]
-        inputs = self._inputs(padded, tuple(image for sequence in batch for image in sequence.images))
+        images = tuple(image for sequence in batch for image in sequence.images)
+        inputs = model_inputs(self.model, self.image_encoder, padded, images)
         mask_BT = torch.arange(width, 0, -1) <= torch.tensor([[sequence.answer_start] for sequence in batch])
         output = self.model.generate(**inputs, attention_mask=mask_BT.long().to(self.model.device), use_cache=True)
         for answer in output[:, width:].tolist():

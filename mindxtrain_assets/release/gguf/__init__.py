@@ -1,6 +1,10 @@
 """A checkpoint as one GGUF file, which llama.cpp and ollama load."""
 
+from typing import Literal
+
 from mindxtrain_assets.core.errors import MindxtrainError
+
+GgufType = Literal["f16", "bf16", "f32", "q8_0"]
 
 
 class Unconvertible(MindxtrainError):

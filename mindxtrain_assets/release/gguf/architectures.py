@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mindxtrain_assets.model.engine.architectures import head_size
 from mindxtrain_assets.release.gguf import Unconvertible
 
 Settings = dict[str, int | float | str | list[int]]
@@ -24,10 +25,6 @@ def architecture_of(model_type: str) -> str:
     if model_type not in NAMES:
         raise Unconvertible(f"it is a {model_type}, and only Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 are converted")
     return NAMES[model_type]
-
-
-def head_size(config: Any) -> int:
-    return int(getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
 
 
 def _rotation(config: Any, architecture: str) -> Settings:

@@ -10,9 +10,10 @@ from mindxtrain_assets.core import made
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.release.candidate import ReleaseCandidate
+from mindxtrain_assets.release.gguf import GgufType
 from mindxtrain_assets.release.gguf.signed import exported, note_of, record_parity, verified
 from mindxtrain_assets.release.serving import launched
-from mindxtrain_assets.release.serving.options import GgufType, Options
+from mindxtrain_assets.release.serving.options import Options
 from mindxtrain_assets.release.targets.llamacpp import LlamaCpp
 
 _COMMAND = "export gguf"

@@ -17,9 +17,9 @@ from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.provenance.signing.envelope import BadSignature, open_signed, sign, subject_of
 from mindxtrain_assets.provenance.signing.keys import signer, trusted_keys
 from mindxtrain_assets.release.candidate import ReleaseCandidate
+from mindxtrain_assets.release.gguf import GgufType
 from mindxtrain_assets.release.gguf.architectures import settings_of
 from mindxtrain_assets.release.merging import on_the_cpu
-from mindxtrain_assets.release.serving.options import GgufType
 
 if TYPE_CHECKING:
     from mindxtrain_assets.release.gguf.vocabulary import Vocabulary

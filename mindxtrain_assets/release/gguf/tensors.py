@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mindxtrain_assets.model.engine.architectures import head_size
 from mindxtrain_assets.release.gguf import Unconvertible
-from mindxtrain_assets.release.gguf.architectures import architecture_of, head_size
+from mindxtrain_assets.release.gguf.architectures import architecture_of
 
 _ENDS = {"model.embed_tokens": "token_embd", "model.norm": "output_norm", "lm_head": "output"}
 _IN_A_LAYER = {

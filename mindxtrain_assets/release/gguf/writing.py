@@ -9,10 +9,10 @@ from gguf import GGML_QUANT_VERSION, GGMLQuantizationType, GGUFWriter, LlamaFile
 from torch import Tensor
 
 from mindxtrain_assets.core.errors import InputError
+from mindxtrain_assets.release.gguf import GgufType
 from mindxtrain_assets.release.gguf.architectures import architecture_of, settings_of
 from mindxtrain_assets.release.gguf.tensors import tensors_of
 from mindxtrain_assets.release.gguf.vocabulary import Vocabulary
-from mindxtrain_assets.release.serving.options import GgufType
 
 _FILE_TYPES = {
     "f32": LlamaFileType.ALL_F32,

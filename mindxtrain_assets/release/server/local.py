@@ -8,7 +8,6 @@ import threading
 from pathlib import Path
 from typing import get_args
 
-from mindxtrain_assets.core.collector import collect_rarely
 from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.model.engine.plan import Dtype
 
@@ -39,7 +38,6 @@ def main() -> None:
     given = vars(_parser().parse_args())
     name, host, port = (given.pop(key) for key in ("name", "host", "port"))
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
-    collect_rarely()
     from mindxtrain_assets.release.server.app import build_app, listen
     from mindxtrain_assets.release.server.completions import Completions
     from mindxtrain_assets.release.server.engine import Settings, load_engine

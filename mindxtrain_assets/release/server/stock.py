@@ -9,6 +9,7 @@ from transformers import GenerationConfig
 
 from mindxtrain_assets.model.encoding.images import ImageEncoder
 from mindxtrain_assets.model.engine.decoding.decoder import Request
+from mindxtrain_assets.model.engine.isolated import model_inputs
 from mindxtrain_assets.release.server.choice import PicturedRequest
 
 
@@ -25,12 +26,9 @@ class StockDecoder:
         return request
 
     def _inputs(self, request: Request) -> dict[str, Tensor]:
-        tokens_BT = torch.tensor([request.prompt])
-        inputs = {"input_ids": tokens_BT, "attention_mask": torch.ones_like(tokens_BT)}
-        if isinstance(request, PicturedRequest) and request.images:
-            is_image = tokens_BT == self.model.config.image_token_id
-            inputs |= self.image_encoder.pixel_inputs(request.images) | {"mm_token_type_ids": is_image.int()}
-        return {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
+        images = request.images if isinstance(request, PicturedRequest) else ()
+        inputs = model_inputs(self.model, self.image_encoder, [list(request.prompt)], images)
+        return inputs | {"attention_mask": torch.ones_like(inputs["input_ids"])}
 
     @torch.no_grad()
     def step(self) -> list[Request]:

@@ -7,9 +7,9 @@ from pydantic import Field
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
 from mindxtrain_assets.recipe.release import TAG, ServeTarget
+from mindxtrain_assets.release.gguf import GgufType
 
 Dtype = Literal["auto", "half", "float16", "bfloat16", "float", "float32"]
-GgufType = Literal["f16", "bf16", "f32", "q8_0"]
 MASK = "[redacted]"
 
 

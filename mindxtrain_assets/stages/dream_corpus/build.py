@@ -9,7 +9,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.core.cycles import without_cycle_collection
+from mindxtrain_assets.core.collector import collector_paused
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import to_json_line, write_json
 from mindxtrain_assets.core.row_lines import TEXT
@@ -112,7 +112,7 @@ def _write_sides(job: Job, table: Columns, sources: dict[str, str]) -> Profile:
     return profile
 
 
-@without_cycle_collection()
+@collector_paused()
 def run(job: Job) -> Outcome:
     ledger = _table(job, "row_ledger")
     fates = Counter(ledger["fate"])

@@ -11,6 +11,7 @@ from mindxtrain_assets.clients import process
 from mindxtrain_assets.clients.http import client_for
 from mindxtrain_assets.core.errors import StageError, first_line
 from mindxtrain_assets.model.engine.allocator import free_gpu_memory
+from mindxtrain_assets.model.engine.architectures import head_size
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.pipeline import vllm
 from mindxtrain_assets.pipeline.job import Job
@@ -26,9 +27,8 @@ def _cache_bytes_a_token(job: Job, execution: Execution) -> int:
     config = load_config(job.model_dir, job.recipe.model.trust_remote_code).get_text_config()
     kinds = getattr(config, "layer_types", None) or ["full_attention"] * config.num_hidden_layers
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     layers = sum(kind in ("full_attention", "sliding_attention") for kind in kinds)
-    return int(2 * layers * heads * size * (4 if execution.dtype == "float32" else 2))
+    return int(2 * layers * heads * head_size(config) * (4 if execution.dtype == "float32" else 2))
 
 
 def _in_use_on(device: str) -> int:

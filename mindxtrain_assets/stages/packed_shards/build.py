@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mindxtrain_assets.core.cycles import without_cycle_collection
+from mindxtrain_assets.core.collector import collector_paused
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.hashing import digest_file
@@ -22,7 +22,7 @@ from mindxtrain_assets.stages.packed_shards.kept_tokens import encode_once
 TREE_TOKENS = 8192
 
 
-@without_cycle_collection()
+@collector_paused()
 def run(job: Job) -> Outcome:
     trusted, limit = job.recipe.model.trust_remote_code, job.token_limit
     encoder = ChatEncoder(job.model_dir, trusted, date=job.date)
