@@ -9,10 +9,14 @@ from typing import Protocol
 from mindxtrain_assets.model.engine.choices import Choices
 from mindxtrain_assets.model.engine.plan import Execution, Timing
 
-LAPS = 4
+LAPS, LEAST_LAPS = 4, 2
+# Of the time that is left, a race takes this share for more than its least laps, so that later settings get theirs.
+RACE_SHARE = 0.25
 # A later option must win by this much, so that noise does not pick the larger pack or the rougher dtype.
 MARGIN = 1.03
 HOPELESS = 1.3
+# A dtype whose very first pass is this much slower is emulated, and a second would only use up the budget.
+EMULATED = 5
 
 
 class Timed(Protocol):
@@ -33,9 +37,9 @@ class Search:
     def _race(self, best: Execution, setting: str, options: Sequence[object], rows: int | None = None) -> Execution:
         """Candidates take turns and are compared lap by lap, since a shared machine's speed drifts between laps."""
         times: dict[Execution, list[float]] = {best.model_copy(update={setting: option}): [] for option in options}
-        field = list(times)
+        field, enough = list(times), self.clock() + RACE_SHARE * (self.deadline - self.clock())
         for lap in range(LAPS):
-            if len(field) == 1:
+            if len(field) == 1 or (lap >= LEAST_LAPS and self.clock() > enough):
                 break
             for candidate in field:
                 if self.clock() + self.slowest < self.deadline:
@@ -64,10 +68,10 @@ class Search:
 
     def run(self, choices: Choices, activation_bytes: float) -> Execution:
         best = choices.start
-        for dtype in choices.dtypes:
-            self.probe_model.seconds(best.model_copy(update={"dtype": dtype}), rows=1)
         # An emulated dtype can be ten times slower, so dtypes race on a single row.
-        best = self._race(best, "dtype", choices.dtypes, rows=1)
+        cold = {each: self.probe_model.seconds(best.model_copy(update={"dtype": each}), 1) for each in choices.dtypes}
+        dtypes = [dtype for dtype, seconds in cold.items() if seconds < EMULATED * cold[best.dtype]]
+        best = self._race(best, "dtype", dtypes, rows=1)
         best = self._race(best, "attention_path", choices.attention_paths)
         if best.allows_native_matmul and choices.allows_int16:
             best = self._race(best, "int16_matmul", (False, True))

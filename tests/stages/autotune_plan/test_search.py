@@ -85,6 +85,19 @@ def test_the_budget_is_kept_and_what_was_not_compared_is_named():
     assert "pack_tokens" in searching.undecided
 
 
+def test_a_slow_machine_with_an_emulated_dtype_still_decides_every_setting():
+    class Slow(Imagined):
+        def seconds(self, execution, rows=None):
+            taken = (0.5 if rows else 1.3) * (1 + 12 * (execution.dtype == "bfloat16"))
+            taken *= (1 if execution.attention_path == "tree_native" else 1.2) * (1 - 0.3 * execution.int16_matmul)
+            self.now += taken
+            return taken
+
+    searching = Search(machine := Slow(), 50, clock=lambda: machine.now)
+    assert searching.run(choices(), 1.5e6).int16_matmul
+    assert not searching.undecided
+
+
 def test_the_recipe_narrows_the_choices():
     assert choices(train__precision="float32").dtypes == ("float32",)
     assert choices(train__cpu_throttle__percent=50).threads == (2, 4)
