@@ -1,7 +1,8 @@
 """A generation that was run up to its plan, as the source of the rows, model and settings of every trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.data.rows import Row, read_side
@@ -18,10 +19,12 @@ from mindxtrain_assets.recipe.schema import Recipe
 class Generation:
     path: Path
     seed: int = 0
+    changes: dict[str, Any] = field(default_factory=dict)
+    """To its recipe."""
 
     @property
     def recipe(self) -> Recipe:
-        return load_recipe(self.path / "config.snapshot.yaml", {"meta.seed": self.seed})
+        return load_recipe(self.path / "config.snapshot.yaml", {"meta.seed": self.seed} | self.changes)
 
     @property
     def execution(self) -> Execution:

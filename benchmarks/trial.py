@@ -2,8 +2,10 @@
 
 import json
 import random
+import shutil
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -12,7 +14,7 @@ import torch
 
 from benchmarks import stock_trl
 from benchmarks.generation import Generation
-from mindxtrain_assets.core.files import write_json
+from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.machine import peak_memory_bytes
 from mindxtrain_assets.data.rows import draw_prompts, read_side
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
@@ -33,6 +35,8 @@ from mindxtrain_assets.recipe.methods import Lora
 from mindxtrain_assets.stages import autotune_plan
 from mindxtrain_assets.stages import checkpoint as training
 from mindxtrain_assets.stages.checkpoint.fetch import Start
+from mindxtrain_assets.stages.checkpoint.kl_penalty import TOKENS, KlPenalty
+from mindxtrain_assets.stages.gate.sets import general_text
 
 
 def _job(stage: Stage, generation: Generation, out: Path, external: Any = None) -> Job[Any]:
@@ -48,9 +52,9 @@ def probe(generation: Generation, out: Path) -> dict[str, Any]:
     return {"execution": str(generation.execution)}
 
 
-def ours(generation: Generation, out: Path) -> dict[str, Any]:
+def ours(generation: Generation, out: Path, parent: str | None = None) -> dict[str, Any]:
     """The graph's own checkpoint stage."""
-    job = _job(training.STAGE, generation, out, Start())
+    job = _job(training.STAGE, generation, out, Start(parent_checkpoint=Path(parent) if parent else None))
     seconds = call(training.STAGE.run, job).summary["training_seconds"]
     job.output.rename(out / "checkpoint")
     return {"rows": len(generation.trained_rows()), "seconds": seconds}
@@ -66,6 +70,39 @@ def shuffled(generation: Generation, out: Path) -> dict[str, Any]:
 
     with mock.patch("mindxtrain_assets.stages.checkpoint.supervised.plan_steps", plan):
         return ours(generation, out)
+
+
+def held(generation: Generation, out: Path, parent: str | None, weight: float = 0, text: str = "") -> dict[str, Any]:
+    """With the KL penalty, or with plain training in its place: on the base model's `own` text, or on a file's."""
+    recipe = generation.recipe
+    rate = recipe.train.optimizer.lr * (recipe.incremental.lr_scale if parent else 1)
+    generation = replace(generation, changes={"train.kl_to_base": weight, "train.optimizer.lr": rate})
+    if not text:
+        return ours(generation, out, parent)
+    tokens = [] if text == "own" else ChatEncoder(generation.model_dir).tokenizer(Path(text).read_text())["input_ids"]
+    pieces = [Sequence("", tuple(tokens[at : at + TOKENS + 1]), 1) for at in range(0, len(tokens) - TOKENS, TOKENS)]
+    rng = random.Random(generation.path.name)
+
+    def learn(self: KlPenalty, step: int, scale: float) -> None:
+        piece = rng.choice(pieces) if pieces else self.texts[step % len(self.texts)]
+        self.runner.backward([piece], piece.answer_length / weight / scale)
+
+    with mock.patch.object(KlPenalty, "backward", learn):
+        return ours(generation, out, parent)
+
+
+def scaled(generation: Generation, out: Path, checkpoint: str, scale: float) -> dict[str, Any]:
+    config = shutil.copytree(checkpoint, out / "checkpoint", dirs_exist_ok=True) / "adapter_config.json"
+    write_json(config, (own := read_json(config)) | {"lora_alpha": own["lora_alpha"] * scale})
+    return {}
+
+
+def general(generation: Generation, out: Path, checkpoint: str | None) -> dict[str, Any]:
+    """The loss on the gate's general text. Without a checkpoint, the base model's."""
+    base, execution = generation.model_dir, generation.execution
+    texts = ChatEncoder(base).tokenizer(general_text(generation.recipe.eval.regression))["input_ids"]
+    model = load_trained(base, Path(checkpoint), execution) if checkpoint else load_model(base, execution)
+    return {"loss": mean_loss(make_runner(model, execution), [Sequence("", tuple(each), 1) for each in texts])}
 
 
 def next_day(generation: Generation, out: Path, checkpoint: str, corpus: str, prompts: int) -> dict[str, Any]:
@@ -147,6 +184,9 @@ if __name__ == "__main__":
         "ours": ours,
         "trl": stock_trl.train,
         "shuffled": shuffled,
+        "held": held,
+        "scaled": scaled,
+        "general": general,
         "next_day": next_day,
         "holdout": holdout,
         "bound": bound,

@@ -20,7 +20,12 @@ class Trials:
     recipe: str = "quickstart"
 
     def generation(self, name: str, data: Path, *changes: str, until: str = "autotune_plan") -> Path:
-        changes = (f"train.batch={{per_device: {ROWS_PER_STEP}, grad_accum: 1}}", "train.schedule.epochs=1", *changes)
+        changes = (
+            f"train.batch={{per_device: {ROWS_PER_STEP}, grad_accum: 1}}",
+            "train.schedule.epochs=1",
+            "train.kl_to_base=0",
+            *changes,
+        )
         name = f"{name}-{digest_json([self.recipe, str(data), changes])[:8]}"
         command = [sys.executable, "-m", "mindxtrain_assets", "run", self.recipe, "--data", str(data)]
         command += ["--name", name, "--until", until, *(f"--set={change}" for change in changes)]

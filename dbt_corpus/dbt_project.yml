@@ -10,6 +10,7 @@ vars:
   holdout_buckets: 1000 # of 10,000
   validation_buckets: 0
   hold_newest_cycle: 1
+  newest_prompts: 32 # 0 is all
   cycle_gap_minutes: 10
   max_samples: 0 # no cap
   max_rows_per_agent: 0 # no cap

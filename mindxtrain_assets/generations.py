@@ -58,7 +58,7 @@ class Generation:
             return lineage.assets[asset].summary
 
     def scores(self) -> dict[str, dict[str, float]]:
-        """Each metric for `base`, `new` and `lookup`."""
+        """Each metric for `base`, `new` and the baselines."""
         return dict(self.summary("eval_report")["scores"])
 
     def verdict(self) -> dict[str, Any] | None:

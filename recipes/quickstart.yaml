@@ -26,9 +26,11 @@ train:
   schedule:
     epochs: 1
     warmup_ratio: 0.05
+    recent_share: 0.4
   batch:
     per_device: 8
     grad_accum: 1
+  kl_to_base: 1.0
   gradient_checkpointing: false
 eval:
   regression:

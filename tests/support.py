@@ -35,6 +35,12 @@ def chat(question, answer, system=None):
     return {"messages": [{"role": role, "content": content} for role, content in turns]}
 
 
+def chat_with_a_call(question, name, **arguments):
+    call = {"id": "call00001", "type": "function", "function": {"name": name, "arguments": arguments}}
+    answer = {"role": "assistant", "content": "", "tool_calls": [call]}
+    return {"messages": [{"role": "user", "content": question}, answer]}
+
+
 def write_rows(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     write_jsonl(path, rows)

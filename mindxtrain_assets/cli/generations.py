@@ -10,7 +10,7 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import replacing
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.core.home import home
-from mindxtrain_assets.data.gather import check_source
+from mindxtrain_assets.data.gather import check_source, golden_files
 from mindxtrain_assets.data.sources import data_overrides, data_root, find_files, refuse_future
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.applicability import refuse_unsupported
@@ -43,6 +43,8 @@ def check_inputs(recipe: Recipe) -> None:
     """The mistakes that can be named at once, before a generation exists."""
     refuse_unsupported(recipe)
     check_source(recipe.data)
+    if recipe.eval.golden:
+        golden_files(recipe.data, recipe.eval.golden)
     if recipe.data.is_on_disk:
         refuse_future(file.name for file in find_files(recipe.data, data_root(recipe.data)))
 

@@ -106,8 +106,10 @@ def render(facts: dict[str, Any]) -> str:
     if facts["departed_rows"]:
         lines.append(about_departed(facts["generation"], facts["departed_rows"]))
     if (evaluated := facts["eval"]) and evaluated["scores"]["new"]:
-        asked = f"On {evaluated['prompts']} of {evaluated['prompts_held_out']} held-out prompts:"
-        lines += ["", asked, columns(report.table(evaluated))]
+        asked = f"On {evaluated['prompts']} of {evaluated['prompts_held_out']} held-out prompts"
+        asked += f" and {golden} golden ones" if (golden := evaluated.get("golden_prompts")) else ""
+        asked += ", with the new model's 95% intervals:" if "intervals" in evaluated else ":"
+        lines += ["", asked, columns(report.table(evaluated, ("new",))), *report.about_baselines(evaluated)]
     if facts["sample"]:
         lines += ["", *(f"{key:<10} {one_line(text)}" for key, text in facts["sample"].items())]
     lines.append("")

@@ -9,6 +9,8 @@ EXTRAS = {
     "bnb": ("bitsandbytes",),
     "chain": ("web3",),
     "research": ("optuna",),
+    "redact": ("presidio_analyzer",),
+    "tracking": ("mlflow", "tensorboard", "wandb"),
 }
 SHOWN = "MINDXTRAIN_EXTRAS"
 """Turns on the UI's jobs and checks for personas, governance, research, anchoring and hosts."""

@@ -10,9 +10,13 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.data.reading.images import with_files_inline
 from mindxtrain_assets.data.sources import (
+    GOLDEN_PREFIX,
     Gathered,
     SourceFile,
+    data_root,
+    find_files,
     refuse_future,
+    source_kind,
 )
 from mindxtrain_assets.recipe.data import Data
 
@@ -46,3 +50,14 @@ def gather(data: Data, work: Path, earlier: dict[str, Any] | None = None) -> Gat
         return found
     folder = Path(data.image_folder)
     return replace(found, files=[_with_images(f, folder, work / f"{n}.jsonl") for n, f in enumerate(found.files)])
+
+
+def golden_files(data: Data, path: str) -> list[SourceFile]:
+    """The files of `eval.golden`. They are read as the source's are, and known by their names' prefix."""
+    if not Path(path).expanduser().exists():
+        raise InputError(f"eval.golden: {path} does not exist. Give a file or folder of test rows.")
+    try:
+        own = data.model_copy(update={"source": source_kind(Path(path).expanduser()), "path": path})
+        return [replace(file, name=f"{GOLDEN_PREFIX}{file.name}") for file in find_files(own, data_root(own))]
+    except InputError as error:
+        raise InputError(str(error).replace("data.path", "eval.golden")) from None

@@ -14,6 +14,9 @@ from mindxtrain_assets.data.parsed import read_conversations
 
 INDEX, LEDGER = "index.json", "ledger.jsonl"
 MOST_INHERITED = 4000
+GOLDEN = "golden"
+HELD_OUT = ("holdout", "newest", GOLDEN)
+"""The splits on the hold-out's side."""
 Side = Literal["train", "holdout"]
 
 

@@ -16,6 +16,8 @@ from mindxtrain_assets.data.reading.reader import ENDINGS
 from mindxtrain_assets.recipe.data import CID_SCHEME, Data
 
 TRAINING, EVOLUTIONS = "_training.jsonl", "_evolutions.jsonl"
+GOLDEN_PREFIX = "eval.golden/"
+"""Before the name of each file of that key. dbt's stg_rows has it too."""
 _STAMP = re.compile(r"(\d{4})(\d\d)(\d\d)_(\d\d)(\d\d)(\d\d)")
 _WILDCARD = re.compile(r"[*?\[]")
 _GIVE = "Give mindX's data/memory folder, or a file, folder or quoted glob of rows."

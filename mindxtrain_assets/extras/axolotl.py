@@ -29,6 +29,7 @@ _HUB = SOURCES["hf"]
 """The one download that Axolotl can make itself."""
 _RENAMED = {"optim": "optimizer", "lr_scheduler_type": "lr_scheduler"}
 _FILE_TYPES = {".parquet": "parquet", ".csv": "csv"}
+_ONLY_OURS = ("data.fields.guess", "data.noise", "train.kl_to_base", "train.schedule.recent_share", "eval.golden")
 _CHAT = {"type": "chat_template", "field_messages": "messages", "roles_to_train": ["assistant"]}
 
 
@@ -105,6 +106,8 @@ def _notes(recipe: Recipe, keys: str) -> list[str]:
     notes += [f"Rows must have the keys {keys}." if keys else "Axolotl's Python must be able to import mindxtrain."]
     if data.max_samples and data.declaration is not _HUB:
         notes.append("data.max_samples is not carried over.")
+    ours = [key for key in _ONLY_OURS if key in recipe.flat()]
+    notes += [f"Not carried over: {', '.join(ours)}."] if ours else []
     if not method.trained_adapter:
         notes.append("Axolotl trains all weights in the compute dtype, without float32 copies.")
     return notes

@@ -1,6 +1,7 @@
 """A conversation as questions and answers, in plain text."""
 
 import json
+from typing import NamedTuple
 
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.data.conversation import (
@@ -12,6 +13,7 @@ from mindxtrain_assets.data.conversation import (
     with_an_answer,
 )
 from mindxtrain_assets.metrics.answers import without_reasoning
+from mindxtrain_assets.metrics.metric import Call
 
 
 def question_id(conversation: Conversation, turn: int) -> str:
@@ -27,7 +29,19 @@ def answer_text(message: Message) -> str:
     return "\n".join(filter(None, [without_reasoning(message["content"]), *calls]))
 
 
-def exchanges(row: Conversation) -> list[tuple[list[Message], str]]:
-    """Each answer of a row, with the messages before it."""
+def calls_in(message: Message) -> list[Call]:
+    return [{key: call["function"][key] for key in ("name", "arguments")} for call in message.get("tool_calls", ())]
+
+
+class Exchange(NamedTuple):
+    """One answer of a row."""
+
+    asked: list[Message]
+    text: str
+    calls: list[Call]
+
+
+def exchanges(row: Conversation) -> list[Exchange]:
     row = with_an_answer(row)
-    return [(before_turn(row, turn)["messages"], answer_text(row["messages"][turn])) for turn in answer_turns(row)]
+    turns = ((before_turn(row, turn)["messages"], row["messages"][turn]) for turn in answer_turns(row))
+    return [Exchange(asked, answer_text(answer), calls_in(answer)) for asked, answer in turns]

@@ -14,6 +14,10 @@ from mindxtrain_assets.core.user_code import load_users
 from mindxtrain_assets.recipe.user_functions import call_users
 
 KEY = "eval.metrics"
+Call = dict[str, Any]
+"""A tool call: its `name`, and its `arguments` as a mapping."""
+Mark = tuple[str, float, float]
+"""One answer's part in a figure: a class, what it earned there, and the most that it could have."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +31,29 @@ class Answer:
     messages: Sequence[dict[str, Any]] = field(default_factory=list)
     """The prompt."""
     stopped: bool | None = None
-    """Whether the model wrote its end token. None for the lookup baseline."""
+    """Whether the model wrote its end token. None for a baseline."""
+    calls: Sequence[Call] = ()
+    """The tools that it called."""
+    reference_calls: Sequence[Sequence[Call]] = ()
+    """Those that each reference calls."""
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A figure for each answer. Its mean is reported for the base model, the new one and the lookup baseline."""
+    """A figure for each answer. Its mean is reported for the base model, the new one and the baselines."""
 
     name: str
     score: Callable[[Answer], float | None]
     """Returns None where the metric does not apply."""
     higher_is_better: bool = True
+
+
+@dataclass(frozen=True)
+class MeanOverClasses:
+    """A figure in which a rare label or tool counts as much as a common one. Higher is better."""
+
+    name: str
+    marks: Callable[[Answer], list[Mark]]
 
 
 def scores_of(answer: Answer, metrics: Iterable[Metric]) -> dict[str, float]:

@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from itertools import product
 from statistics import fmean
 from typing import Any, ClassVar
 
 from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.data.rows import Row
+from mindxtrain_assets.metrics.intervals import standard_error
 from mindxtrain_assets.metrics.questions import Question, to_questions
-from mindxtrain_assets.metrics.replies import Reply, ask
+from mindxtrain_assets.metrics.replies import ask
 from mindxtrain_assets.metrics.rewards import load_rewards
+from mindxtrain_assets.metrics.samples import Reply
 from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit
@@ -30,8 +31,8 @@ class Objective(ABC):
     token_limit: int
 
     @abstractmethod
-    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
-        """The report's figures, from held-out rows and the replies to their questions. Higher is better."""
+    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, list[float]]:
+        """The report's figures, each as values whose mean it is, from held-out rows and replies. Higher is better."""
 
     @abstractmethod
     def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
@@ -41,7 +42,8 @@ class Objective(ABC):
         """The figures in lm-eval's form."""
         if not (figures := self.figures(rows, questions, replies)):
             return {}
-        results = {f"{name},none": value for name, value in figures.items()}
+        results: dict[str, float | None] = {f"{name},none": fmean(values) for name, values in figures.items()}
+        results |= {f"{name}_stderr,none": standard_error(values) for name, values in figures.items()}
         return {"results": {self.task: results}, "higher_is_better": {self.task: dict.fromkeys(figures, True)}}
 
 
@@ -67,14 +69,14 @@ class PreferenceMargin(Objective):
         losses = self.scorer.score(sequences) if sequences else {}
         return [{s.row_id: losses[s] / s.answer_length for s in sequences if s.is_rejected == bad} for bad in (0, 1)]
 
-    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
+    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, list[float]]:
         """Pairs are compared among themselves. Unpaired answers are compared each with each."""
         good, bad = self._losses(rows)
         if not (good and bad):
             return {}
         is_paired = good.keys() == bad.keys()
-        pairs = [(good[row], bad[row]) for row in good] if is_paired else product(good.values(), bad.values())
-        return {"accuracy": fmean(one < other for one, other in pairs), "margin": fmean(_margins(good, bad).values())}
+        wins = [fmean(good[row] < loss for loss in ([bad[row]] if is_paired else bad.values())) for row in good]
+        return {"accuracy": wins, "margin": list(_margins(good, bad).values())}
 
     def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
         return _margins(*self._losses(rows))
@@ -91,9 +93,9 @@ class Rewards(Objective):
             earned.append({name: max(f(text, each, prompt) for each in question.references) for name, f in rewards})
         return earned
 
-    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, float]:
+    def figures(self, rows: list[Row], questions: list[Question], replies: list[Reply]) -> dict[str, list[float]]:
         earned = self._earned(questions, replies)
-        return {name: fmean(each[name] for each in earned) for name in earned[0]} if earned else {}
+        return {name: [each[name] for each in earned] for name in earned[0]} if earned else {}
 
     def gains(self, rows: list[Row], new_tokens: int) -> dict[str, float]:
         questions = to_questions(fit(rows, self.encoder, self.token_limit))

@@ -2,25 +2,17 @@
 
 import math
 from collections import defaultdict
-from typing import NotRequired, TypedDict
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.metrics.answers import without_reasoning
+from mindxtrain_assets.metrics.exchanges import answer_text, calls_in
 from mindxtrain_assets.metrics.questions import Question
+from mindxtrain_assets.metrics.samples import Reply
 from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
+from mindxtrain_assets.model.encoding.dialect import Dialect
 from mindxtrain_assets.model.encoding.tree import Sequence
 from mindxtrain_assets.model.engine.runner import Reading, answer_tokens
-
-
-class Reply(TypedDict):
-    """The lookup baseline has a text only."""
-
-    text: str
-    stopped: NotRequired[bool]
-    loss: NotRequired[float]
-    """Summed over the tokens of all the question's references."""
-    tokens: NotRequired[int]
 
 
 def _read(scorer: Scorer, questions: list[Question], stop: list[int], new_tokens: int) -> Reading:
@@ -37,16 +29,30 @@ def _read(scorer: Scorer, questions: list[Question], stop: list[int], new_tokens
     return reading
 
 
+def _dialect_for_tools(encoder: ChatEncoder, scorer: Scorer) -> Dialect:
+    """A base model without tools was asked through the prelude, and so its calls are read in that spelling."""
+    encoder.add_tools()
+    return Dialect(encoder, scorer.config)
+
+
 def ask(scorer: Scorer, encoder: ChatEncoder, questions: list[Question], new_tokens: int) -> list[Reply]:
     reading = _read(scorer, questions, stop := encoder.stop_tokens, new_tokens)
     if not all(map(math.isfinite, reading.losses.values())):
         raise StageError("The model's hold-out loss is NaN or infinite. Lower train.optimizer.lr.")
-    return [
-        Reply(
-            text=without_reasoning(encoder.decode(reading.answers[question.prompt])),
-            stopped=reading.answers[question.prompt][-1] in stop,
+    dialect = _dialect_for_tools(encoder, scorer) if any(question.has_tools for question in questions) else None
+    replies = []
+    for question in questions:
+        answer = reading.answers[question.prompt]
+        reply = Reply(
+            text=without_reasoning(encoder.decode(answer)),
+            stopped=answer[-1] in stop,
             loss=sum(reading.losses[sequence] for sequence in question.sequences),
             tokens=answer_tokens(question.sequences),
         )
-        for question in questions
-    ]
+        if dialect and question.has_tools:
+            said = [token for token in answer if token not in stop]
+            message = dialect.message(question.sequences[0].prompt, said, question.tools)
+            reply["calls"] = calls_in(message)
+            reply["text"] = answer_text(message) if reply["calls"] else reply["text"]
+        replies.append(reply)
+    return replies

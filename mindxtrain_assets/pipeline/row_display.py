@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from itertools import chain
 
 from mindxtrain_assets.data.funnel import Funnel
+from mindxtrain_assets.data.rows import HELD_OUT
 from mindxtrain_assets.pipeline.display import SHOWN_ROWS, Metadata, Page, table
 
-ROUTINE = ("train", "holdout", "newest", "validation", "duplicate", "unsampled", "inherited")
+ROUTINE = ("train", *HELD_OUT, "validation", "duplicate", "unsampled", "inherited")
 
 
 def show_funnel(summary: Metadata) -> Metadata:

@@ -15,7 +15,7 @@ _PUBLISHING = ("publish.hf", "publish.lighthouse")
 
 
 def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
-    data, quantize = recipe.data, recipe.quantize
+    data, quantize, method = recipe.data, recipe.quantize, recipe.train.method
     unused = _SOURCE_KEYS - {data.location_key, *data.declaration.options}
     idle = {
         tuple(f"data.{key}" for key in unused): f"the source is {data.source}",
@@ -39,6 +39,10 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
             ("eval.engine",),
             "it has nothing to run",
         ),
+        (data.holdout.newest_cycle, ("data.holdout.newest_prompts",), "data.holdout.newest_cycle is false"),
+        (recipe.takes_kl_to_base, ("train.kl_to_base",), "it is for lora and qlora in one process"),
+        (method.imitates, ("train.schedule.recent_share",), f"TRL orders the rows of {method.kind} itself"),
+        (method.takes == "answers", ("data.noise",), f"{method.kind} does not learn answers one by one"),
         (data.eval_split is None, ("data.holdout.share",), "data.eval_split replaces it"),
         (recipe.train.optimizer.name != "adafactor", ("train.optimizer.betas",), "adafactor has no betas"),
         (

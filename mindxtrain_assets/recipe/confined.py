@@ -11,6 +11,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 
 PATHS = (
     "data.path", "data.image_folder", "autotune.use_plan", "train.import_checkpoint", "eval.regression.general_text",
+    "eval.golden",
 )  # fmt: skip
 NAMES_OR_PATHS = ("model.name", "data.hf_id", "data.dedupe.semdedup.model")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*|\w[\w-]*")

@@ -1,12 +1,12 @@
 """The `data` section."""
 
 import re
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from mindxtrain_assets.recipe.sources import SOURCES, Source
-from mindxtrain_assets.recipe.types import CodeReferences, Count, PathText, Public, Section, Share, Text
+from mindxtrain_assets.recipe.types import OPTIONAL, CodeReferences, Count, PathText, Public, Section, Share, Text
 
 CID_SCHEME = re.compile(r"(cid|ipfs):/+")
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ class Holdout(Section):
     """Of the prompts, in the permanent hold-out."""
     newest_cycle: bool = True
     """Also holds out prompts first seen in the newest cycle."""
+    newest_prompts: Count | None = 32
+    """The most of those, taken an agent's dream at a time. The rest of the cycle is trained on. Null holds out all."""
     cycle_gap_minutes: Count = 10
     """A longer gap between dream files starts a cycle."""
     validation_share: float = Field(0, ge=0, le=0.4)
@@ -65,6 +67,8 @@ class Fields(Section):
     """That of plain text."""
     ignore: tuple[Text, ...] = ()
     """Keys to read as if they were not there."""
+    guess: Annotated[bool, OPTIONAL] = False
+    """Where no path is set and a row is no known conversation, takes the paths that `dataset check` would suggest."""
 
     @model_validator(mode="after")
     def _name_one_form(self) -> Self:
@@ -76,7 +80,7 @@ class Fields(Section):
 
     def paths(self) -> dict[str, tuple[str, ...]]:
         """Those that are set."""
-        named = ((part, path) for part, path in self if path and part != "ignore")
+        named = ((part, path) for part, path in self if path and part not in ("ignore", "guess"))
         return {part: (path,) if isinstance(path, str) else path for part, path in named}
 
 
@@ -127,6 +131,8 @@ class Data(Section):
     """What becomes of rows that hold one."""
     eval_overlap: Literal["set_aside", "keep"] = "set_aside"
     """What becomes of rows that quote an eval task."""
+    noise: Annotated[Literal["list", "set_aside"] | None, OPTIONAL] = None
+    """Looks for [labels and tool calls that contradict similar rows](data.md#noisy-rows) among the training rows."""
     max_rows_per_agent: Count | None = None
     """The most new rows of one agent to train on."""
 

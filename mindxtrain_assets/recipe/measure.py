@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mindxtrain_assets.recipe.types import CodeReferences, Count, PathText, Section, Share, Text
+from mindxtrain_assets.recipe.types import OPTIONAL, CodeReferences, Count, PathText, Section, Share, Text
 
 
 class Quantize(Section):
@@ -47,17 +47,24 @@ class HoldoutTasks(Section):
 
 class Regression(Section):
     baseline: str = ""
-    """Set to `model.name`, the limits on tasks and general text hold against the base as they are, and not tripled.
-    Any other value has no effect."""
+    """Set to `model.name`, the limits on tasks hold against the base as they are, and not tripled. Any other value has
+    no effect."""
     threshold_pct: float = -1.0
     """The gate's limit for the hold-out and each task metric, in percent of the champion's; negative tolerates a
     drop."""
     holdout_tasks_pct: float | None = None
     """Another limit for the hold-out tasks, where one answer in 48 is 2%."""
-    general_text_pct: float = -10.0
-    """The limit for loss on general text."""
+    general_text_pct: float = -5.0
+    """The limit for loss on general text, against the champion's and against the base model's."""
     general_text: PathText | None = None
     """A file of paragraphs in place of the built-in ones."""
+
+
+class JudgeModel(Section):
+    model: Text
+    """Its name on the [chat server](evaluation.md#a-judge-model)."""
+    guideline: Text | None = None
+    """A rule that an answer keeps or breaks. Without one, answers are graded against the reference."""
 
 
 class Eval(Section):
@@ -67,6 +74,12 @@ class Eval(Section):
     holdout: HoldoutTasks = HoldoutTasks()
     metrics: CodeReferences = ()
     """[Metrics of your own](evaluation.md#your-own-metrics) for the hold-out, each as `package.module:NAME`."""
+    golden: Annotated[PathText | None, OPTIONAL] = None
+    """[Your own test rows](evaluation.md#golden-rows), as for `--data`. All are scored, and none is trained on."""
+    task: Annotated[Literal["labels", "text"] | None, OPTIONAL] = None
+    """Whether plain answers are scored as labels or as text. Null decides by how often they repeat."""
+    judge: Annotated[JudgeModel | None, OPTIONAL] = None
+    """A model that grades each answer."""
     regression: Regression = Regression()
 
 

@@ -1,11 +1,11 @@
 """The `watch`, `incremental` and `gate` sections."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
-from mindxtrain_assets.recipe.types import Count, Section, Text
+from mindxtrain_assets.recipe.types import OPTIONAL, Count, Section, Text
 
 
 class Watch(Section):
@@ -44,6 +44,10 @@ class Gate(Section):
     """The fewest for a verdict."""
     max_prompts: int = Field(96, ge=2)
     """The most new prompts, and the most hold-out prompts, to score."""
+    metric: Annotated[Text | None, OPTIONAL] = None
+    """That of the [main test](retraining.md#the-main-test), such as `judge` or `answer_loss`. Null is the task's."""
+    floors: Annotated[dict[Text, FiniteFloat], OPTIONAL] = Field(default_factory=dict)
+    """The least that a figure may be, such as `{right_arguments: 0.9}`. Where lower is better, it is the most."""
     require_prompt_use: bool = True
     """Turn it off for data whose answers do not depend on the prompt."""
     classroom: Classroom | None = None

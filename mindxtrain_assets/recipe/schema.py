@@ -109,6 +109,10 @@ class Recipe(Section):
         """How many train together."""
         return 8 if self.hardware.gpus == 8 else self.train.fsdp.cpu_processes if not self.hardware.gpus else 1
 
+    @property
+    def takes_kl_to_base(self) -> bool:
+        return bool(self.train.method.imitates and self.train.method.trained_adapter) and self.processes == 1
+
     def snapshot(self) -> str:
         """The text of config.snapshot.yaml: every default and null, keys sorted."""
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=True)

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
 from mindxtrain_assets.recipe.methods import AnyMethod, Lora
-from mindxtrain_assets.recipe.types import Count, PathText, Section, Share
+from mindxtrain_assets.recipe.types import OPTIONAL, Count, PathText, Section, Share
 
 Precision = Literal["bfloat16", "float16", "float32", "fp8_e4m3", "mxfp4"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -43,6 +43,8 @@ class Schedule(Section):
     """Warm-up steps are rounded down."""
     epochs: int = Field(3, ge=1, le=100)
     """Passes over the rows."""
+    recent_share: Annotated[float, OPTIONAL] = Field(0, ge=0, le=10)
+    """Ends with more passes over each agent's newest dream: as many as add at most this share to the training."""
 
 
 class Batch(Section):
@@ -88,6 +90,9 @@ class Train(Section):
     optimizer: Optimizer = Optimizer()
     schedule: Schedule = Schedule()
     batch: Batch = Batch()
+    kl_to_base: Annotated[float, OPTIONAL] = Field(0, ge=0)
+    """For lora and qlora in one process: the weight of a penalty that [keeps general
+    knowledge](retraining.md#forgetting)."""
     precision: Precision = "bfloat16"
     """`float32` and `float16` are obeyed. With any other value a GPU computes in bfloat16, and a CPU in the fastest of
     bfloat16, float32 and float32 with int16 matmuls. Trained weights are updated in float32."""

@@ -62,3 +62,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 CodeReferences = Annotated[tuple[CodeReference, ...], Field(exclude_if=lambda references: not references)]
 """Left out of the stored recipe and of cache keys while empty, so that those of earlier releases stay the same."""
+
+
+def _is_unset(value: Any) -> bool:
+    return not value
+
+
+OPTIONAL = Field(exclude_if=_is_unset)
+"""Marks a key that is off by default. While it is, it is left out in the same way."""

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from mindxtrain_assets.core.errors import MindxtrainError
-from mindxtrain_assets.core.text import figure
+from mindxtrain_assets.metrics import report
 from mindxtrain_assets.metrics.mei.formula import WEIGHTS, describe
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.provenance.receipt.published import public_base
@@ -30,10 +30,13 @@ def _table(header: list[str], rows: Sequence[Sequence[object]]) -> str:
 def _evaluation(candidate: ReleaseCandidate) -> str:
     assert candidate.manifest
     lineage, own = candidate.manifest.lineage, candidate.manifest.eval_summary
-    scores = lineage.assets["eval_report"].summary["scores"] if lineage else {"new": own}
-    names = {"base": "Base model", "new": "This model", "lookup": "Nearest-row lookup"}
-    rows = [[metric, *(figure(each.get(metric)) for each in scores.values())] for metric in own]
-    return _table(["Metric", *(names[who] for who in scores)], rows) if rows else "Not measured."
+    evaluated = lineage.assets["eval_report"].summary if lineage else {"scores": {"new": own}}
+    names = {"metric": "Metric", "base": "Base model", "new": "This model"}
+    header, *rows = report.table(evaluated)
+    titles = [names.get(who) or report.BASELINES[who].capitalize() for who in header]
+    parts = [_table(titles, rows), "In brackets are 95% intervals." if "intervals" in evaluated else ""]
+    parts += (f"**{_text(sentence)}**" for sentence in report.about_baselines(evaluated))
+    return "\n\n".join(filter(None, parts)) if rows else "Not measured."
 
 
 def front_matter(card: Path) -> dict[str, Any]:

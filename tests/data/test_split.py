@@ -99,4 +99,4 @@ def test_the_dbt_unit_tests(first_folder, tmp_path):
         lambda artifact: artifact.under(RunFolder(first_folder.parents[1], "tiny").path), tmp_path / "corpus.duckdb"
     )
     results = invoke(["build"], tmp_path, {})
-    assert [each.status for each in results if each.node.resource_type == "unit_test"] == ["pass"] * 9
+    assert [each.status for each in results if each.node.resource_type == "unit_test"] == ["pass"] * 11

@@ -17,7 +17,8 @@ from tests.support import sets
 BROKEN_SQL = [
     ("reason,\n    coalesce(was_", "'x' as reason, coalesce(was_", {"each_row_has_an_id_or_a_reason"}),
     ("written_at nulls last, position) = 1", "position) = 1 union all select *  from (values "
-     "('a', 'a', 'a', false, null, 0), ('a', 'a', 'a', false, null, 0))", {"duplicates_are_removed"}),
+     "('a', 'a', 'a', false, false, null, 0), ('a', 'a', 'a', false, false, null, 0))",
+     {"duplicates_are_removed"}),
     ("cross join newest", "cross join newest cross join range(2)", {"each_prompt_has_one_split"}),
     ("cross join quota", "cross join quota union all select row_id, prompt_id, 'holdout', agent, first_seen, "
      "is_learned from redrawn", {"no_prompt_is_on_both_sides", "row_ids_are_unique"}),
@@ -33,6 +34,8 @@ OF_A_WRECKED_MODEL = {
     "prompts_matter": "prompt",
     "mei_is_kept": "MEI",
     "review_approves": "no review is held",
+    "floors_are_met": "asks for at least 0.5",
+    "no_baseline_wins": "The model loses to",
 }
 
 
@@ -114,6 +117,7 @@ def test_a_forgotten_row_fails_the_gate_and_no_review_passes_unasked(fleet):
 @pytest.mark.slow
 def test_a_wrecked_model_fails_every_comparison(fleet):
     strict = sets(eval__regression="{general_text_pct: -1, holdout_tasks_pct: -1}", gate__classroom="{inquiries: 2}")
+    strict += sets(gate__floors="{field_accuracy: 0.5}")
     wrecking = sets(train__optimizer__lr=1, train__schedule__epochs=1, eval__holdout__max_new_tokens=24)
     assert fleet.make("wrecked", *strict, *wrecking, data=write_day(fleet.dreams, 3)).json["manifest"]
     failed = failures(fleet.home)

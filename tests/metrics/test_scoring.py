@@ -3,19 +3,21 @@ import pytest
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.user_code import resolve
-from mindxtrain_assets.metrics.answers import METRICS, without_reasoning
+from mindxtrain_assets.metrics.answers import without_reasoning
 from mindxtrain_assets.metrics.harness import summarize
 from mindxtrain_assets.metrics.holdout_tasks import run_holdout_tasks
-from mindxtrain_assets.metrics.lookup import nearest_answers
 from mindxtrain_assets.metrics.metric import Answer, Metric, load_metrics, scores_of
-from mindxtrain_assets.metrics.questions import Question
-from tests.support import chat, sets, write_task
+from mindxtrain_assets.metrics.samples import marks_of
+from mindxtrain_assets.metrics.scoreboard import Scoreboard
+from tests.metrics.samples import sample
+from tests.support import sets, write_task
 
 REFERENCES = ['{"type": "a", "n": 1}', '{"type": "b", "n": 0.5}']
 
 
 def score_answer(text, references):
-    return scores_of(Answer(text, references), METRICS)
+    marks = marks_of(sample(references), {"text": text})
+    return {name.partition("/")[2]: own[0][1] for name, own in marks.items()}
 
 
 @pytest.mark.parametrize(
@@ -46,22 +48,20 @@ def test_a_leading_reasoning_block_is_not_part_of_the_answer():
     assert without_reasoning("close it with </think>") == "close it with </think>"
 
 
-def question(text="q", references=(), agent="a"):
-    return Question("id", "prompt", "holdout", agent, [{"role": "user", "content": text}], (), [], list(references))
+def through_lm_eval(references, replies, own_metrics=()):
+    board = Scoreboard([sample(own, new=reply) for own, reply in zip(references, replies, strict=True)], own_metrics)
+    results = run_holdout_tasks(replies, board.marks["new"], board.is_higher_better)
+    assert summarize(results) == pytest.approx(board.scores["new"])
+    return results
 
 
 def test_lm_eval_adds_up_the_holdout_tasks():
-    questions = [
-        question(references=REFERENCES),
-        question(references=REFERENCES),
-        question(references=["a b"]),
-    ]
     replies = [
         {"text": REFERENCES[1], "stopped": True, "loss": 1.0, "tokens": 2},
         {"text": "{", "stopped": False, "loss": 8.0, "tokens": 6},
         {"text": "a c", "stopped": True, "loss": 3.0, "tokens": 4},
     ]
-    assert summarize(run_holdout_tasks(questions, replies)) == {
+    assert summarize(through_lm_eval([REFERENCES, REFERENCES, ["a b"]], replies)) == {
         "holdout_loss/answer_loss": 1.0,
         "holdout_json/valid_json": 0.5,
         "holdout_json/field_accuracy": 0.5,
@@ -85,7 +85,7 @@ def as_imported(monkeypatch):
 
 def test_a_users_metric_is_the_mean_over_the_answers_that_it_applies_to(as_imported):
     replies = [{"text": text} for text in ("ab", "", "abcd")]
-    results = run_holdout_tasks([question(references=["a"])] * 3, replies, load_metrics([f"{__name__}:LENGTH"]))
+    results = through_lm_eval([["a"]] * 3, replies, load_metrics([f"{__name__}:LENGTH"]))
     assert summarize(results)["holdout_custom/length"] == 3
     assert results["higher_is_better"]["holdout_custom"] == {"length": False}
 
@@ -97,7 +97,7 @@ def test_a_users_metric_is_the_mean_over_the_answers_that_it_applies_to(as_impor
         (["WORDS"], "must return a finite number or None, not this str"),
         (["SPACED"], "needs a name of its own"),
         (["LENGTH", "LENGTH"], "needs a name of its own"),
-        (["question"], "is not a mindxtrain_assets.Metric"),
+        (["REFERENCES"], "is not a mindxtrain_assets.Metric"),
     ],
 )
 def test_a_faulty_metric_is_named(names, message, as_imported):
@@ -105,22 +105,16 @@ def test_a_faulty_metric_is_named(names, message, as_imported):
         scores_of(Answer("text", ["private"]), load_metrics(f"{__name__}:{name}" for name in names))
 
 
-def test_the_lookup_prefers_the_same_agent():
-    rows = [
-        chat("disk is full", "mine: disk") | {"agent": "a"},
-        chat("network is down", "mine: network") | {"agent": "a"},
-        chat("disk is full again", "theirs") | {"agent": "b"},
-    ]
-    asked = [question("disk is full again"), question("disk is full again", agent="new")]
-    assert nearest_answers(rows, asked) == ["mine: disk", "theirs"]
-
-
-def test_the_report_sets_three_contenders_side_by_side(first, first_folder):
+def test_the_report_sets_the_contenders_side_by_side(first, first_folder):
     scores = first["eval"]["scores"]
     assert scores["new"] == summarize(read_json(first_folder / "eval" / "lm_eval.json"))
     assert scores["new"].keys() == scores["base"].keys()
     assert scores["lookup"].keys() == {"holdout_json/valid_json", "holdout_json/field_accuracy"}
     assert scores["lookup"]["holdout_json/valid_json"] == 1
+    assert scores.keys() == {"base", "new", "lookup", "majority"}
+    for who, own in scores.items():
+        assert all(low <= own[name] <= high for name in own for low, high in [first["eval"]["intervals"][who][name]])
+    assert first["eval"]["against_baselines"]["holdout_json/field_accuracy"]["result"] == "loses"
     samples = list(read_jsonl(first_folder / "eval" / "samples.jsonl"))
     assert sorted(sample["split"] for sample in samples) == ["holdout"] * 3 + ["newest"] * 3
 

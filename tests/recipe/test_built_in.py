@@ -17,7 +17,7 @@ QWEN3_8B |= {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 12
 def test_every_1x_name_is_built_in():
     table = shared("spec/recipe.md").read_text().partition("## Built-in")[2]
     names = {name.replace("M_", "mindx_fallback_qwen3_1_5b_") for name in re.findall(r"^\| (\w+_\w+) \|", table, re.M)}
-    assert len(names) == 17 and names | {"quickstart"} == set(built_in_names())
+    assert len(names) == 17 and names | {"quickstart", "classify", "tool_agent"} == set(built_in_names())
 
 
 @pytest.mark.parametrize("name", built_in_names())

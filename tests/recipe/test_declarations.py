@@ -8,7 +8,7 @@ import pytest
 from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.data.conversation import Kind
 from mindxtrain_assets.extras.axolotl import to_axolotl
-from mindxtrain_assets.metrics.answers import METRICS
+from mindxtrain_assets.metrics.tasks import METRICS, OVER_CLASSES
 from mindxtrain_assets.recipe.applicability import idle_keys
 from mindxtrain_assets.recipe.data import Data
 from mindxtrain_assets.recipe.load import load_recipe
@@ -56,4 +56,4 @@ def test_the_keys_of_other_sources_are_noted(source, idle):
 
 def test_every_metric_is_documented():
     documented = {name.partition("/")[2] for name in table_in("evaluation.md", "Figure")}
-    assert {metric.name for metric in METRICS} <= documented
+    assert {*METRICS, *OVER_CLASSES} <= documented

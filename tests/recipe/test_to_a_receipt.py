@@ -10,6 +10,7 @@ from tests.support import Program, chat, save_model, save_tokenizer, sets, write
 from tests.tasks import ASKED, FORMS, as_uri, picture, save_seeing_model
 
 CANNOT_WORK = "instella_3b_lora"
+RUN_ON_THEIR_TASKS = ("classify", "tool_agent")
 FINEWEB = {"id": "<urn:uuid:1>", "dump": "CC-MAIN-2013-20", "url": "http://a.example", "file_path": "s3://a/b.warc.gz"}
 FINEWEB |= {"language": "en", "language_score": 0.9, "token_count": 12, "score": 2.75, "int_score": 3}
 DATASETS = {
@@ -61,7 +62,7 @@ def as_a_dataset(data, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in built_in_names() if name != CANNOT_WORK])
+@pytest.mark.parametrize("name", [name for name in built_in_names() if name not in (CANNOT_WORK, *RUN_ON_THEIR_TASKS)])
 def test_it_runs_to_a_receipt(name, tmp_path, dreams, forked_ranks):
     recipe, cli = load_recipe(name), Program(tmp_path / "home")
     changes = {"model__name": shrunk(recipe.model.name, tmp_path / "model"), "model__revision": "null"}

@@ -16,7 +16,7 @@ def test_shuffled_answers_lower_the_loss_and_are_refused(fleet):
     result = fleet("promote", "shuffled")
     assert (result.code, "after another prompt" in result.err) == (4, True)
     findings = fleet.lines("audit", "sql", "select what, result from findings where generation = 'shuffled'")
-    assert {"what": "answer loss on new prompts", "result": "passed"} in findings
+    assert {"what": "field_accuracy on held-out prompts", "result": "passed"} in findings
     assert fleet("status", "--json").json["champion"] is None
 
 

@@ -5,7 +5,10 @@ with learned as (
 offered as (
     select
         distinct_rows.*,
-        prompts.split,
+        case
+            when starts_with(prompts.split, 'golden') and not distinct_rows.is_golden then 'golden prompt'
+            else prompts.split
+        end as split,
         prompts.agent as prompt_agent,
         prompts.first_seen as prompt_first_seen,
         row_id in (select id from {{ source('ancestry', 'learned_ids') }}) as is_learned

@@ -8,7 +8,7 @@ models:
           name: no_prompt_is_on_both_sides
           arguments:
             key: prompt_id
-            value: split in ('holdout', 'newest')
+            value: split in ('holdout', 'newest') or starts_with(split, 'golden')
     columns:
       - name: row_id
         data_tests:

@@ -3,7 +3,9 @@ select
     file,
     line,
     agent,
-    cast(written_at as timestamp) as written_at,
+    starts_with(file, 'eval.golden/') as is_golden,
+    -- A golden file belongs to no cycle, whatever its name.
+    case when not is_golden then cast(written_at as timestamp) end as written_at,
     row_id,
     prompt_id,
     reason,

@@ -9,9 +9,9 @@ from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.text import figure
 from mindxtrain_assets.data.conversation import all_messages
 from mindxtrain_assets.data.parsed import ROWS, is_among
-from mindxtrain_assets.metrics.answers import matching_fields
 from mindxtrain_assets.metrics.exchanges import answer_text
-from mindxtrain_assets.metrics.report import CONTENDERS, REPORT, SAMPLES, table
+from mindxtrain_assets.metrics.report import REPORT, SAMPLES, about_baselines, contenders_in, table
+from mindxtrain_assets.metrics.samples import by_field, by_tool, confusion
 from mindxtrain_assets.pipeline.display import SHOWN_ROWS
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.row_display import set_aside_among
@@ -37,6 +37,11 @@ def _set_aside(run: RunFolder, lines: list[dict[str, Any]]) -> Iterator[dict[str
         yield from read_json(run.checked(asset, name))["set_aside"] if run.record(asset) else ()
 
 
+def _doubted(run: RunFolder) -> list[dict[str, Any]]:
+    index = read_json(run.checked("packed_shards", "shards/index.json")) if run.record("packed_shards") else {}
+    return list(index.get("doubted", ()))
+
+
 def rows_page(run: RunFolder) -> dict[str, Any]:
     purged = Registry(run.home).read().purged
     lines = list(read_jsonl(run.checked("dream_snapshot", f"snapshot/{ROWS}")))
@@ -54,6 +59,11 @@ def rows_page(run: RunFolder) -> dict[str, Any]:
     return {
         "samples": samples,
         "set_aside": set_aside_among((row for row in set_aside if (row["file"], row["line"]) not in hidden), "cause"),
+        "doubted": [
+            (row["file"], row["line"], row["answer"], row["reason"])
+            for row in _doubted(run)
+            if (row["file"], row["line"]) not in hidden
+        ],
         # Which row had which key is not recorded.
         "unused_keys": {} if hidden else getattr(run.record("dream_snapshot"), "summary", {}).get("unused_keys"),
     }
@@ -65,13 +75,25 @@ def answers_page(run: RunFolder) -> dict[str, Any]:
     if registry.purged:
         (holdings := Holdings(registry.purged, registry.kept.answers)).look(run.path)
         samples = [sample for sample in samples if not holdings.repeated_in(sample, holdings.row_ids)]
-    names = dict.fromkeys(
-        name for sample in samples for name in matching_fields(sample["new"]["text"], sample["references"])
-    )
-    fields = [[name, *(figure(report["fields"][who].get(name)) for who in CONTENDERS)] for name in names]
+    models = contenders_in(report)
+    fields = {who: by_field(samples, who) for who in models}
+    tools = {who: by_tool(samples, who) for who in models}
+    mistakes = [
+        (true, given, count, sum(counts.values()))
+        for true, counts in confusion(samples, "new").items()
+        for given, count in counts.items()
+        if given != true
+    ]
     return {
         "scores": table(report),
-        "fields": fields[:SHOWN_ROWS],
+        "about_baselines": about_baselines(report),
+        "fields": [[name, *(figure(fields[who].get(name)) for who in models)] for name in fields["new"]][:SHOWN_ROWS],
+        "tools": [
+            [name, own["turns"], metric, *(figure(tools[who].get(name, {}).get(metric)) for who in models)]
+            for name, own in list(tools["new"].items())[:SHOWN_ROWS]
+            for metric in ("right_tool", "right_arguments")
+        ],
+        "mistakes": sorted(mistakes, key=lambda mistake: -mistake[2])[:SHOWN_ROWS],
         "samples": samples[:SHOWN_ROWS],
-        "models": CONTENDERS,
+        "models": models,
     }

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, Literal
 
 from mindxtrain_assets.core.models import Frozen
-from mindxtrain_assets.extras.governance.judge import DEFAULT_MODEL, Judge
+from mindxtrain_assets.metrics.judge import DEFAULT_MODEL, Judge
 from mindxtrain_assets.recipe.governance import Boardroom, Dojo, Member
 
 Vote = Literal["approve", "reject", "abstain"]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from mindxtrain_assets.extras.governance.judge import Judge
+from mindxtrain_assets.metrics.judge import Judge
 from mindxtrain_assets.recipe.governance import Classroom
 
 _TEXTS = ("inquiries", "before", "after", "references")

@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.extras.governance.judge import Judge
 from mindxtrain_assets.extras.personas.lessons import Lesson, read_lessons
 from mindxtrain_assets.extras.personas.persona import load_persona
 from mindxtrain_assets.extras.personas.script import lessons_of
 from mindxtrain_assets.extras.personas.voice import VoiceScorer
+from mindxtrain_assets.metrics.judge import Judge
 from mindxtrain_assets.model.chat_model import ChatModel
 from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.job import Log

@@ -31,7 +31,10 @@ PROVISIONAL: Bands = {
 }
 LOCAL: Bands = {
     "form": (0.5, {"valid_json": (0, 1), "clean_stop": (0, 1)}),
-    "content": (0.5, {"field_accuracy": (0, 1), "text_similarity": (0, 1)}),
+    "content": (
+        0.5,
+        dict.fromkeys(("field_accuracy", "text_similarity", "accuracy", "right_tool", "right_arguments"), (0, 1)),
+    ),
 }
 
 

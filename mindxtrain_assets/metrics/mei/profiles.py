@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from statistics import fmean
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.metrics.answers import METRICS
+from mindxtrain_assets.metrics.mei.formula import LOCAL
+from mindxtrain_assets.metrics.tasks import TASKS
 from mindxtrain_assets.recipe.measure import STANDARD_TIERS, Mei
 
 RECORD, SCORE = "record.json", "score.json"
@@ -44,8 +45,8 @@ def quality_raw(settings: Mei, scores: Mapping[str, float]) -> dict[str, float]:
         measured = {name: scores[key] for name, keys in _FROM_HARNESS.items() for key in keys[::-1] if key in scores}
         return {str(name): value for name, value in settings.quality_raw.items()} | measured
     raw = {}
-    for metric in (each.name for each in METRICS):
-        keys = (f"holdout_json/{metric}", f"holdout_text/{metric}")
+    for metric in (name for _, pool in LOCAL.values() for name in pool):
+        keys = (f"holdout_{task}/{metric}" for task in TASKS)
         if values := [scores[key] for key in keys if key in scores]:
             raw[metric] = fmean(values)
     return raw

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ from mindxtrain_assets.model.encoding.tokenizers import (
     on_day,
     template_in,
 )
+from mindxtrain_assets.model.encoding.tool_template import PRELUDE, uses_tools
 from mindxtrain_assets.model.encoding.tree import Sequence
 
 CHATML = (
@@ -72,7 +74,8 @@ class Unencodable(ValueError):
 class ChatEncoder:
     """The tokenizer and template of the model in `folder`, or those that its `checkpoint` brings along.
 
-    A template that prints the date prints `date`, or else today's.
+    A template that prints the date prints `date`, or else today's. One that cannot render a tool call is given the
+    prelude for the rows that have tools. A client's request gets it only if the checkpoint was saved with it.
     """
 
     def __init__(
@@ -91,7 +94,7 @@ class ChatEncoder:
             self._declared_ends |= declared_ends(folder) | {base.eos_token_id}
             self._text_end = base.eos_token_id
         self.tokenizer.chat_template = self.tokenizer.chat_template or FALLBACK
-        self.uses_chatml = self.tokenizer.chat_template == FALLBACK
+        self.uses_chatml = self.tokenizer.chat_template in (FALLBACK, PRELUDE + FALLBACK)
         added = self.tokenizer.added_tokens_decoder
         self._control = {index: token.content for index, token in added.items() if token.special}
         self._control_text = re.compile("|".join(map(re.escape, self._control.values())) or "(?!)")
@@ -112,6 +115,34 @@ class ChatEncoder:
             ends.add(self.encode("", _A_TOOL_CALL)[0].tokens[-1])
         return sorted(ends - {None})
 
+    @property
+    def control_tokens(self) -> list[int]:
+        return sorted(self._control)
+
+    @property
+    def _document_end(self) -> int:
+        return self.end_token if self._text_end is None else self._text_end
+
+    @property
+    def text_start(self) -> list[int]:
+        """What stands before plain text: the tokenizer's first token, or else the end of the document before."""
+        return list(self.tokenizer("")["input_ids"][:1]) or [self._document_end]
+
+    @cached_property
+    def lacks_tools(self) -> bool:
+        """Whether the template cannot render a tool call, and could with the prelude."""
+        if self.image_encoder.takes_images or not isinstance(self.tokenizer.chat_template, str):
+            return False
+        try:
+            return bool(missing_from_prompt(_A_TOOL_CALL, self._render(_A_TOOL_CALL, for_answer=False)))
+        except Unencodable:
+            return True
+
+    def add_tools(self) -> None:
+        """Makes the prelude a part of the template, where that needs it."""
+        if self.lacks_tools:
+            self.tokenizer.chat_template, self.lacks_tools = PRELUDE + self.tokenizer.chat_template, False
+
     def save(self, folder: Path) -> None:
         """The tokenizer with its template, ending generation where training ended an answer."""
         self.tokenizer.eos_token = self.tokenizer.convert_ids_to_tokens(self.end_token)
@@ -129,7 +160,7 @@ class ChatEncoder:
             raise Unencodable(f"the chat template leaves out {part}")
         if self._control_token_in(conversation):
             options = {"tokenize": True, "return_dict": False, "sanitize_control_tokens": True}
-            return self._with_images(self._apply_template(conversation, True, **options), conversation["messages"])
+            return self._with_images(self._apply_template(conversation, True, "", **options), conversation["messages"])
         return self._with_images(self._tokens(prompt), conversation["messages"])
 
     def decode(self, tokens: list[int]) -> str:
@@ -165,8 +196,7 @@ class ChatEncoder:
             raise Unencodable(f"its text holds the model's control token {control.group()}")
 
     def _encode_text(self, row_id: str, texts: list[str], limit: int) -> list[Sequence]:
-        end = self.end_token if self._text_end is None else self._text_end
-        start = self.tokenizer("")["input_ids"][:1] or [end]
+        start, end = self.text_start, self._document_end
         if len(texts) > 1:
             whole = self._tokens(texts[0] + texts[1])
             middle = common_length(self._tokens(texts[0]), whole)
@@ -177,18 +207,19 @@ class ChatEncoder:
         tokens = (*start, *self._whole_tokens(texts[0]), end)
         return [Sequence(row_id, tokens[at : at + limit], 1) for at in range(0, len(tokens) - 1, limit - 1)]
 
-    def _render(self, conversation: Conversation, for_answer: bool) -> str:
-        return str(self._apply_template(conversation, for_answer, tokenize=False))
+    def _render(self, conversation: Conversation, for_answer: bool, prelude: str = "") -> str:
+        return str(self._apply_template(conversation, for_answer, prelude, tokenize=False))
 
-    def _apply_template(self, conversation: Conversation, for_answer: bool, **options: bool) -> Any:
+    def _apply_template(self, conversation: Conversation, for_answer: bool, prelude: str = "", **options: bool) -> Any:
         messages = map(for_template, conversation["messages"])
         try:
+            template = prelude + self.tokenizer.get_chat_template(tools=conversation.get("tools"))
             return self.tokenizer.apply_chat_template(
                 list(map(with_parts, messages) if self.image_encoder.takes_images else messages),
                 tools=conversation.get("tools"),
                 add_generation_prompt=for_answer,
                 **options,
-                **on_day(self.tokenizer.get_chat_template(tools=conversation.get("tools")), self.date),
+                **{"chat_template": template} | on_day(template, self.date),
             )
         except (TemplateError, TypeError, ValueError) as error:
             raise Unencodable(f"the chat template refuses it: {first_line(error)}") from None
@@ -212,8 +243,9 @@ class ChatEncoder:
         return self._tokens(answer)
 
     def _encode_turn(self, row_id: str, conversation: Conversation, turn: int) -> Sequence:
-        prompt = self._render(before_turn(conversation, turn), for_answer=True)
-        whole = self._render(before_turn(conversation, turn + 1), for_answer=False)
+        prelude = PRELUDE if uses_tools(conversation) and self.lacks_tools else ""
+        prompt = self._render(before_turn(conversation, turn), for_answer=True, prelude=prelude)
+        whole = self._render(before_turn(conversation, turn + 1), for_answer=False, prelude=prelude)
         message = conversation["messages"][turn]
         answer = answer_in(whole, prompt, message)
         if part := missing_from_prompt(before_turn(conversation, turn), prompt):

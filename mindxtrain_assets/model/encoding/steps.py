@@ -6,7 +6,7 @@ order would fill a step with one agent. So rows move as subtrees of at most half
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain, pairwise
 
 from mindxtrain_assets.core.prefixes import common_length
@@ -61,3 +61,12 @@ def plan_steps(sequences: Iterable[Sequence], rows_per_step: int, epochs: int, s
         while waiting:
             steps.append(_fill(waiting, rows_per_step))
     return steps
+
+
+def recent_steps(
+    sequences: list[Sequence], recent: Collection[str], most_rows: float, rows_per_step: int, seed: int
+) -> list[list[Sequence]]:
+    """As many whole passes over the rows with the `recent` ids as stay within `most_rows`."""
+    own = [sequence for sequence in sequences if sequence.row_id in recent]
+    rows = len({sequence.row_id for sequence in own})
+    return plan_steps(own, rows_per_step, int(most_rows // rows), seed) if rows else []

@@ -12,7 +12,7 @@ from mindxtrain_assets.core.files import read_json
 _STOPPED_CLOCK = (
     "{% macro strftime_now(format) %}{% set day = namespace(text=format) %}"
     "{% for code, part in date_parts.items() %}{% set day.text = day.text | replace(code, part) %}{% endfor %}"
-    "{{ day.text }}{% endmacro %}{{ '' }}"
+    "{{ day.text }}{% endmacro %}\n"
 )
 _VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 

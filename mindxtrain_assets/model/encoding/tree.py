@@ -96,5 +96,10 @@ def cut(inputs: list[int], shared: list[int], max_tokens: int) -> list[slice]:
 
 
 def pack(sequences: Iterable[Sequence], max_tokens: int) -> Iterator[Tree]:
+    """A pack may be as large as the longest sequence, which must fit anyway.
+
+    Otherwise each turn of a conversation that is longer than `max_tokens` would compute all before it again.
+    """
     whole = build_tree(sequences)
-    return (build_tree(whole.sequences[piece]) for piece in cut([*map(len, whole.paths)], whole.shared, max_tokens))
+    lengths = [*map(len, whole.paths)]
+    return (build_tree(whole.sequences[piece]) for piece in cut(lengths, whole.shared, max([max_tokens, *lengths])))

@@ -20,6 +20,8 @@ class Labels:
     """Each label's place in `positions_U`, ascending."""
     target_L: torch.Tensor
     sequence_L: torch.Tensor
+    teacher_UD: torch.Tensor | None = None
+    """Another model's hidden states under the same head. What they predict is then learned in place of the targets."""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,25 @@ def label_losses(hidden_UD: Tensor, logits: Logits, vocabulary: int, labels: Lab
     return torch.cat([-log_p_UV[row, labels.target_L[own]] for _, own, row, log_p_UV in chunks])
 
 
+def _probabilities_(log_p_UV: Tensor) -> Tensor:
+    """Those under e^-60 change nothing, and as denormals they would slow the matmul down."""
+    return log_p_UV.clamp_(min=-60).exp_()
+
+
+def _cross_entropy_(log_p_UV: Tensor, row_L: Tensor, target_L: Tensor, count_U: Tensor) -> tuple[Tensor, Tensor]:
+    """The summed loss, and its gradient for the logits, which overwrites `log_p_UV`."""
+    loss = -log_p_UV[row_L, target_L].sum()
+    error_UV = _probabilities_(log_p_UV).mul_(count_U[:, None])
+    return loss, error_UV.index_put_((row_L, target_L), error_UV.new_tensor(-1.0), accumulate=True)
+
+
+def _divergence_(log_p_UV: Tensor, teacher_logits_UV: Tensor) -> tuple[Tensor, Tensor]:
+    """The same for the Kullback-Leibler divergence from a teacher."""
+    log_q_UV = torch.log_softmax(teacher_logits_UV, -1)
+    gap_UV, q_UV = log_q_UV - log_p_UV, _probabilities_(log_q_UV)
+    return gap_UV.mul_(q_UV).sum(), _probabilities_(log_p_UV).sub_(q_UV)
+
+
 @torch.no_grad()
 def loss_and_gradient(
     hidden_UD: Tensor,
@@ -48,11 +67,11 @@ def loss_and_gradient(
     gradient_UD = torch.empty_like(hidden_UD)
     count_U = torch.bincount(labels.row_L, minlength=len(hidden_UD))
     for rows, own, row, log_p_UV in _chunks(hidden_UD, lambda x: matmul(x, head_VD.T).float(), len(head_VD), labels):
-        target = labels.target_L[own]
-        loss -= log_p_UV[row, target].sum()
-        # Probabilities under e^-60 change nothing, and as denormals they would slow the matmul down.
-        error_UV = log_p_UV.clamp_(min=-60).exp_().mul_(count_U[rows, None])
-        error_UV.index_put_((row, target), error_UV.new_tensor(-1.0), accumulate=True)
+        if labels.teacher_UD is None:
+            own_loss, error_UV = _cross_entropy_(log_p_UV, row, labels.target_L[own], count_U[rows])
+        else:
+            own_loss, error_UV = _divergence_(log_p_UV, matmul(labels.teacher_UD[rows].to(head_VD), head_VD.T).float())
+        loss += own_loss
         gradient_UD[rows] = matmul(error_UV.to(head_VD.dtype), head_VD)
         if of_head_VD is not None:
             of_head_VD += error_UV.to(head_VD.dtype).T @ hidden_UD[rows]

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mindxtrain_assets.core.prefixes import common_length
-from mindxtrain_assets.model.encoding.tree import Sequence, in_tree_order, pack
+from mindxtrain_assets.model.encoding.tree import Sequence, build_tree, in_tree_order, pack
 from mindxtrain_assets.model.engine.attention import IMPLEMENTATION, Dense, Layout, Segments
 from mindxtrain_assets.model.engine.balancing import balancing_loss, balancing_weight
 from mindxtrain_assets.model.engine.batch import Batch, Labels, to_batch
@@ -79,6 +80,11 @@ class TreeRunner:
     def backward(self, sequences: list[Sequence], count: float | None = None) -> Tensor:
         count = count or answer_tokens(sequences)
         return torch.stack([self._learn(batch, count) for batch in self._batches(sequences)]).sum() / count
+
+    def backward_toward(self, teacher_UD: Tensor, text: Sequence, count: float) -> Tensor:
+        """As `backward`, for the divergence from a teacher's hidden state at each place that predicts a label."""
+        batch = to_batch(build_tree([text]), self.model.device)
+        return self._learn(replace(batch, labels=replace(batch.labels, teacher_UD=teacher_UD)), count) / count
 
     def _losses(self, sequences: list[Sequence], hidden_UD: Tensor, labels: Labels) -> dict[Sequence, float]:
         loss_L = label_losses(hidden_UD, self.logits, len(head_of(self.model)), labels)

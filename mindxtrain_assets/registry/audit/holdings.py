@@ -24,7 +24,7 @@ from mindxtrain_assets.data.reading.decoding import BAD_BYTES
 from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.metrics.exchanges import answer_text, question_id
-from mindxtrain_assets.metrics.report import CONTENDERS, SAMPLES
+from mindxtrain_assets.metrics.report import CONFUSION, CONTENDERS, SAMPLES
 from mindxtrain_assets.provenance.artifacts import CHECKPOINT, LEARNED, QUANTIZED_MODEL, RECORDS
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 from mindxtrain_assets.registry.audit.users_files import asset_of, users_files_from
@@ -97,7 +97,7 @@ def _is_read_as_today(folder: Path) -> bool:
 
 
 def said_in(sample: dict[str, Any]) -> list[str]:
-    return [sample[who]["text"] for who in CONTENDERS]
+    return [sample[who]["text"] for who in CONTENDERS if who in sample]
 
 
 class Holdings:
@@ -162,11 +162,12 @@ class Holdings:
     def repeated_in(self, sample: dict[str, Any], known: frozenset[str]) -> frozenset[str]:
         """The rows whose text a sample of an evaluation holds.
 
-        A model, or the lookup baseline, may repeat an answer, but only one of a row that its generation has `known`.
+        A model or a baseline may repeat an answer, but only one of a row that its generation has `known`.
         """
         said = set(map(text_id, said_in(sample)))
         repeats = sample["id"] in self._questions or not said.isdisjoint(self.answers)
-        return self.row_ids.intersection(said) | (known if repeats else frozenset())
+        taken = (sample[who].get("row_id") for who in CONTENDERS if who in sample)
+        return self.row_ids.intersection(said) | self.row_ids.intersection(taken) | (known if repeats else frozenset())
 
     def _samples(self, folder: Path, known: frozenset[str]) -> Place | None:
         def ids_in(line: bytes) -> frozenset[str]:
@@ -201,7 +202,10 @@ class Holdings:
         }
         learned = self._among(b"".join(_list(folder / LEARNED)))
         known = learned.union(*texts.values())
-        found = {folder / "eval" / SAMPLES: place} if (place := self._samples(folder, known)) else {}
+        found = {}
+        if place := self._samples(folder, known):
+            found = {matrix: Place(place.row_ids)} if (matrix := folder / "eval" / CONFUSION).exists() else {}
+            found[folder / "eval" / SAMPLES] = place
         found |= {path: Place(ids) for path, ids in self.in_shards(folder / "shards").items()}
         found |= {path: Place(ids, self._has_its_text) for path, ids in texts.items()}
         found |= self._source_places(folder)

@@ -11,7 +11,7 @@ from mindxtrain_assets.core.errors import GateError, MismatchError
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import printable, timestamp
 from mindxtrain_assets.data.funnel import Funnel
-from mindxtrain_assets.metrics.report import table
+from mindxtrain_assets.metrics.report import about_baselines, table
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.registry.audit import picture
@@ -61,6 +61,7 @@ def render(run: RunFolder) -> tuple[str, list[str]]:
         departed=count_departed(run) if trained_by else (None, None),
         curves={title: Markup(line_svg([(p["step"], p[key]) for p in curve])) for title, key in curves.items()},
         scores=table(records["eval_report"].summary),
+        about_baselines=about_baselines(records["eval_report"].summary),
         verdicts=verdicts,
         entries=[
             entry

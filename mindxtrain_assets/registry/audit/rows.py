@@ -11,6 +11,7 @@ from mindxtrain_assets.core.packs import stored_lines
 from mindxtrain_assets.core.row_lines import id_in
 from mindxtrain_assets.data.conversation import Conversation, conversation_in
 from mindxtrain_assets.data.parsed import PARSED, WHOLE, read_conversations
+from mindxtrain_assets.data.rows import HELD_OUT
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.ancestry import Learned
 from mindxtrain_assets.provenance.record import record_path
@@ -88,7 +89,7 @@ def rows_of(run: RunFolder, everything: bool = False) -> Iterator[dict[str, Any]
     sources = defaultdict(list)
     for line in fates(run):
         sources[line["row_id"]].append({"file": line["file"], "line": line["line"]})
-        if line["fate"] in ("holdout", "newest") or (everything and line["fate"] not in ("duplicate", "unreadable")):
+        if line["fate"] in HELD_OUT or (everything and line["fate"] not in ("duplicate", "unreadable")):
             splits.setdefault(line["row_id"], "set_aside" if line["fate"] == "train" else line["fate"])
     ancestors = [known for known in generations_in(run.home) if known.name in learned.inherited]
     if gone := splits.keys() - sources.keys():  # Their files have left the source since an ancestor read them.

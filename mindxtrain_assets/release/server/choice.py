@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
+from mindxtrain_assets.model.encoding.dialect import Delta, Reader
 from mindxtrain_assets.model.engine.decoding.decoder import Request
-from mindxtrain_assets.release.server.dialect import Delta, Reader
 from mindxtrain_assets.release.server.sampling import Odds, Sampler
 from mindxtrain_assets.release.server.text import Speller, StopStrings
 

@@ -8,9 +8,9 @@ from contextlib import aclosing, suppress
 from datetime import date
 from typing import Any
 
+from mindxtrain_assets.model.encoding.dialect import Delta, Dialect, ForcedCallReader, PlainReader, Reader
 from mindxtrain_assets.release.server.app import Chunks
 from mindxtrain_assets.release.server.choice import Choice, PicturedRequest, Update
-from mindxtrain_assets.release.server.dialect import Delta, Dialect, ForcedCallReader, PlainReader, Reader
 from mindxtrain_assets.release.server.engine import Engine
 from mindxtrain_assets.release.server.grammars import Grammars
 from mindxtrain_assets.release.server.prompts import prompt_of, room_for_answer
@@ -54,7 +54,7 @@ class Completions:
             why = "this model's calls cannot be told from its text. Use required, or name a function."
             raise Refusal("tool_choice", why)
         tools = [tool.model_dump(exclude_unset=True) for tool in request.offered]
-        return [], None, lambda: self.dialect.reader(prompt, tools or None)
+        return [], None, lambda: self.dialect.reader(prompt, tools or None, may_call=request.tool_choice != "none")
 
     def _choices(self, request: ChatRequest, send: Callable[[Update | Exception], None]) -> list[Choice]:
         request.refuse_unknown_tokens(self.vocabulary)

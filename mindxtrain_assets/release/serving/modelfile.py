@@ -12,6 +12,8 @@ from pydantic import Field, field_validator
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import suggest
+from mindxtrain_assets.model.encoding.tokenizers import template_in
+from mindxtrain_assets.model.encoding.tool_template import has_prelude
 
 Value = int | float | str
 AS_EVALUATED: dict[str, Value] = {"temperature": 0, "repeat_penalty": 1.0}
@@ -105,7 +107,9 @@ def has_learned_tools(run: Path) -> bool:
     """Whether its rows offer or call tools, whose JSON ollama spells otherwise than training did."""
     path = run / "corpus" / "train.jsonl"
     rows = read_jsonl(path) if path.is_file() else ()
-    return any(row.get("tools") or any(turn.get("tool_calls") for turn in row.get("messages") or ()) for row in rows)
+    return has_prelude(template_in(run / "checkpoint")) or any(
+        row.get("tools") or any(turn.get("tool_calls") for turn in row.get("messages") or ()) for row in rows
+    )
 
 
 _MARK = "\ue000"

@@ -10,7 +10,7 @@ STAGE = Stage(
     inputs=(PACKED_SHARDS, AUTOTUNE_PLAN, BASE_MODEL, PARENT),
     settings=(
         "meta.seed", "train.method", "train.optimizer", "train.schedule", "train.batch", "train.env",
-        "train.logging_steps", "train.import_checkpoint", "incremental.lr_scale",
+        "train.logging_steps", "train.import_checkpoint", "incremental.lr_scale", "train.kl_to_base",
     ),
     unkeyed_settings=(
         "model.trust_remote_code", "data.seq_len", "train.backend", "train.cpu_throttle", "train.save_seconds",

@@ -32,6 +32,8 @@ def training_key(run: RunFolder, key: CacheKey) -> str:
     )
     assert shards and plan
     trees = {name: digest for name, digest in shards.files.items() if name.endswith(".tar")}
+    if "train.schedule.recent_share" in key.settings:
+        trees["recent rows"] = digest_json(read_json(run.of("packed_shards") / INDEX).get("recent_row_ids"))
     inputs = {
         "packed_shards": digest_json([trees, shards.cache_key.settings]),
         "autotune_plan": digest_json(

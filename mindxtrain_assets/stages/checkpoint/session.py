@@ -4,6 +4,8 @@ from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.shards import INDEX, read_shards
+from mindxtrain_assets.model.encoding.tokenizers import template_in
+from mindxtrain_assets.model.encoding.tool_template import has_prelude
 from mindxtrain_assets.model.engine.plan import Execution, read_execution
 from mindxtrain_assets.model.engine.rocm import select_libraries
 from mindxtrain_assets.pipeline.job import Job, Outcome
@@ -18,6 +20,14 @@ from mindxtrain_assets.stages.checkpoint.setup import Setup
 from mindxtrain_assets.stages.checkpoint.trainer_mixin import trained
 
 
+def _encoder_to_save(job: Job[Start], has_tools: bool) -> ChatEncoder:
+    """A fresh one, as TRL changes the tokenizer. Its template renders tools if these rows or a parent's had any."""
+    encoder, parent = ChatEncoder(job.model_dir, job.recipe.model.trust_remote_code), job.external.parent_checkpoint
+    if has_tools or (parent and has_prelude(template_in(parent))):
+        encoder.add_tools()
+    return encoder
+
+
 def train(job: Job[Start], execution: Execution, group: ProcessGroup) -> Outcome:
     recipe, method, parent = job.recipe, job.recipe.train.method, read_parent(job.input(PARENT))
     encoder = ChatEncoder(job.model_dir, recipe.model.trust_remote_code)
@@ -25,7 +35,9 @@ def train(job: Job[Start], execution: Execution, group: ProcessGroup) -> Outcome
     model = weights.starting_model(job, execution)
     reference, sequences = weights.reference_model(job, execution, group), list(read_shards(job.input(PACKED_SHARDS)))
     lr_scale = recipe.incremental.lr_scale if parent.origin else 1.0
-    setup = Setup(recipe, execution, group, model, reference, encoder, sequences, lr_scale, job.scratch)
+    index = read_json(job.input(PACKED_SHARDS) / INDEX)
+    recent = frozenset(index.get("recent_row_ids", ()))
+    setup = Setup(recipe, execution, group, model, reference, encoder, sequences, lr_scale, job.scratch, recent)
     trainer = resolve(method.trainer)(setup)
     steps, every_steps = trainer.steps, trainer.steps_between_saves
     trainer.add_callback(resume := ResumeCallback(job.resume, recipe.train.save_seconds, group, every_steps))
@@ -51,13 +63,16 @@ def train(job: Job[Start], execution: Execution, group: ProcessGroup) -> Outcome
         "execution": execution.model_dump(),
         "curve": loss_curve(trainer.state),
     }
-    weights.save(model, ChatEncoder(job.model_dir, recipe.model.trust_remote_code), job, execution, group)
+    weights.save(model, _encoder_to_save(job, index.get("has_tools", False)), job, execution, group)
     if group.rank == 0:
-        prompt_ids = read_json(job.input(PACKED_SHARDS) / INDEX)["prompt_ids"]
-        learned = parent.learned.followed_by((sequence.row_id for step in steps for sequence in step), prompt_ids)
+        row_ids = (sequence.row_id for step in steps for sequence in step)
+        learned = parent.learned.followed_by(row_ids, index["prompt_ids"])
         write_json(job.staging / LEARNED, learned.model_dump(mode="json"))
     group.wait()
-    return Outcome(summary, weights.notes_on_shape(job))
+    notes = weights.notes_on_shape(job)
+    if recipe.train.kl_to_base and execution.attention_path == "isolated":
+        notes.append("train.kl_to_base: no effect without prefix trees.")
+    return Outcome(summary, notes)
 
 
 def as_a_rank(job: Job[Start]) -> Outcome:

@@ -50,6 +50,8 @@ class Setup:
     sequences: list[Sequence]
     lr_scale: float
     scratch: Path
+    recent_rows: frozenset[str] = frozenset()
+    """The ids of those from each agent's newest dream."""
 
     @property
     def rows_per_step(self) -> int:

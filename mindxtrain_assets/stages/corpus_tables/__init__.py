@@ -12,7 +12,7 @@ STAGE = Stage(
         "data.holdout", "data.eval_split", "data.max_samples", "data.max_rows_per_agent", "meta.seed",
         "incremental.replay_ratio", "incremental.max_replay_rows",
     ),
-    version=4,
+    version=5,
     fetch=f"{__name__}.dbt:fetch",
     fetches_when_finished=False,
     group="corpus",

@@ -38,6 +38,7 @@ def dbt_variables(recipe: Recipe) -> dict[str, int | float | None]:
         "holdout_buckets": round(data.holdout_share * 10_000),
         "validation_buckets": round(data.holdout.validation_share * 10_000),
         "hold_newest_cycle": int(data.holdout.newest_cycle),
+        "newest_prompts": data.holdout.newest_prompts or 0,
         "cycle_gap_minutes": data.holdout.cycle_gap_minutes,
         "max_samples": data.max_samples or 0,
         "max_rows_per_agent": data.max_rows_per_agent or 0,

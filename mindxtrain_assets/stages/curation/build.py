@@ -14,6 +14,7 @@ from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data.conversation import Conversation
 from mindxtrain_assets.data.funnel import examples
 from mindxtrain_assets.data.parsed import ROWS, TRANSFORMED_ID, read_conversations
+from mindxtrain_assets.data.sources import GOLDEN_PREFIX
 from mindxtrain_assets.metrics.overlap import Questions
 from mindxtrain_assets.metrics.texts import asked_and_answered
 from mindxtrain_assets.model.engine.choices import device_for
@@ -31,14 +32,15 @@ class Curation:
         self.job, self.snapshot = job, job.input(DREAM_SNAPSHOT)
         self.excluded: dict[str, Objection] = {}
         self.first: dict[str, tuple[str, int, str, int]] = {}
-        """Each row's first appearance: time, position, file and line. Undated rows sort last, as in dbt."""
+        """Each row's first appearance: time, position, file and line. Golden rows sort first, undated ones last."""
         self.pairs: set[str] = set()
         self.transformed: dict[str, str] = {}
         """The id of each changed row's new text."""
         tombstones = set(read_tombstones(job.input(TOMBSTONES)).row_ids)
         for facts in read_jsonl(self.snapshot / ROWS):
             if row_id := facts["row_id"]:
-                place = (facts["written_at"] or "~", facts["position"], facts["file"], facts["line"])
+                when = "" if facts["file"].startswith(GOLDEN_PREFIX) else facts["written_at"] or "~"
+                place = (when, facts["position"], facts["file"], facts["line"])
                 self.first[row_id] = min(place, self.first.get(row_id, place))
                 if TRANSFORMED_ID in facts:
                     self.transformed[row_id] = facts[TRANSFORMED_ID]
@@ -79,7 +81,8 @@ class Curation:
         stacked: np.ndarray = np.frombuffer(b"".join(map(vectors.pop, ids)), dtype).reshape(len(ids), 2, -1)
         for number, earlier, similarity in search(stacked, threshold):
             _, _, file, line = self.first[ids[earlier]]
-            self.excluded[ids[number]] = Objection(cause, f"resembles {file}:{line} by {similarity:.2f}")
+            if not self.first[ids[number]][2].startswith(GOLDEN_PREFIX):  # Golden rows are scored in full.
+                self.excluded[ids[number]] = Objection(cause, f"resembles {file}:{line} by {similarity:.2f}")
 
     def drop_duplicates(self) -> None:
         job, dedupe = self.job, self.job.recipe.data.dedupe

@@ -15,13 +15,13 @@ from mindxtrain_assets.core.files import to_json_line, write_json
 from mindxtrain_assets.core.row_lines import TEXT
 from mindxtrain_assets.data.conversation import corpus_hash
 from mindxtrain_assets.data.funnel import BAD_ROWS, Funnel, examples, refusal
-from mindxtrain_assets.data.rows import INDEX, LEDGER
+from mindxtrain_assets.data.rows import HELD_OUT, INDEX, LEDGER
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.artifacts import CORPUS_TABLES, DREAM_SNAPSHOT
 from mindxtrain_assets.stages.dream_corpus.profile import PROFILE, Profile, measured_texts
 
-SIDES = {"train": "train", "holdout": "holdout", "newest": "holdout", "inherited": "inherited"}
-_COUNTED_APART = ("train", "holdout", "newest", "duplicate")
+SIDES = {"train": "train", "inherited": "inherited"} | dict.fromkeys(HELD_OUT, "holdout")
+_COUNTED_APART = ("train", *HELD_OUT, "duplicate")
 
 
 Columns = dict[str, list[Any]]
@@ -50,7 +50,7 @@ def _funnel(job: Job, ledger: Columns, fates: Counter[str]) -> Funnel:
     funnel = Funnel(
         read=fates.total(),
         trained=fates["train"],
-        held_out=fates["holdout"] + fates["newest"],
+        held_out=sum(fates[split] for split in HELD_OUT),
         duplicate=fates["duplicate"],
         set_aside={cause: count for cause, count in sorted(fates.items()) if cause not in _COUNTED_APART},
     )
@@ -112,6 +112,15 @@ def _write_sides(job: Job, table: Columns, sources: dict[str, str]) -> Profile:
     return profile
 
 
+def _about_golden(fates: Counter[str]) -> list[str]:
+    meanings = {
+        "golden prompt": "rows of the source are not trained on, as eval.golden has their prompts.",
+        "golden but learned": "rows of eval.golden are not scored, as the parent has trained on their prompts. "
+        "To score them, set incremental.start=relearn once.",
+    }
+    return [f"{fates[fate]} {meaning}" for fate, meaning in meanings.items() if fates[fate]]
+
+
 @collector_paused()
 def run(job: Job) -> Outcome:
     ledger = _table(job, "row_ledger")
@@ -135,4 +144,4 @@ def run(job: Job) -> Outcome:
     }
     write_json(job.output / INDEX, {"schema_version": "2"} | summary)
     notes = [] if funnel.held_out else ["No prompt is held out, so the model's quality will not be measured."]
-    return Outcome(summary, notes)
+    return Outcome(summary, notes + _about_golden(fates))

@@ -9,7 +9,7 @@ STAGE = Stage(
     "rows that are carried over from earlier generations.",
     run=f"{__name__}.build:run",
     inputs=(TOMBSTONES, PARENT),
-    settings=("data.source", "data.include_evolutions", "data.fields", "data.transforms"),
+    settings=("data.source", "data.include_evolutions", "data.fields", "data.transforms", "eval.golden"),
     version=5,
     fetch=f"{__name__}.fetch:fetch",
     preflight=f"{__name__}.fetch:preflight",

@@ -11,9 +11,9 @@ from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.user_code import code_digests
 from mindxtrain_assets.data.bundles import blob_names
-from mindxtrain_assets.data.gather import check_source, gather
+from mindxtrain_assets.data.gather import check_source, gather, golden_files
 from mindxtrain_assets.data.parsed import FILES
-from mindxtrain_assets.data.sources import asked_for, check_readable
+from mindxtrain_assets.data.sources import GOLDEN_PREFIX, SourceFile, asked_for, check_readable
 from mindxtrain_assets.data.transforms import KEY, Transforms
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.context import Context, External
@@ -41,6 +41,18 @@ class SourceFiles(Frozen):
 def preflight(context: Context) -> None:
     check_source(context.recipe.data)
     Transforms(context.recipe.data.transforms)
+    if golden := context.recipe.eval.golden:
+        golden_files(context.recipe.data, golden)
+
+
+def _ingest(context: Context, files: list[SourceFile], work: Path) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    if context.roots is not None:
+        context.check_confined()
+        for file in files:
+            check_readable(file.path)
+        allowed = [*context.roots, work.resolve()]
+        files = [replace(f, path=copy_inside(f.path, work / f"{n}.inside", allowed)) for n, f in enumerate(files)]
+    return shared_files.ingest(context.run.home, files, work)
 
 
 def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, str], dict[str, Any] | None]:
@@ -56,21 +68,15 @@ def _store_sources(context: Context) -> tuple[list[dict[str, Any]], dict[str, st
     is_pinned = origin and origin["pinned_to"] and origin["asked"] == asked_for(data)
     has_all = is_pinned and all(file["blake3"] in names for file in earlier["files"])
     if has_all and all(shared_files.holds(run.home, name) for name in set(names.values())):
-        return earlier["files"], names, origin
+        files = [file for file in earlier["files"] if not file["file"].startswith(GOLDEN_PREFIX)]
+        return files, {file["blake3"]: names[file["blake3"]] for file in files}, origin
     if data.is_remote:
         context.log(f"downloading {data.described}")
     with run.workspace() as work:
         gathered = gather(data, work, origin)
         for note in gathered.notes:
             context.warn(note)
-        files = gathered.files
-        if context.roots is not None:
-            context.check_confined()
-            for file in files:
-                check_readable(file.path)
-            allowed = [*context.roots, work.resolve()]
-            files = [replace(f, path=copy_inside(f.path, work / f"{n}.inside", allowed)) for n, f in enumerate(files)]
-        return *shared_files.ingest(run.home, files, work), gathered.origin
+        return *_ingest(context, gathered.files, work), gathered.origin
 
 
 def fetch(context: Context) -> External[SourceFiles]:
@@ -85,6 +91,10 @@ def fetch(context: Context) -> External[SourceFiles]:
             remember(run.home, run.require("recipe").digest, Path.cwd())  # `status` looks for the source from there.
     context.cleanup.enter_context(shared_files.storing(run.home))
     files, names, origin = _store_sources(context)
+    if golden := context.recipe.eval.golden:
+        with run.workspace() as work:
+            more_files, more_names = _ingest(context, golden_files(data, golden), work)
+        files, names = files + more_files, more_names | names
 
     def load() -> SourceFiles:
         folder, givers = run.home / "sources", carried_from(run)

@@ -1,27 +1,35 @@
-"""The `eval_report` stage: base model, new model and the lookup baseline on the same questions."""
+"""The `eval_report` stage: base model, new model and the baselines on the same questions."""
 
 import json
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import read_json, to_json_line, write_atomic, write_json, write_jsonl
 from mindxtrain_assets.core.machine import library_versions
 from mindxtrain_assets.core.memo import Memo
+from mindxtrain_assets.data.conversation import answer_turns
 from mindxtrain_assets.data.funnel import examples
-from mindxtrain_assets.data.rows import desirable, draw_prompts, read_inherited, read_side
+from mindxtrain_assets.data.rows import GOLDEN, desirable, draw_prompts, read_inherited, read_side
 from mindxtrain_assets.metrics import harness
-from mindxtrain_assets.metrics.answers import matching_fields
+from mindxtrain_assets.metrics.answers import parse_object
+from mindxtrain_assets.metrics.baselines.known import Known, known_in
+from mindxtrain_assets.metrics.baselines.replies import add_baselines, is_plain
+from mindxtrain_assets.metrics.exchanges import question_id
 from mindxtrain_assets.metrics.holdout_tasks import run_holdout_tasks
-from mindxtrain_assets.metrics.lookup import nearest_answers
-from mindxtrain_assets.metrics.metric import load_metrics
+from mindxtrain_assets.metrics.intervals import from_standard_errors
 from mindxtrain_assets.metrics.objectives import objective_of
+from mindxtrain_assets.metrics.own_metrics import own_metrics
 from mindxtrain_assets.metrics.questions import Question, to_questions
-from mindxtrain_assets.metrics.replies import Reply, ask
-from mindxtrain_assets.metrics.report import LM_EVAL, MARKS, QUANTIZATION, REPORT, SAMPLES
+from mindxtrain_assets.metrics.replies import ask
+from mindxtrain_assets.metrics.report import CONFUSION, LM_EVAL, MARKS, QUANTIZATION, REPORT, SAMPLES, contenders_in
+from mindxtrain_assets.metrics.samples import Reply, Sample, by_field, by_tool, confusion, set_of
+from mindxtrain_assets.metrics.scoreboard import Scoreboard
 from mindxtrain_assets.metrics.scorer import Scorer
+from mindxtrain_assets.metrics.tasks import are_labels
 from mindxtrain_assets.model.encoding import shards
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import Fitted, fit
@@ -65,8 +73,10 @@ class Evaluation:
         scored = asked.model_copy(update={"tasks": tuple(name for name in asked.tasks if name not in self.withheld)})
         self.settings = job.recipe.eval.model_copy(update={"harness": scored})
         self.execution = read_execution(job.input(AUTOTUNE_PLAN))
-        self.held_out = list(read_side(job.input(DREAM_CORPUS), "holdout"))
-        self.drawn = drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
+        side = list(read_side(job.input(DREAM_CORPUS), "holdout"))
+        self.held_out = [row for row in side if row["split"] != GOLDEN]
+        self.drawn = draw_prompts(self.held_out, self.settings.holdout.max_prompts)
+        drawn = self.drawn + [row for row in side if row["split"] == GOLDEN]
         self.method = job.recipe.train.method
         self.uses_vllm = bool(self.settings.harness.tasks) and vllm.is_used(job.recipe, self.execution.device)
         trusted, limit = job.recipe.model.trust_remote_code, job.token_limit
@@ -123,76 +133,93 @@ class Evaluation:
         """One model's replies to the hold-out, and its results on the recipe's tasks and the method's objective."""
         if not self.questions and not self.settings.harness.tasks:
             return {"replies": [], "harness": {}}
-        self.job.log(f"{name} model: {len(self.questions)} hold-out prompts")
+        self.job.log(f"{name} model: {len(self.questions)} held-out prompts")
         scorer, own = self._scorer(name), self.encoded[name]
         results = self._tasks(name, scorer) if self.settings.harness.tasks else {}
         replies = ask(scorer, own.encoder, own.questions, self.new_tokens)
         if objective := objective_of(self.method):
             measured = objective(self.method, scorer, own.encoder, self.job.token_limit)
-            results = harness.merge(results, measured.results(self.drawn, own.questions, replies))
+            count = sum(question.split != GOLDEN for question in own.questions)  # The golden ones come last.
+            results = harness.merge(results, measured.results(self.drawn, own.questions[:count], replies[:count]))
         return {"replies": replies, "harness": results}
 
-    def score_lookup(self) -> dict[str, Any]:
+    def _known(self) -> list[Known]:
         trained = set(read_json(self.job.input(PACKED_SHARDS) / shards.INDEX)["row_ids"])
         corpus = self.job.input(DREAM_CORPUS)
         own = (row for row in read_side(corpus, "train") if row["row_id"] in trained)
-        rows = desirable(chain(own, read_inherited(corpus, self.job.input(DREAM_SNAPSHOT))))
-        answers = nearest_answers(rows, self.questions) if self.questions and rows else [""] * len(self.questions)
-        return {"replies": [Reply(text=answer) for answer in answers], "harness": {}}
+        return known_in(desirable(chain(own, read_inherited(corpus, self.job.input(DREAM_SNAPSHOT)))))
+
+    def samples(self, replies: dict[str, list[Reply]]) -> list[Sample]:
+        """The questions with the models' replies, and those of the baselines."""
+        if not self.questions:
+            return []
+        known, asked = self._known(), self.settings.task
+        plain = (each.text for each in chain(known, known_in(desirable(self.held_out))) if is_plain(each))
+        plain_task = asked or ("labels" if are_labels(plain) else "text")
+        samples = [
+            _sample(question, plain_task) | {who: own[number] for who, own in replies.items()}
+            for number, question in enumerate(self.questions)
+        ]
+        add_baselines(samples, self.questions, known)
+        return samples
+
+    def notes(self) -> Iterator[str]:
+        if not self.questions:
+            yield "Hold-out tasks were not measured: no held-out prompt fits the model."
+        if self.settings.harness.tasks:
+            yield from vllm.notes_on_engine(self.job.recipe, self.execution.device)
+        yield from (f"{task} is not scored: {reason}." for task, reason in self.withheld.items())
+        if lost := self.set_aside:
+            yield f"{len(lost)} held-out rows were not evaluated:{examples(lost)}"
 
 
-def _by_field(questions: list[Question], replies: list[Reply]) -> dict[str, float]:
-    marks = defaultdict(list)
-    for question, reply in zip(questions, replies, strict=True):
-        for field, right in matching_fields(reply["text"], question.references).items():
-            marks[field].append(right)
-    return {field: sum(rights) / len(rights) for field, rights in marks.items()}
+def _sample(question: Question, plain_task: str) -> Sample:
+    sample: Sample = {
+        key: getattr(question, key) for key in ("id", "prompt_id", "split", "agent", "messages", "references")
+    }
+    if question.has_tools:
+        return sample | {"task": "tools", "reference_calls": question.reference_calls}
+    return sample | {"task": "json" if any(map(parse_object, question.references)) else plain_task}
+
+
+def _write_details(folder: Path, samples: list[Sample], report: dict[str, Any]) -> None:
+    """What may hold the text of rows, and so stays out of the summary."""
+    contenders = contenders_in(report)
+    details = {"fields": {who: by_field(samples, who) for who in contenders}}
+    write_json(folder / REPORT, report | details | {"tools": {who: by_tool(samples, who) for who in contenders}})
+    write_jsonl(folder / SAMPLES, samples)
+    sets = {name: confusion([s for s in samples if set_of(s) == name], "new") for name in ("holdout", GOLDEN)}
+    if any(sets.values()):
+        write_json(folder / CONFUSION, {"schema_version": "1"} | {name: each for name, each in sets.items() if each})
 
 
 def run(job: Job[Withheld]) -> Outcome:
     evaluation = Evaluation(job)
-    questions, metrics = evaluation.questions, load_metrics(job.recipe.eval.metrics)
-    scored = {"base": evaluation.score("base"), "new": evaluation.score("new"), "lookup": evaluation.score_lookup()}
-    results = {
-        who: harness.merge(
-            harness.plain(run_holdout_tasks(questions, own["replies"], metrics)) if questions else {}, own["harness"]
-        )
-        for who, own in scored.items()
-    }
-    marks = {who: results[who].pop(harness.BY_QUESTION, {}) for who in ("base", "new")}
+    scored = {who: evaluation.score(who) for who in ("base", "new")}
+    samples = evaluation.samples({who: own["replies"] for who, own in scored.items()})
+    board = Scoreboard(samples, own_metrics(job.recipe.eval, job.cache))
+    marks = {who: own["harness"].pop(harness.BY_QUESTION, {}) for who, own in scored.items()}
     if any(marks.values()):
         write_atomic(job.output / MARKS, to_json_line({"schema_version": "1"} | marks))
+    results = {who: scored[who]["harness"] if who in scored else {} for who in ("base", "new", "lookup", *board.scores)}
+    intervals = {who: board.intervals(who) | from_standard_errors(own) for who, own in results.items()}
+    if samples:
+        held_out = run_holdout_tasks(scored["new"]["replies"], board.marks["new"], board.is_higher_better)
+        results["new"] = harness.merge(harness.plain(held_out), results["new"])
     quantization = job.input(QUANTIZED_MODEL) / QUANTIZATION
+    engine = "vllm" if evaluation.uses_vllm else "transformers"
     summary = {
-        "prompts": len(questions),
-        "prompts_held_out": len({row["prompt_id"] for row in evaluation.held_out}),
-        "max_new_tokens": evaluation.new_tokens if questions else None,
-        "scores": {who: harness.summarize(result) for who, result in results.items()},
-        "tasks_ran_on": ("vllm" if evaluation.uses_vllm else "transformers")
-        if evaluation.settings.harness.tasks
-        else None,
+        "prompts": sum(sample["split"] != GOLDEN for sample in samples),
+        "prompts_held_out": len({question_id(row, turn) for row in evaluation.held_out for turn in answer_turns(row)}),
+        "golden_prompts": sum(sample["split"] == GOLDEN for sample in samples),
+        "max_new_tokens": evaluation.new_tokens if samples else None,
+        "scores": {who: board.scores.get(who, {}) | harness.summarize(own) for who, own in results.items()},
+        "intervals": {who: {name: list(ends) for name, ends in own.items()} for who, own in intervals.items()},
+        "against_baselines": board.against_baselines(),
+        "tasks_ran_on": engine if evaluation.settings.harness.tasks else None,
         "tasks_withheld": evaluation.withheld,
         "quantized": read_json(quantization) if quantization.exists() else None,
     }
-    details = {
-        "fields": {who: _by_field(questions, own["replies"]) for who, own in scored.items()},
-        "set_aside": evaluation.set_aside,
-    }
     write_json(job.output / LM_EVAL, {"schema_version": "1", "results": {}} | results["new"])
-    write_json(job.output / REPORT, {"schema_version": "1"} | summary | details)
-    write_jsonl(
-        job.output / SAMPLES,
-        (
-            {"id": q.id, "prompt_id": q.prompt_id, "split": q.split, "agent": q.agent}
-            | {"messages": q.messages, "references": q.references}
-            | {who: own["replies"][number] for who, own in scored.items()}
-            for number, q in enumerate(questions)
-        ),
-    )
-    notes = [] if questions else ["Hold-out tasks were not measured: no held-out prompt fits the model."]
-    if evaluation.settings.harness.tasks:
-        notes += vllm.notes_on_engine(job.recipe, evaluation.execution.device)
-    notes += [f"{task} is not scored: {reason}." for task, reason in evaluation.withheld.items()]
-    if lost := evaluation.set_aside:
-        notes.append(f"{len(lost)} held-out rows were not evaluated:{examples(lost)}")
-    return Outcome(summary, notes)
+    _write_details(job.output, samples, {"schema_version": "1"} | summary | {"set_aside": evaluation.set_aside})
+    return Outcome(summary, list(evaluation.notes()))

@@ -7,8 +7,10 @@ from mindxtrain_assets.pipeline.stage import Stored
 
 def describe(stored: Stored) -> Metadata:
     header, *rows = report.table(stored.summary)
+    said = report.about_baselines(stored.summary)
     return stored.summary["scores"]["new"] | {
-        "base, new and lookup": table(header, rows),
-        "accuracy by field": Page("answers"),  # The fields are keys of the rows' answers.
+        "against the baselines": " ".join(said) or "not measured",
+        "base, new and baselines": table(header, rows),
+        "by field, tool and label": Page("answers"),  # Their names are text of the rows.
         "sample answers": Page("answers"),
     }

@@ -6,7 +6,8 @@ from mindxtrain_assets.core.hashing import digest_files, digest_listing
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.user_code import code_digests
 from mindxtrain_assets.metrics.harness import load_tasks
-from mindxtrain_assets.metrics.metric import KEY, load_metrics
+from mindxtrain_assets.metrics.metric import KEY
+from mindxtrain_assets.metrics.own_metrics import check_judge, own_metrics
 from mindxtrain_assets.metrics.rewards import reward_digests
 from mindxtrain_assets.pipeline.context import Context, External
 from mindxtrain_assets.pipeline.readiness import check_evaluates_here, check_rewards
@@ -20,9 +21,11 @@ class Withheld(Frozen):
 
 def preflight(context: Context) -> None:
     check_rewards(recipe := context.recipe)
-    load_metrics(recipe.eval.metrics)
+    own_metrics(recipe.eval, context.run.home / "cache")
     if not context.executor.uses_pods:
         check_evaluates_here(recipe)
+        if recipe.eval.judge:
+            check_judge(recipe.eval.judge)
     if recipe.eval.harness.tasks:
         load_tasks(recipe.eval.harness)
 

@@ -11,7 +11,7 @@ STAGE = Stage(
     inputs=(RECEIPT,),
     settings=(
         "gate", "eval.regression", "mei", "model.name", "train.method", "data.holdout", "data.eval_split",
-        "data.eval_overlap",
+        "data.eval_overlap", "eval.metrics", "eval.judge",
     ),
     version=VERSION,
     uses_model=True,

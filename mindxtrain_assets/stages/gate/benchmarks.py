@@ -24,6 +24,10 @@ class Results:
     groups: Groups = field(default_factory=dict)
     directions: Mapping[str, Any] = field(default_factory=dict)
 
+    def is_higher_better(self, figure: str) -> bool:
+        task, _, metric = figure.rpartition("/")
+        return self.directions.get(task, {}).get(metric.partition(",")[0]) is not False
+
     def or_else(self, other: "Results") -> "Results":
         """With the other's results on the benchmarks that this one was not given."""
         marks = {name: own for name, own in other.marks.items() if name not in self.scores}
@@ -62,7 +66,7 @@ def benchmark_findings(
 ) -> Iterator[Finding]:
     """The confidence holds for all benchmarks together, so that adding one does not add false alarms."""
     whole = whole_scores({**theirs.scores, **ours.scores}, {**theirs.groups, **ours.groups})
-    names = [name for name in whole if not name.startswith("holdout_")]
+    names = [name for name in whole if not name.startswith(("holdout_", "golden_"))]
     for name in names:
         if name not in ours.scores or name not in theirs.scores:
             reason = "only one of the two was evaluated on it"
@@ -71,6 +75,4 @@ def benchmark_findings(
         measured = Difference(champion=theirs.scores[name], challenger=ours.scores[name])
         if name in ours.marks and name in theirs.marks:
             measured = _paired(ours.marks[name], theirs.marks[name], 1 - (1 - confidence) / len(names)) or measured
-        task, _, metric = name.rpartition("/")
-        higher_is_better = ours.directions.get(task, {}).get(metric.partition(",")[0]) is not False
-        yield _finding(f"{name}{label}", measured, limit_pct, higher_is_better)
+        yield _finding(f"{name}{label}", measured, limit_pct, ours.is_higher_better(name))

@@ -9,13 +9,15 @@ from pathlib import Path
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.text import timestamp
-from mindxtrain_assets.data.rows import Row, desirable, draw_prompts
+from mindxtrain_assets.data.rows import GOLDEN, Row, desirable, draw_prompts
 from mindxtrain_assets.metrics.mei.profiles import RECORD, quality_raw
 from mindxtrain_assets.metrics.mei.record import read_record
 from mindxtrain_assets.metrics.objectives import objective_of
-from mindxtrain_assets.metrics.replies import Reply
+from mindxtrain_assets.metrics.own_metrics import own_metrics
 from mindxtrain_assets.metrics.report import LM_EVAL, MARKS, REPORT, SAMPLES
 from mindxtrain_assets.metrics.rewards import reward_files
+from mindxtrain_assets.metrics.samples import LOSS, Reply
+from mindxtrain_assets.metrics.tasks import METRICS
 from mindxtrain_assets.model.engine.architectures import traits_of
 from mindxtrain_assets.model.engine.choices import open_choices
 from mindxtrain_assets.model.engine.loading import load_config
@@ -36,11 +38,11 @@ from mindxtrain_assets.stages.gate.efficiency import compare_mei
 from mindxtrain_assets.stages.gate.holdouts import current_holdouts
 from mindxtrain_assets.stages.gate.judge import Pairing
 from mindxtrain_assets.stages.gate.sets import choose, general_text, unseen_permanent
-from mindxtrain_assets.stages.gate.tasks import ByPrompt, score_replies
+from mindxtrain_assets.stages.gate.tasks import ByPrompt, floor_findings, main_metric, score_replies
 from mindxtrain_assets.stages.gate.verdict import Check, Finding, Result, Verdict
 
 DRIFT_STEPS = 3
-"""Against the base model, a line of champions may lose this many times the limit of one step."""
+"""On an lm-eval task, a line of champions may lose this many times the limit of one step against the base model."""
 _OF_BASE = ", against the base model"
 
 
@@ -133,7 +135,11 @@ class Contest:
             generation.model = replace(generation.model, token_limit=max([generation.model.token_limit, *limits]))
         self.swaps = self.sets.swapped() if self.settings.require_prompt_use else {}
         self.paragraphs = general_text(self.limits)
-        self.samples = [sample for sample in self.own.samples if sample["prompt_id"] not in seen]
+        unseen = [sample for sample in self.own.samples if sample["prompt_id"] not in seen]
+        self.samples, self.golden = (
+            [each for each in unseen if (each["split"] == GOLDEN) == it] for it in (False, True)
+        )
+        self.own_metrics = own_metrics(job.recipe.eval, job.cache)
         self.base = replace(self.own.model, checkpoint=None, digests=[self.own.pin.digest])
 
     def score(self) -> tuple[Scores, Scores]:
@@ -147,7 +153,12 @@ class Contest:
         known = self.own.replies("base")
         if rival:
             known = {name: reply for name, reply in rival.replies("new").items() if reply["stopped"]}
-        missing = {sample["prompt_id"] for sample in self.samples if sample["id"] not in known}
+        missing = {
+            sample["prompt_id"]
+            for sample in self.samples + self.golden
+            if sample["id"] not in known
+            or known[sample["id"]].keys() < sample["new"].keys()  # Its calls were not read.
+        }
         to_answer = [row for row in desirable(self.held_out) if row["prompt_id"] in missing]
         self.job.log(f"scoring {rival.name if rival else 'the base model'} and {self.own.name} on {len(rows)} rows")
         champion = rival.model if rival else self.base
@@ -155,13 +166,39 @@ class Contest:
         theirs.replies = known | theirs.replies
         return theirs, self.own.model.score(rows, self.paragraphs, [], new_tokens, judge_by)
 
-    def losses(self, theirs: Scores, ours: Scores) -> Iterator[Finding]:
+    def _lower_cost(self, theirs: Scores, ours: Scores) -> Finding:
+        cost = _cost(self.method)
+        what = f"{cost} on new and hold-out prompts" if self.sets.is_pooled else f"{cost} on new prompts"
+        if pairs := _pairs(_by_prompt(self.sets.new), theirs.costs[0], ours.costs[0]):
+            return rules.improved(what, paired(pairs, self.settings.confidence), self.settings.min_prompts)
+        return _unmeasured("answers_are_better", what, "unclear", "no held-out prompt is unseen by both models")
+
+    def main_test(self, theirs: Scores, ours: Scores) -> Iterator[Finding]:
+        """The task's metric where there is one, since a model lowers its loss by learning the format alone."""
+        settings, pairs = self.settings, {}
+        is_by_metric = settings.metric != LOSS and (settings.metric or self.method.imitates)
+        if is_by_metric and (chosen := main_metric(self.samples, settings, self.own_metrics)):
+            samples, metric = chosen
+            pairs = score_replies(samples, theirs.replies, [metric]).get(metric.name, {})
+        if not pairs:
+            if is_by_metric and settings.metric:
+                yield _unmeasured("answers_are_better", settings.metric, "unclear", "it applies to no unseen prompt")
+            else:
+                yield self._lower_cost(theirs, ours)
+            return
+        new = [pair for prompt, pair in pairs.items() if prompt not in self.sets.old_prompts]
+        is_pooled = len(new) < settings.min_prompts or not self.rival
+        what = f"{metric.name} on {'held-out' if is_pooled else 'new'} prompts"
+        measured = paired(list(pairs.values()) if is_pooled else new, settings.confidence)
+        found, is_tie = rules.task_improved(
+            what, measured, settings.min_prompts, metric.higher_is_better, bool(self.rival)
+        )
+        yield found
+        if is_tie:
+            yield self._lower_cost(theirs, ours)
+
+    def permanent(self, theirs: Scores, ours: Scores) -> Iterator[Finding]:
         sets, confidence, cost = self.sets, self.settings.confidence, _cost(self.method)
-        what = f"{cost} on new and hold-out prompts" if sets.is_pooled else f"{cost} on new prompts"
-        if pairs := _pairs(_by_prompt(sets.new), theirs.costs[0], ours.costs[0]):
-            yield rules.improved(what, paired(pairs, confidence), self.settings.min_prompts)
-        else:
-            yield _unmeasured("answers_are_better", what, "unclear", "no held-out prompt is unseen by both models")
         what = f"{cost} on the permanent hold-out"
         if pairs := _pairs(_by_prompt(sets.permanent), theirs.costs[0], ours.costs[0]):
             yield rules.kept("holdout_is_kept", what, paired(pairs, confidence), self.limits.threshold_pct)
@@ -186,7 +223,9 @@ class Contest:
     def general(self, theirs: Scores, ours: Scores, label: str = "", steps: int = 1) -> Finding:
         pairs = _pairs(((str(n), str(n)) for n in range(len(self.paragraphs))), theirs.losses, ours.losses)
         measured, limit = paired(pairs, self.settings.confidence), _over(steps, self.limits.general_text_pct)
-        return rules.kept("general_text_is_kept", f"loss on general text{label}", measured, limit)
+        found = rules.kept("general_text_is_kept", f"loss on general text{label}", measured, limit)
+        advice = ". Raise train.kl_to_base" if self.method.imitates and self.method.trained_adapter else ""
+        return found.model_copy(update={"reason": found.reason + advice}) if found.blocks else found
 
     def drift(self, theirs: Scores, ours: Scores, of_champion: Results) -> Iterator[Finding]:
         """Small losses add up, so they are bounded against the base too. Past that bound, no more may be lost."""
@@ -198,7 +237,7 @@ class Contest:
                 results["base"], scores={name: rival.scores[name] for name in results["base"].scores}, marks=rival.marks
             )
             tasks = benchmark_findings(results["new"], shared, limit, self.settings.confidence, label)
-            return [self.general(scored, ours, label, steps), *tasks]
+            return [self.general(scored, ours, label, min(steps, 1)), *tasks]
 
         in_all = found(base, results["base"], _OF_BASE, DRIFT_STEPS)
         in_this_step = found(theirs, of_champion, "", 0)
@@ -219,16 +258,19 @@ class Contest:
         against_none = [(0.0, own, tokens) for _, own, tokens in rises]
         return rules.uses_prompts(*(paired(pairs, self.settings.confidence) for pairs in (rises, against_none)))
 
-    def tasks(self, by_prompt: ByPrompt, rival: Results, label: str = "") -> Iterator[Finding]:
+    def kept_metrics(self, by_prompt: ByPrompt, label: str) -> Iterator[Finding]:
         limits = self.limits
         limit = limits.threshold_pct if limits.holdout_tasks_pct is None else limits.holdout_tasks_pct
         for metric, pairs in by_prompt.items():
             measured = paired(list(pairs.values()), self.settings.confidence)
-            yield rules.kept("tasks_are_kept", f"{metric}{label}", measured, limit, higher_is_better=True)
+            yield rules.kept("tasks_are_kept", f"{metric}{label}", measured, limit, METRICS[metric].higher_is_better)
+
+    def tasks(self, by_prompt: ByPrompt, rival: Results, label: str = "") -> Iterator[Finding]:
+        yield from self.kept_metrics(by_prompt, label)
         if not by_prompt:
             yield _unmeasured("tasks_are_kept", f"hold-out tasks{label}", "unclear", "no unseen prompt was answered")
         yield from benchmark_findings(
-            self.own.results["new"], rival, limits.threshold_pct, self.settings.confidence, label
+            self.own.results["new"], rival, self.limits.threshold_pct, self.settings.confidence, label
         )
 
     def findings(self) -> Iterator[Finding]:
@@ -239,10 +281,15 @@ class Contest:
         own, rival, of_base = self.own, self.rival, self.own.results["base"]
         theirs, ours = self.score()
         by_prompt = score_replies(self.samples, theirs.replies)
-        yield from self.losses(theirs, ours)
+        yield from self.main_test(theirs, ours)
+        yield from floor_findings(
+            self.settings.floors, own.report["scores"]["new"], own.results["new"].is_higher_better
+        )
+        yield from self.permanent(theirs, ours)
         yield from self.earlier_methods(theirs, ours)
         yield self.general(theirs, ours)
         yield from self.tasks(by_prompt, of_champion := rival.results["new"].or_else(of_base) if rival else of_base)
+        yield from self.kept_metrics(score_replies(self.golden, theirs.replies), " on eval.golden")
         for task, reason in own.report.get("tasks_withheld", {}).items():
             is_meant = self.job.recipe.data.eval_overlap == "keep"
             yield _unmeasured("tasks_are_kept", task, "skipped" if is_meant else "unclear", reason)

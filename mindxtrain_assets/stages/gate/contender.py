@@ -10,7 +10,8 @@ from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.metrics.objectives import objective_of
 from mindxtrain_assets.metrics.questions import to_questions
-from mindxtrain_assets.metrics.replies import Reply, ask
+from mindxtrain_assets.metrics.replies import ask
+from mindxtrain_assets.metrics.samples import Reply
 from mindxtrain_assets.metrics.scorer import Scorer
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit

@@ -7,6 +7,7 @@ from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.metrics.own_metrics import own_metrics
 from mindxtrain_assets.pipeline.context import Context, Materialized
 from mindxtrain_assets.pipeline.display import Metadata, table
 from mindxtrain_assets.pipeline.parentage import check_base, held_out_of
@@ -15,6 +16,7 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.pipeline.stage import CheckResult
 from mindxtrain_assets.provenance.record import CacheKey
 from mindxtrain_assets.stages.gate.sets import general_text
+from mindxtrain_assets.stages.gate.tasks import check_names
 from mindxtrain_assets.stages.gate.verdict import CHECKS, UNLOADABLE, Finding, Verdict
 from mindxtrain_assets.stages.gate.verdicts import contest_key, standing_verdict, store_verdict
 
@@ -31,6 +33,7 @@ class Pairing(Frozen):
 
 def preflight(context: Context) -> None:
     general_text(context.recipe.eval.regression)
+    check_names(context.recipe.gate, own_metrics(context.recipe.eval, context.run.home / "cache"))
 
 
 def _uncompared(run: RunFolder, champion: RunFolder) -> Verdict:
@@ -88,6 +91,8 @@ def _checks(verdict: Verdict, taint: list[str], objections: list[str] | None) ->
         yield "review_approves", (not objections, "; ".join(objections) or "approved")
     for name in CHECKS:
         findings = [finding for finding in verdict.findings if finding.check == name]
+        if name == "floors_are_met" and not findings:
+            continue
         passed = bool(findings) and not any(finding.blocks for finding in findings)
         yield name, (passed, "; ".join(map(str, findings)) or "not measured")
 

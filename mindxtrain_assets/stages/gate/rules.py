@@ -21,6 +21,30 @@ def improved(what: str, loss: Difference, min_prompts: int) -> Finding:
     return Finding(check="answers_are_better", what=what, result=result, reason=reason, difference=loss)
 
 
+def task_improved(
+    what: str, measured: Difference, min_prompts: int, higher_is_better: bool, may_tie: bool
+) -> tuple[Finding, bool]:
+    """Also says whether the loss must decide, which it may only where the metric is no worse and something is right."""
+    assert measured.interval and measured.prompts
+    sign = 1 if higher_is_better else -1
+    least, most = sorted(sign * end for end in measured.interval)
+    result: Result = "unclear"
+    is_tie = False
+    if measured.prompts < min_prompts:
+        reason = f"on too few prompts; gate.min_prompts is {min_prompts}, and eval.holdout.max_prompts caps them"
+    elif least > 0:
+        result, reason = "passed", "better beyond chance"
+    elif most < 0:
+        result, reason = "failed", "worse beyond chance"
+    elif higher_is_better and not measured.challenger:
+        reason = "no answer is right"
+    elif is_tie := may_tie and sign * (measured.challenger - measured.champion) >= -1e-12:
+        result, reason = "passed", "no worse, and within chance, so the loss decides"
+    else:
+        reason = "not better beyond chance"
+    return Finding(check="answers_are_better", what=what, result=result, reason=reason, difference=measured), is_tie
+
+
 def kept(check: Check, what: str, measured: Difference, limit_pct: float, higher_is_better: bool = False) -> Finding:
     """A drop beyond the limit always blocks. It makes the challenger worse, unless it may be chance."""
     sign = 1 if higher_is_better else -1

@@ -9,7 +9,7 @@ from pathlib import Path
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import decode
 from mindxtrain_assets.data.conversation import answer_turns
-from mindxtrain_assets.data.rows import Row, desirable, draw_prompts
+from mindxtrain_assets.data.rows import GOLDEN, Row, desirable, draw_prompts
 from mindxtrain_assets.recipe.measure import Regression
 
 MOST_SWAPS = 32
@@ -38,6 +38,8 @@ class GateSets:
     is_pooled: bool
     """There were too few new prompts, so `new` holds the permanent hold-out as well."""
     excluded: int
+    old_prompts: frozenset[str]
+    """Those of the whole permanent hold-out, and those that were trained on."""
 
     def swapped(self) -> dict[str, Row]:
         """Puts one answer to each of some new prompts behind another of them. By row id."""
@@ -69,7 +71,7 @@ def choose(own: list[Row], champions: list[Row] | None, seen: set[str], least: i
         permanent = [row for row in own if row["split"] == "holdout"]
     excluded = prompts([*own, *permanent]) & seen
     old = prompts(permanent) | seen
-    new = draw_prompts((row for row in own if row["prompt_id"] not in old), most)
+    new = draw_prompts((row for row in own if row["prompt_id"] not in old and row["split"] != GOLDEN), most)
     permanent = draw_prompts(unseen_permanent(permanent, seen), most)
     is_pooled = len(prompts(new)) < least
-    return GateSets(new + permanent if is_pooled else new, permanent, is_pooled, len(excluded))
+    return GateSets(new + permanent if is_pooled else new, permanent, is_pooled, len(excluded), frozenset(old))

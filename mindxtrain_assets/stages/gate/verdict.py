@@ -4,19 +4,26 @@ from typing import Literal
 
 from mindxtrain_assets.core.models import Frozen
 
-VERSION = 3
+VERSION = 4
 """Raise it when the same two models could get another verdict."""
 
 Check = Literal[
-    "answers_are_better", "holdout_is_kept", "general_text_is_kept", "tasks_are_kept", "prompts_matter", "mei_is_kept"
+    "answers_are_better",
+    "holdout_is_kept",
+    "general_text_is_kept",
+    "tasks_are_kept",
+    "prompts_matter",
+    "mei_is_kept",
+    "floors_are_met",
 ]
 CHECKS: dict[Check, str] = {
-    "answers_are_better": "On new, unseen prompts the answer loss, or the method's objective, is better beyond chance.",
+    "answers_are_better": "On unseen prompts the task's metric, or else loss or objective, is better beyond chance.",
     "holdout_is_kept": "On the permanent hold-out it is not worse beyond eval.regression.",
     "general_text_is_kept": "The loss on general text has not risen beyond eval.regression.",
     "tasks_are_kept": "No task metric has dropped beyond eval.regression.",
     "prompts_matter": "Answers are likelier after their own prompt than after another, as shuffled training undoes.",
     "mei_is_kept": "MEI has not dropped beyond its measured noise.",
+    "floors_are_met": "Each figure in gate.floors reaches its floor. It is skipped where the recipe has none.",
 }
 Result = Literal["passed", "failed", "unclear", "skipped"]
 

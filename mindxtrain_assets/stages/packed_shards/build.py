@@ -18,6 +18,8 @@ from mindxtrain_assets.model.encoding.shards import INDEX, write_shards
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.artifacts import DREAM_CORPUS
 from mindxtrain_assets.stages.packed_shards.kept_tokens import encode_once
+from mindxtrain_assets.stages.packed_shards.noise import Noise
+from mindxtrain_assets.stages.packed_shards.survey import has_tools, recent_rows
 
 TREE_TOKENS = 8192
 
@@ -30,11 +32,13 @@ def run(job: Job) -> Outcome:
     cause = [job.key.stage_version, job.key.inputs["base_model"], trusted, limit, taken, library_versions()]
     memo, prompt_of = Memo(job.cache, "tokens", [*cause, job.date]), {}
 
+    rows, noise = job.input(DREAM_CORPUS) / "train.jsonl", Noise(job)
+
     def entries() -> Iterator[Entry]:
-        rows = job.input(DREAM_CORPUS) / "train.jsonl"
         for prompt_id, own in encode_once(rows, lambda row: encode(row, encoder, limit, taken), length_filter, memo):
-            prompt_of[own[0].row_id] = prompt_id
-            yield from own
+            if kept := noise.without_doubted(own):
+                prompt_of[kept[0].row_id] = prompt_id
+                yield from kept
 
     forest = Forest(entries())
     funnel = Funnel(**read_json(job.input(DREAM_CORPUS) / corpus.INDEX)["funnel"])
@@ -49,23 +53,30 @@ def run(job: Job) -> Outcome:
     shards = [{"path": path.relative_to(job.staging).as_posix(), "blake3": digest_file(path)} for path in paths]
     write_json(job.staging / "dataset_manifest.json", {"schema_version": "2", "shards": shards})
 
-    summary = {
-        "funnel": funnel.without(Counter(row["cause"] for row in length_filter.set_aside)).model_dump(),
+    set_aside, with_tools = length_filter.set_aside + noise.rows_set_aside, has_tools(rows)
+    summary = noise.summary() | {
+        "funnel": funnel.without(Counter(row["cause"] for row in set_aside)).model_dump(),
         "shards": len(paths),
         "tokens": sum(forest.inputs),
         "tree_tokens": forest.tree_tokens(pieces),
         "answer_tokens": forest.answer_tokens,
         "longest_row": max(forest.inputs) + 1,
         "chat_template": "chatml" if encoder.uses_chatml else "the model's own",
+        "has_tools": with_tools,
     }
-    rows = {
+    lists = {
         "row_ids": sorted(prompt_of),
         "prompt_ids": sorted(set(prompt_of.values())),
-        "set_aside": length_filter.set_aside,
+        "recent_row_ids": recent_rows(rows, prompt_of),
+        "set_aside": set_aside,
+        "doubted": noise.doubted or [],
     }
-    write_json(job.output / INDEX, {"schema_version": "2"} | summary | rows)
+    write_json(job.output / INDEX, {"schema_version": "2"} | summary | lists)
 
     notes = ["The model has no chat template, so ChatML is used."] if encoder.uses_chatml else []
+    if with_tools and encoder.lacks_tools:
+        notes.append("The model's chat template has no tools, so the checkpoint gets one that writes <tool_call> tags.")
+    notes += noise.notes()
     if length_filter.set_aside:
         notes.append(f"{len(length_filter.set_aside)} training rows are set aside:{examples(length_filter.set_aside)}")
     if len(paths) < wanted:

@@ -7,7 +7,7 @@ from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.model.encoding.shards import INDEX
 from mindxtrain_assets.model.encoding.tokenizers import prints_the_date
 from mindxtrain_assets.pipeline.context import Context, External
-from mindxtrain_assets.pipeline.display import Metadata
+from mindxtrain_assets.pipeline.display import Metadata, Page
 from mindxtrain_assets.pipeline.row_display import show_funnel, show_set_aside
 from mindxtrain_assets.pipeline.stage import Stored
 from mindxtrain_assets.provenance.base_model import read_pin
@@ -36,5 +36,6 @@ def fetch(context: Context) -> External[None]:
 
 def describe(stored: Stored) -> Metadata:
     summary = stored.summary
-    saving = {"tokens per tree token": round(summary["tokens"] / summary["tree_tokens"], 2)}
+    saving: Metadata = {"tokens per tree token": round(summary["tokens"] / summary["tree_tokens"], 2)}
+    saving |= {"answers that look wrong": Page("rows")} if summary.get("doubted_answers") else {}
     return show_funnel(summary) | show_set_aside(read_json(stored.path / INDEX)["set_aside"], "cause") | saving

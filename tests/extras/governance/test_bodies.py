@@ -4,8 +4,8 @@ import pytest
 
 from mindxtrain_assets.extras.governance.bodies import convene, dojo_size, settle
 from mindxtrain_assets.extras.governance.classroom import examine
-from mindxtrain_assets.extras.governance.judge import verdict_in
 from mindxtrain_assets.extras.personas.voice import VoiceScorer
+from mindxtrain_assets.metrics.judge import verdict_in
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
 from tests.fleet import write_day

@@ -68,12 +68,9 @@ def test_a_tool_call_is_supervised_and_its_result_is_not(tmp_path):
     assert answer == "A day.<|im_end|>"
 
 
-@pytest.mark.parametrize(
-    ("row", "cause"), [(TOOL_ROW, "cannot render tools"), (chat("a<|im_end|>b", "c"), "control token")]
-)
-def test_a_row_that_would_be_rendered_wrongly_is_refused(model_dir, row, cause):
-    with pytest.raises(Unencodable, match=cause):
-        ChatEncoder(model_dir).encode("r", row)
+def test_a_row_with_a_control_token_is_refused(model_dir):
+    with pytest.raises(Unencodable, match="control token"):
+        ChatEncoder(model_dir).encode("r", chat("a<|im_end|>b", "c"))
 
 
 def test_long_text_is_split_and_each_token_is_a_label_once(model_dir):

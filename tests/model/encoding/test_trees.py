@@ -23,12 +23,18 @@ def test_a_tree_holds_each_distinct_prefix_once(sequences):
 def test_packs_keep_every_sequence_and_the_limit(sequences, limit):
     trees = list(pack(sequences, limit))
     assert Counter(s for tree in trees for s in tree.sequences) == Counter(sequences)
-    assert all(len(tree.tokens) <= limit or len(tree.sequences) == 1 for tree in trees)
+    assert max(len(tree.tokens) for tree in trees) <= max(limit, *(len(s.tokens) - 1 for s in sequences))
+
+
+def test_the_turns_of_a_conversation_share_their_tokens_though_it_is_longer_than_a_pack():
+    turns = [Sequence("r", tuple(range(end)), end - 5) for end in range(20, 101, 10)]
+    assert [len(tree.tokens) for tree in pack(turns, 30)] == [99]
 
 
 @given(forests(), st.integers(1, 30), st.sampled_from([1, 255, 70_000]))
 def test_the_compact_forest_gives_the_same_trees(sequences, limit, scale):
     sequences = [Sequence(s.row_id, tuple(scale * token for token in s.tokens), s.answer_start) for s in sequences]
+    limit = max(limit, *(len(s.tokens) - 1 for s in sequences))
     forest, trees = Forest(map(to_entry, sequences)), list(pack(sequences, limit))
     assert [forest.tree(piece) for piece in forest.cut(limit)] == [
         (tuple(tree.tokens), list(zip(map(to_entry, tree.sequences), tree.shared, strict=True))) for tree in trees

@@ -8,6 +8,7 @@ from mindxtrain_assets.stages.gate import rules
 from mindxtrain_assets.stages.gate.bootstrap import paired
 from mindxtrain_assets.stages.gate.efficiency import compare_mei
 from mindxtrain_assets.stages.gate.sets import choose
+from mindxtrain_assets.stages.gate.tasks import floor_findings
 from mindxtrain_assets.stages.gate.verdict import Difference
 from tests.support import chat
 
@@ -100,3 +101,29 @@ def test_mei_may_drop_within_its_noise_and_no_further(first_folder):
 
     assert [result(50, 39, True), result(50, 10, True)] == ["passed", "failed"]
     assert [result(10, 40, True), result(48, 40, False), result(10, 40, False)] == ["passed", "passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("champion", "challenger", "spread", "may_tie", "result", "is_tie"),
+    [
+        (0.2, 0.6, 0.1, False, "passed", False),
+        (0.6, 0.2, 0.1, True, "failed", False),
+        (0.0, 0.0, 0.0, True, "unclear", False),
+        (0.5, 0.52, 0.1, False, "unclear", False),
+        (0.5, 0.48, 0.1, True, "unclear", False),
+        (0.5, 0.52, 0.1, True, "passed", True),
+        (1.0, 1.0, 0.0, True, "passed", True),
+    ],
+)
+def test_the_loss_decides_only_a_tie_with_a_champion(champion, challenger, spread, may_tie, result, is_tie):
+    ends = (challenger - champion - spread, challenger - champion + spread)
+    measured = Difference(champion=champion, challenger=challenger, interval=ends, prompts=9)
+    found, needs_the_loss = rules.task_improved("", measured, 8, True, may_tie)
+    assert (found.result, needs_the_loss) == (result, is_tie)
+
+
+def test_a_floor_holds_for_every_figure_of_its_name_and_one_that_is_not_measured_blocks():
+    scores = {"holdout_tools/right_arguments": 0.9, "golden_tools/right_arguments": 0.89, "a/needless_call": 0.2}
+    floors = {"right_arguments": 0.9, "a/needless_call": 0.1, "accuracy": 0}
+    found = floor_findings(floors, scores, lambda figure: "needless" not in figure)
+    assert [each.result for each in found] == ["passed", "failed", "failed", "unclear"]

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from mindxtrain_assets.data.conversation import BadRow, Conversation
+from mindxtrain_assets.data.conversation import BadRow, Conversation, is_text
+from mindxtrain_assets.data.reading.fields import as_options, suggest_fields
 from mindxtrain_assets.data.reading.forms import chat, pair, text
 from mindxtrain_assets.data.reading.forms.leftovers import unused_keys
 from mindxtrain_assets.data.reading.forms.row_reader import RowReader
-from mindxtrain_assets.data.reading.keys import key_names, key_of
+from mindxtrain_assets.data.reading.keys import Unaccounted, key_names, key_of, looks_like
 from mindxtrain_assets.data.reading.limits import check_depth
 from mindxtrain_assets.recipe.data import Fields
 
@@ -32,8 +33,7 @@ def _unknown(reader: RowReader) -> BadRow:
     return reader.with_a_guess(f"no conversation; expected {EXPECTED}{found}")
 
 
-def to_conversation(row: Any, fields: Fields) -> tuple[Conversation, list[str]]:
-    """Reads a row in the first form that fits. Also gives the keys that were neither used nor known to be harmless."""
+def _in_a_form(row: Any, fields: Fields) -> tuple[Conversation, list[str]]:
     if not isinstance(row, dict):
         raise BadRow('not a JSON object; write {"messages": […]}')
     check_depth(row)
@@ -44,3 +44,25 @@ def to_conversation(row: Any, fields: Fields) -> tuple[Conversation, list[str]]:
         if conversation := form.read(reader):
             return conversation, unused_keys(reader, conversation)
     raise _unknown(reader)
+
+
+def _by_a_guess(row: Any, fields: Fields) -> tuple[Conversation, list[str]]:
+    try:
+        conversation, unused = _in_a_form(row, fields)
+        if not is_text(conversation):
+            return conversation, unused
+        if not (paths := suggest_fields(RowReader(row, fields).whole)):
+            raise BadRow("has a text, and no label or answer")
+    except BadRow as error:
+        if not (paths := error.suggested):
+            raise
+    conversation, unused = _in_a_form(row, fields.model_copy(update=paths))
+    if unused and "answer" in paths and not looks_like(paths["answer"], None, in_text=True):
+        others = key_names([paths["answer"], *unused])
+        raise Unaccounted(f"any of {others} may be the answer. Say which, as in {as_options(paths)}", paths)
+    return conversation, unused
+
+
+def to_conversation(row: Any, fields: Fields) -> tuple[Conversation, list[str]]:
+    """Reads a row in the first form that fits. Also gives the keys that were neither used nor known to be harmless."""
+    return _by_a_guess(row, fields) if fields.guess and not fields.paths() else _in_a_form(row, fields)

@@ -1,14 +1,18 @@
 """How a model spells reasoning and tool calls, and the readers that take its answers apart."""
 
 import json
+import re
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Protocol
 
-from mindxtrain_assets.data.conversation import Conversation
+from mindxtrain_assets.data.conversation import Conversation, Message
 from mindxtrain_assets.model.encoding.chat import ChatEncoder, Unencodable
+from mindxtrain_assets.model.encoding.tool_template import has_prelude
 
 Delta = dict[str, Any]
 """OpenAI's: one of `content`, `reasoning_content` and `tool_calls`."""
@@ -88,6 +92,15 @@ class TemplateReader:
         return [*deltas, {"content": text}] if text else deltas
 
 
+def _calls_in_json(text: str) -> Iterator[dict[str, Any]]:
+    """For a template that Transformers has no parser for, such as Llama 3's, whose calls are bare JSON objects."""
+    for start in re.finditer(r'\{\s*"name"', text):
+        with suppress(ValueError, RecursionError):
+            call = json.JSONDecoder().raw_decode(text, start.start())[0]
+            if isinstance(arguments := call.get("arguments", call.get("parameters")), dict):
+                yield {"name": call["name"], "arguments": arguments}
+
+
 @dataclass(frozen=True)
 class CallSpelling:
     opening: list[int]
@@ -116,22 +129,44 @@ class Dialect:
         from transformers import Qwen2Config
         from transformers.cli.serving.utils import get_response_template
 
+        qwens = get_response_template(SimpleNamespace(), Qwen2Config)
+        if has_prelude(chat_template):
+            return dict(qwens)
         has_qwens_tags = "<|im_start|>" in chat_template and (
             "<tool_call>" in chat_template or "<think>" in chat_template
         )
-        own = get_response_template(tokenizer, config)
-        return own or (get_response_template(tokenizer, Qwen2Config) if has_qwens_tags else None)
+        return get_response_template(tokenizer, config) or (qwens if has_qwens_tags else None)
 
     @property
     def reads_calls(self) -> bool:
         return bool(self.template and "tool_calls" in self.template["fields"])
 
-    def reader(self, prompt: list[int], tools: list[Any] | None) -> Reader:
-        """Without tools, whatever looks like a call is content."""
+    def _prefix(self, prompt: list[int]) -> str:
+        """The parser looks in it for the answer's start. The prelude has Qwen's calls, but may have other turns."""
+        asked, anchor = self.encoder.spelled(prompt), (self.template or {}).get("start_anchor", "")
+        return anchor if has_prelude(self.encoder.tokenizer.chat_template) and anchor not in asked else asked
+
+    def reader(self, prompt: list[int], tools: list[Any] | None, may_call: bool) -> Reader:
+        """Without tools, whatever looks like a call is content, unless the model has the prelude."""
         if not self.template:
             return PlainReader()
-        fields = {name: field for name, field in self.template["fields"].items() if tools or name != "tool_calls"}
-        return TemplateReader(self.template | {"fields": fields}, self.encoder.spelled(prompt), tools)
+        reads_calls = tools or (may_call and has_prelude(self.encoder.tokenizer.chat_template))
+        fields = {name: field for name, field in self.template["fields"].items() if reads_calls or name != "tool_calls"}
+        return TemplateReader(self.template | {"fields": fields}, self._prefix(prompt), tools)
+
+    def message(self, prompt: list[int], answer: list[int], tools: list[Any] | None) -> Message:
+        """A whole answer, with its calls as a client of our server gets them. Their arguments are parsed."""
+        unspelled = self.special - self.marks
+        text = self.encoder.spelled(token for token in answer if token not in unspelled)
+        if self.template and self.reads_calls:
+            reader = TemplateReader(self.template, self._prefix(prompt), tools)
+            deltas = reader.read(text, is_last=True)
+            functions = [call["function"] for delta in deltas for call in delta.get("tool_calls", ())]
+            calls = [each | {"arguments": json.loads(each["arguments"])} for each in functions]
+            text = "".join(delta.get("content", "") for delta in deltas).strip()
+        elif calls := list(_calls_in_json(text)):
+            text = ""
+        return {"content": text, "tool_calls": [{"function": call} for call in calls]}
 
     @cached_property
     def call_spelling(self) -> CallSpelling | None:
