@@ -29,6 +29,7 @@ spec:
           env:
             - {name: MINDXTRAIN_HOME, value: /data/home}
             - {name: DAGSTER_HOME, value: /data/home/dagster}
+            - {name: DAGSTER_GRPC_TIMEOUT_SECONDS, value: "900"}
             - {name: DAGSTER_PG_HOST, value: postgres}
             - {name: DAGSTER_PG_PORT, value: "5432"}
             - name: DAGSTER_PG_PASSWORD

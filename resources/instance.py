@@ -14,7 +14,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-# How many generations train at once, wherever they were started. `status` and `rollback` do not wait.
+code_servers:
+  local_startup_timeout: 900
+# How many generations train at once, wherever they were started. Other jobs do not wait.
 concurrency:
   runs:
     tag_concurrency_limits:

@@ -20,6 +20,8 @@ from mindxtrain_assets.core.home import plain_path
 Process = subprocess.Popen[bytes]
 GRACE_SECONDS = 10
 _PARENT = "MINDXTRAIN_PARENT"
+_PATIENCE = {"DAGSTER_GRPC_TIMEOUT_SECONDS": "900"}
+"""While a training has the cores, the code server may need longer than Dagster's minute to answer a launch."""
 _TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -37,7 +39,7 @@ def start(home: Path, arguments: Sequence[str], settings: Mapping[str, str], log
     marks = {"MINDXTRAIN_HOME": str(home), ENDS_WITH: str(home.resolve()), _PARENT: str(os.getpid())}
     targets = {"stdout": log.fileno() if log else 1, "stderr": log.fileno() if log else 2}
     piped: dict[str, Any] = {name: subprocess.PIPE for name, target in targets.items() if not os.isatty(target)}
-    environment = {**os.environ, **settings, **marks, "DAGSTER_HOME": str(plain_path(home) / "dagster")}
+    environment = {**_PATIENCE, **os.environ, **settings, **marks, "DAGSTER_HOME": str(plain_path(home) / "dagster")}
     process = subprocess.Popen(
         [sys.executable, "-m", *arguments], env=environment, start_new_session=bool(log), **piped
     )

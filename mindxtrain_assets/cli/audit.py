@@ -1,11 +1,15 @@
 """`mindxtrain audit`."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from mindxtrain_assets.cli import erasure, proofs
+from mindxtrain_assets.cli.erasure import places, show_trace
 from mindxtrain_assets.cli.opening import for_questions
 from mindxtrain_assets.cli.output import (
     AsJson,
@@ -26,7 +30,8 @@ from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import figure, one_line, some
 
 app = typer.Typer(help="Which rows are in which model.")
-SHOWN_ROWS = 10
+app.add_typer(erasure.app)
+app.add_typer(proofs.app)
 RowId = Annotated[str, typer.Argument(metavar="ROW_ID", help="A row's id, or its first 8 or more digits.")]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
@@ -34,19 +39,9 @@ AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object
 @app.callback(invoke_without_command=True)
 def audit(context: typer.Context) -> None:
     help_without_a_command(context)
-    if context.invoked_subcommand not in (None, "forget", "repair", "ledger", "rebuild"):
+    if context.invoked_subcommand not in (None, "forget", "repair", "ledger", "rebuild", *proofs.COMMANDS):
         for note in context.with_resource(for_questions(home())):
             say(f"note: {note}")
-
-
-def _places(row: dict[str, Any], most: int = 1) -> str:
-    return some([f"{place['file']}:{place['line']}" for place in row["sources"]], most)
-
-
-def _show_trace(row: dict[str, Any]) -> None:
-    state = " (purged)" if row["purged"] else " (forgotten)" if row["tombstoned"] else ""
-    show(f"Row {row['row_id']}{state}\n  read from: {_places(row, 5)}")
-    show(f"  in the weights of: {', '.join(row['generations']) or 'no generation'}")
 
 
 @app.command()
@@ -64,7 +59,7 @@ def rows(
             print(to_json_line(row), end="")
         else:
             answer = one_line(redact(row["messages"][-1]["content"]), 60) if row["messages"] else "(no stored text)"
-            show(f"{row['row_id']}  {row['split']:<8} {_places(row)}  {answer}")
+            show(f"{row['row_id']}  {row['split']:<8} {places(row)}  {answer}")
 
 
 @app.command()
@@ -76,7 +71,7 @@ def trace(row_id: RowId, as_json: AsJson = False) -> None:
     (row,) = trace(home(), [full_id(home(), row_id)])
     if as_json:
         return print_json(row)
-    _show_trace(row)
+    show_trace(row)
     for name, fate in row["fates"].items():
         show(f"  {name}: {fate}")
 
@@ -91,60 +86,51 @@ def search(text: Annotated[str, typer.Argument(help="Plain text, in any case.")]
         if as_json:
             print(to_json_line(row), end="")
         else:
-            _show_trace(row)
+            show_trace(row)
             show(f"  in {row['found_in']}: … {row['excerpt']} …")
     say(f"{len(found)} rows match.")
 
 
 @app.command()
-def forget(
-    row_ids: Annotated[list[str] | None, typer.Argument(metavar="ROW_ID...", help="Or its first 8 digits.")] = None,
-    departed: Annotated[
-        str | None, typer.Option(metavar="GENERATION", help="The rows in its weights that have left the source.")
+def why(
+    generation: Generation,
+    prompt: Annotated[str | None, typer.Option(help="What the user said.")] = None,
+    answer: Annotated[str | None, typer.Option(help="What the model answered.")] = None,
+    system: Annotated[str | None, typer.Option(help="The system prompt, if there was one.")] = None,
+    row: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In their place: a file with one conversation.")
     ] = None,
-    purge: Annotated[bool, typer.Option("--purge", help="Also erase the stored text. Cannot be undone.")] = False,
-    reason: Reason = "",
+    top: Annotated[int, typer.Option(min=1, help="How many rows to list.")] = 20,
     as_json: AsJson = False,
 ) -> None:
-    """Tombstone rows: nothing trains on them again, and no model that saw one is promoted, served or published."""
-    from mindxtrain_assets.pipeline.registry import Registry
+    """Rank the rows that a generation learned by how much they stand behind one answer."""
+    from mindxtrain_assets.data.reading.read import read_value
+    from mindxtrain_assets.data.reading.reader import read_rows
+    from mindxtrain_assets.data.sources import check_readable
     from mindxtrain_assets.pipeline.run_folder import find_generation
-    from mindxtrain_assets.registry.audit.search import full_id
-    from mindxtrain_assets.registry.audit.trace import trace
-    from mindxtrain_assets.registry.departed import departed_rows
-    from mindxtrain_assets.release.forgetting import forget
 
-    if not (row_ids or departed):
-        raise InputError("Give a ROW_ID, from `audit search` or `audit rows`, or --departed GENERATION.")
-    gone = departed_rows(find_generation(home(), departed)) if departed else []
-    if not (ids := list(dict.fromkeys([*(full_id(home(), each) for each in row_ids or ()), *gone]))):
-        return print_json({"row_ids": []}) if as_json else show(f"Every row of {departed} is still in the source.")
-    erased = forget(home(), ids, purge, reason, say)
-    rows, registry = trace(home(), ids), Registry(home()).read()
-    tainted = {name for row in rows for name in row["generations"]}
-    for entry in registry.entries:
-        if entry.kind == "publish" and entry.generation in tainted:
-            say(f"note: {entry.generation} learned it, and was published on {entry.at}. Withdraw it there.")
-    for link in erased.other_links:
-        say(f"note: a hard link outside the home still holds the text: {link}")
-    if purge and row_ids:
-        say("note: your own source files still hold the text. Later generations neither store nor learn it.")
-    champions = {project: run.name if run else None for project, run in registry.champions().items()}
+    run = find_generation(home(), generation)
+    if bool(row) == bool(prompt or answer or system) or not (row or (prompt and answer)):
+        raise InputError("Give --prompt and --answer, or else --row FILE.")
+    if row:
+        check_readable(row)
+    reads = list(read_rows(row)) if row else [read_value(1, {"system": system, "prompt": prompt, "completion": answer})]
+    if len(reads) != 1 or not (exchange := reads[0].conversation) or len(exchange["messages"]) < 2:
+        fault = reads[0].reason or "it has no prompt" if len(reads) == 1 else f"it has {len(reads)} rows"
+        raise InputError(f"{row or 'The exchange'}: {fault}. Give one conversation that ends with the answer.")
+
+    from mindxtrain_assets.registry.audit.why import why
+
+    with redirect_stdout(sys.stderr):
+        found = why(run, exchange, top, say)
     if as_json:
-        facts: dict[str, Any] = {
-            "champion": next(iter(champions.values()), None),
-            "champions": champions,
-            "row_ids": ids,
-        }
-        facts |= {"erased": erased.files, "other_links": erased.other_links} if purge else {}
-        return print_json((rows[0] if len(rows) == 1 else {}) | facts)
-    for row in rows[:SHOWN_ROWS]:
-        _show_trace(row)
-    if len(rows) > SHOWN_ROWS:
-        show(f"and {len(rows) - SHOWN_ROWS} more rows")
-    for name, files in erased.files.items():
-        show(f"  erased from {len(files)} files of {name}")
-    show(f"Champion: {', '.join(name or 'the base model' for name in champions.values()) or 'the base model'}")
+        return print_json(found)
+    for each in found["rows"]:
+        said = f"{one_line(each['prompt'], 70)} → {one_line(each['answer'], 50)}"
+        show(f"{each['score']:7.3f}  {each['row_id']}  {places(each)}  {said}")
+    say(f"Of {found['rows_scored']} rows. A score is the rise in a row's loss, in nats, with the answer unlearned.")
+    if found["rows_not_scored"]:
+        say(f"note: {found['rows_not_scored']} more were not scored: they are purged, too long or undesirable.")
 
 
 @app.command()
@@ -176,17 +162,21 @@ def diff(a: str, b: str, as_json: AsJson = False) -> None:
 def report(
     generation: Generation,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="[default: out/reports/GENERATION.html]")] = None,
+    attachments: Annotated[bool, typer.Option("--attachments", help="Also write its attachments beside it.")] = False,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML page about a generation."""
     from mindxtrain_assets.pipeline.run_folder import find_generation
+    from mindxtrain_assets.registry.audit.attachments import attachments as attached_to
     from mindxtrain_assets.registry.audit.report import render
 
-    page, problems = render(find_generation(home(), generation))
+    page, problems = render(run := find_generation(home(), generation))
     default = (home() / "reports" if is_writable(home()) else Path()) / f"{generation}.html"
     is_our_place = out is None and default.is_relative_to(home())
-    write_outputs("audit report", {(out := out or default): page.encode()}, force or is_our_place)
+    out, attached = out or default, attached_to(run)[0] if attachments and not problems else {}
+    files = {out: page} | {out.with_name(f"{out.stem}.{name}"): text for name, text in attached.items()}
+    write_outputs("audit report", {path: text.encode() for path, text in files.items()}, force or is_our_place)
     print_json({"report": shown(out), "problems": problems}) if as_json else show(shown(out))
     if problems:
         say(f"{generation} does NOT verify, and the report says so: {some(problems)}")

@@ -125,6 +125,8 @@ def render(facts: dict[str, Any]) -> str:
             lines.append("It is the champion.")
         elif not (gate["reasons"] or facts["objections"]):
             lines.append(f"Promote: mindxtrain promote {facts['generation']}")
+        elif gate["reasons"]:
+            lines.append(gate["consequence"])
     lines.append(f"Files: {facts['directory']}")
     if facts["manifest"]:
         lines.append(f"Verify: mindxtrain receipt {shlex.quote(facts['manifest'])}")

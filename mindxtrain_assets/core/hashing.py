@@ -17,6 +17,9 @@ LARGE_BYTES = 1 << 20
 _CLOCK_TICK = 0.02
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
+SUBJECT_MARK = "00000000"
+"""Begins the id of a subject, which otherwise has the form of a row's."""
+
 
 def digest_bytes(data: bytes) -> str:
     return blake3(data).hexdigest()

@@ -96,10 +96,18 @@ class Parsing:
     purged: frozenset[str]
     transforms: tuple[str, ...]
     code_digests: tuple[str, ...]
+    subjects: frozenset[str] = frozenset()
+    """Those that were forgotten."""
 
     def cache_key(self) -> list[Any]:
         transforms = [*self.transforms, *self.code_digests]
-        return [reader.VERSION, self.fields.model_dump(mode="json"), sorted(self.purged), *transforms]
+        return [
+            reader.VERSION,
+            self.fields.model_dump(mode="json"),
+            sorted(self.purged),
+            *transforms,
+            *sorted(self.subjects),
+        ]
 
 
 def _write_part(files: list[File], copies: list[Copy], parsing: Parsing, path: Path) -> str:
@@ -109,6 +117,7 @@ def _write_part(files: list[File], copies: list[Copy], parsing: Parsing, path: P
             for read in reader.read_rows(copy, file["file"], parsing.fields):
                 if read.stops_run:
                     raise InputError(read.stop_message(file["file"]))
+                read = read.with_subjects(parsing.subjects)
                 if not purged or read.ids.isdisjoint(purged):
                     read = transforms.apply(read, file["file"])
                 line = {"source": number} | facts_of(read)

@@ -14,7 +14,8 @@ from mindxtrain_assets.core.home import using_home
 from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.metadata import to_dagster
 from mindxtrain_assets.graph.namespace import Namespace
-from mindxtrain_assets.pipeline.display import code, without_row_text
+from mindxtrain_assets.pipeline.display import code
+from mindxtrain_assets.pipeline.ui_words import for_the_ui
 from mindxtrain_assets.registry.audit.purge import JOB_RESULTS
 
 
@@ -53,7 +54,7 @@ def action_job(namespace: Namespace, action: Callable[..., dict[str, Any]], quot
     )
     def run(context: OpExecutionContext, config: settings) -> None:
         with as_failure(name), home_of(context, namespace) as home:
-            result = action(home, lambda text: context.log.info(without_row_text(text)), **dict(config))
+            result = action(home, lambda text: context.log.info(for_the_ui(text)), **dict(config))
         plain = {key: value for key, value in result.items() if isinstance(value, int | float)}
         if quotes_rows:
             write_json(path := home / "cache" / JOB_RESULTS / f"{context.run.run_id}.json", result)

@@ -19,7 +19,6 @@ from dagster import (
     PreviewWarning,
     multi_asset,
 )
-from dagster._core.events import EngineEventData
 
 from mindxtrain_assets.core.errors import StageError
 from mindxtrain_assets.core.hashing import hashing_once
@@ -29,14 +28,16 @@ from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.logger import stage_logs
 from mindxtrain_assets.graph.metadata import to_dagster
 from mindxtrain_assets.graph.namespace import Namespace
+from mindxtrain_assets.graph.steps import StepReporter
 from mindxtrain_assets.pipeline.context import Context, Materialized
-from mindxtrain_assets.pipeline.display import without_row_text
-from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.pipeline.stage import CheckResult, ChecksFailed, Stage
-from mindxtrain_assets.provenance.artifacts import RECIPE
+from mindxtrain_assets.pipeline.ui_words import for_the_ui
+from mindxtrain_assets.provenance.artifacts import RECEIPT, RECIPE
 from mindxtrain_assets.recipe.schema import Recipe
+from mindxtrain_assets.registry.integrity import alteration_of
+from mindxtrain_assets.stages.manifest import VERIFIES
 
-TRAINING_STEP = "Training step"
 ROOTS = "mindxtrain/roots"
 """The tag of a run whose recipe came from the network: the folders that it may read, as JSON."""
 Events = Iterator[MaterializeResult | AssetCheckResult]
@@ -59,30 +60,24 @@ def opened(
     recipe_of: Callable[[RunFolder], Recipe] = RunFolder.recipe,
 ) -> Iterator[Context]:
     """Takes the generation's lock, and gives the stage what it needs of Dagster and of the resources."""
-
     log, warn = stage_logs(dagster.log, stage.name)
-
-    def report(figures: dict[str, float]) -> None:
-        """Sent at once: events that a step yields wait for its end."""
-        data, step = EngineEventData(dict(figures)), namespace.op_name(stage.name)
-        dagster.instance.report_engine_event(TRAINING_STEP, dagster.run, data, step_key=step)
-
     store = namespace.resource(dagster, "store")
     run, roots = RunFolder(Path(store.home), dagster.partition_key), dagster.run.tags.get(ROOTS)
     selected = dagster.job_def.asset_layer.selected_asset_keys
     with using_home(run.home), run.locked(log), hashing_once(dagster.run.run_id), ExitStack() as cleanup:
         store.uphold_tombstones(log)
+        upcoming = [s for s in namespace.stages.values() if namespace.key(s.name) in selected and not run.is_sealed]
         context = Context(
             stage=stage,
             run=run,
             recipe_of=recipe_of,
             stages=namespace.stages,
-            upcoming=[s for s in namespace.stages.values() if namespace.key(s.name) in selected and not run.is_sealed],
+            upcoming=upcoming,
             hub=namespace.resource(dagster, "hub").client(),
             executor=namespace.resource(dagster, "executor").executor(store.slots(dagster.instance)),
             log=log,
             warn=warn,
-            report=report,
+            report=StepReporter(dagster, run, [each.name for each in upcoming], warn, cleanup),
             roots=None if roots is None else list(map(Path, json.loads(roots))),
             review=_review,
             cleanup=cleanup,
@@ -100,7 +95,7 @@ def check_results(dagster: AssetExecutionContext, results: Mapping[str, CheckRes
                 asset_key=spec.asset_key,
                 check_name=spec.name,
                 passed=bool(passed),
-                description=without_row_text(reason),
+                description=for_the_ui(reason),
                 severity=AssetCheckSeverity.ERROR if spec.blocking else AssetCheckSeverity.WARN,
             )
 
@@ -168,9 +163,22 @@ def as_asset(
     )
 
 
+def _verified_again(dagster: AssetExecutionContext, namespace: Namespace) -> Events:
+    """The manifest's check by itself, which makes nothing and waits for nothing. Without a partition it checks all."""
+    home = Path(namespace.resource(dagster, "store").home)
+    runs = [RunFolder(home, dagster.partition_key)] if dagster.has_partition_key else generations_in(home)
+    with as_failure(RECEIPT.name):
+        faults = [fault for run in runs if run.is_sealed and (fault := alteration_of(run, rehash=True))]
+    faults += [] if any(run.is_sealed for run in runs) else ["There is no manifest yet. Materialize it first."]
+    yield from check_results(dagster, {VERIFIES.name: (not faults, "\n".join(faults) or "Every file is as signed.")})
+
+
 def stage_asset(namespace: Namespace, stage: Stage) -> AssetsDefinition:
     @as_asset(namespace, stage)
     def definition(context: AssetExecutionContext) -> Events:
-        yield from run_stage(context, namespace, stage)
+        if stage.output == RECEIPT and not context.selected_asset_keys:
+            yield from _verified_again(context, namespace)
+        else:
+            yield from run_stage(context, namespace, stage)
 
     return definition

@@ -16,11 +16,13 @@ from mindxtrain_assets.core.home import make_private
 from mindxtrain_assets.core.text import is_on
 from mindxtrain_assets.graph.action_jobs import action_job
 from mindxtrain_assets.graph.assets import stage_asset
+from mindxtrain_assets.graph.audit_jobs import upkeep_jobs, verify_job, verify_schedule
 from mindxtrain_assets.graph.dbt_assets import dbt_asset
 from mindxtrain_assets.graph.namespace import Namespace
 from mindxtrain_assets.graph.recipe_asset import recipe_asset
 from mindxtrain_assets.graph.release_assets import PROMOTE_JOB, champion_jobs, release_asset
 from mindxtrain_assets.graph.sensor import dreams_sensor
+from mindxtrain_assets.graph.standing import champion_asset, refresh_job, standing_sensor
 from mindxtrain_assets.provenance.artifacts import CORPUS_TABLES, PROMOTION, RECIPE, VERDICT
 from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, override_texts
 from mindxtrain_assets.registry.watch.target import Target
@@ -36,7 +38,7 @@ _RICHER_ASSETS = {RECIPE: recipe_asset, CORPUS_TABLES: dbt_asset}
 """The one takes run config, and the other shows its dbt models."""
 _HOW_TO = """\
 From dreams to a verified model. Press **Materialize all**, add a partition to name the generation, and select it.
-Without config it uses the default recipe. To choose another, open **Config** and add:
+Without config it uses {default}. To choose otherwise, open **Config** and add:
 
 ```yaml
 ops:
@@ -104,13 +106,16 @@ def definitions_of(
     # A process for each step would import Dagster and PyTorch each time.
     asset_job = partial(define_asset_job, executor_def=in_process_executor, run_tags=namespace.run_tags)
     keys, deciding = [key for asset in assets for key in asset.keys], [VERDICT.name, PROMOTION.name]
-    generation = asset_job(namespace.named(JOB), keys, description=_HOW_TO.format(op=namespace.op_name(RECIPE.name)))
+    default = f"the default recipe{' on the watched folder' if namespace.target.path else ' with its own data'}"
+    how_to = _HOW_TO.format(op=namespace.op_name(RECIPE.name), default=default)
+    generation = asset_job(namespace.named(JOB), keys, description=how_to)
     promote = asset_job(
         namespace.named(PROMOTE_JOB),
         list(map(namespace.key, deciding)),
         description=_HOW_TO_PROMOTE.format(op=namespace.op_name(PROMOTION.name)),
     )
     jobs = [*champion_jobs(namespace), *(action_job(namespace, each) for each in (serve, stop_serving, publish))]
+    jobs += [verify := verify_job(namespace), refresh := refresh_job(namespace, assets), *upkeep_jobs(namespace)]
     if is_on(extras.SHOWN):
         from mindxtrain_assets.graph.extra_jobs import extra_jobs
 
@@ -121,8 +126,9 @@ def definitions_of(
         **services_with(services),
     }
     return Definitions(
-        assets=assets,
+        assets=[*assets, champion_asset(namespace)],
         jobs=[generation, promote, *jobs],
-        sensors=[dreams_sensor(namespace, generation.name)],
+        sensors=[dreams_sensor(namespace, generation.name), standing_sensor(namespace, assets, refresh.name)],
+        schedules=[verify_schedule(namespace, verify)],
         resources={namespace.resource_key(plain): resource for plain, resource in resources.items()},
     )

@@ -9,7 +9,7 @@ from dagster import DagsterEventType, DagsterInstance, Failure
 from mindxtrain_assets.core.disk import with_fix
 from mindxtrain_assets.core.errors import MindxtrainError, StageError, describe_os_error, first_line
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.pipeline.display import without_row_text
+from mindxtrain_assets.pipeline.ui_words import for_the_ui
 
 _WHOLE: ContextVar[list[MindxtrainError]] = ContextVar("whole errors")
 
@@ -35,7 +35,7 @@ def as_failure(name: str) -> Iterator[None]:
         message = with_fix(redact(str(error)))
         _WHOLE.get([]).append(MindxtrainError(message, error.exit_code))
         # Dagster stores every error that led to a failure, even after `from None`.
-        error.args, error.__cause__, error.__context__ = (without_row_text(message),), None, None
+        error.args, error.__cause__, error.__context__ = (for_the_ui(message),), None, None
         raise Failure(str(error), {"exit_code": error.exit_code}, allow_retries=False) from None
     except OSError as error:
         raise Failure(f"{name}: {describe_os_error(error)}", {"exit_code": 3}) from error

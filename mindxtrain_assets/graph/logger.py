@@ -10,15 +10,15 @@ from dagster import InitLoggerContext, logger
 
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import printable
-from mindxtrain_assets.pipeline.display import without_row_text
 from mindxtrain_assets.pipeline.job import Log
+from mindxtrain_assets.pipeline.ui_words import for_the_ui
 
 
 def stage_logs(log: logging.Logger, stage: str) -> tuple[Log, Log]:
     """One for progress, and one for notes."""
 
     def write(level: int, message: str) -> None:
-        log.log(level, f"{stage}: {without_row_text(message)}", extra={"whole": f"{stage}: {redact(message)}"})
+        log.log(level, f"{stage}: {for_the_ui(message)}", extra={"whole": f"{stage}: {redact(message)}"})
 
     return partial(write, logging.INFO), partial(write, logging.WARNING)
 

@@ -33,6 +33,8 @@ def to_dagster(
             return MetadataValue.md(value.text)
         if isinstance(value, Page) and run and instance:
             return _link(value, run, instance)
+        if isinstance(value, float):
+            return round(value, 3) if abs(value) >= 0.1 else float(f"{value:.3g}")
         return MetadataValue.path(value) if isinstance(value, Path) else value
 
     return {label: converted(value) for label, value in metadata.items()}

@@ -1,5 +1,7 @@
 """The asset at which a run chooses its recipe."""
 
+from pathlib import Path
+
 from dagster import AssetExecutionContext, AssetsDefinition, Config
 from pydantic import Field
 
@@ -7,7 +9,9 @@ from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.data.sources import data_overrides
 from mindxtrain_assets.graph.assets import Events, as_asset, run_stage
+from mindxtrain_assets.graph.logger import stage_logs
 from mindxtrain_assets.graph.namespace import Namespace
+from mindxtrain_assets.graph.release_assets import WATCHED
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.pipeline.stage import Stage
 from mindxtrain_assets.recipe.load import built_in_names, load_recipe, parse_overrides, parse_recipe, revise
@@ -45,9 +49,26 @@ def _fitting(recipe: Recipe, namespace: Namespace) -> Recipe:
     return recipe
 
 
+def _say_which_data(context: AssetExecutionContext, recipe: Recipe, watched: str) -> None:
+    (log, warn), taken = stage_logs(context.log, "recipe"), recipe.data.described
+    if (
+        recipe.data.is_on_disk
+        and Path(str(recipe.data.path)).expanduser().resolve() == Path(watched).expanduser().resolve()
+    ):
+        log(f"it takes the watched folder, {watched}")
+    else:
+        warn(f"it takes {taken}, not the watched folder. For that, set `data: {watched}` in the config.")
+
+
 def recipe_asset(namespace: Namespace, stage: Stage) -> AssetsDefinition:
     @as_asset(namespace, stage)
     def definition(context: AssetExecutionContext, config: RecipeChoice) -> Events:
-        yield from run_stage(context, namespace, stage, lambda run: _fitting(config.resolve(namespace, run), namespace))
+        def chosen(run: RunFolder) -> Recipe:
+            recipe = _fitting(config.resolve(namespace, run), namespace)
+            if namespace.target.path and WATCHED not in context.run.tags:
+                _say_which_data(context, recipe, namespace.target.path)
+            return recipe
+
+        yield from run_stage(context, namespace, stage, chosen)
 
     return definition

@@ -12,6 +12,7 @@ from mindxtrain_assets.graph.assets import Events, as_asset, materialized, opene
 from mindxtrain_assets.graph.failures import as_failure
 from mindxtrain_assets.graph.metadata import to_dagster
 from mindxtrain_assets.graph.namespace import Namespace
+from mindxtrain_assets.graph.standing import Standing
 from mindxtrain_assets.pipeline.context import Context, Materialized
 from mindxtrain_assets.pipeline.display import table
 from mindxtrain_assets.pipeline.stage import Stage
@@ -54,7 +55,7 @@ def _release(context: Context, config: Promotion, is_asked: bool, is_watched: bo
         notify("promotion", run.name, str(entry), context.warn, **entry.details)
     after_promotion(run, context.log)
     details = {key: value for key, value in (entry.details if entry else {}).items() if isinstance(value, str | bool)}
-    return Materialized(run.manifest_digest, not entry, details)
+    return Materialized(run.manifest_digest, not entry, details | {"state": "champion", "champion now": run.name})
 
 
 def release_asset(namespace: Namespace) -> AssetsDefinition:
@@ -81,6 +82,7 @@ def champion_jobs(namespace: Namespace) -> Iterator[JobDefinition]:
         with as_failure("rollback"), home_of(context, namespace) as home:
             entry = decisions.rollback(home, config.to or None, config.reason, config.project or None)
             context.log.info(str(entry))
+            Standing(context.instance, namespace).show_the_champion()
             after_rollback(home, entry, context.log.info)
         context.add_output_metadata({"champion": entry.generation or "the base model"})
 

@@ -16,10 +16,11 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobO
 from filelock import FileLock
 
 from mindxtrain_assets.core.secrets import redact
-from mindxtrain_assets.graph.assets import ROOTS, TRAINING_STEP
+from mindxtrain_assets.graph.assets import ROOTS
 from mindxtrain_assets.graph.code_location import JOB, definitions_of, namespace_from_environment
 from mindxtrain_assets.graph.failures import failure_of
 from mindxtrain_assets.graph.sensor import PARTITION
+from mindxtrain_assets.graph.steps import is_a_step
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.instance import open_instance
@@ -139,7 +140,7 @@ class Submissions:
         if status := _CHANGES.get(event.event_type):
             message = str(failure_of(self.instance, job.run_id)) if status == "failed" else event.message or ""
             return {"kind": "status", "status": status, "message": redact(message)}
-        if event.is_engine_event and event.message == TRAINING_STEP:
+        if is_a_step(event):
             figures = {name: value.value for name, value in event.engine_event_data.metadata.items()}
             return {"kind": "step"} | {name: figures.get(name) for name in _STEP}
         is_evaluation = event.is_step_materialization and event.step_key == "eval_report"

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import Field
 
 from mindxtrain_assets.core.errors import StageError
+from mindxtrain_assets.pipeline.progress import step_line
 from mindxtrain_assets.pipeline.stage import Stage
 from mindxtrain_assets.provenance.artifacts import BASE_MODEL, Artifact
 from mindxtrain_assets.provenance.base_model import read_pin
@@ -95,7 +96,7 @@ def job_for(
         cache=cache,
         resume=cache / "resume" / run.name / stage.name / key.digest,
         log=log,
-        **{"external": None, "base_folder": None} | more,
+        **{"external": None, "base_folder": None, "report": lambda figures: log(step_line(figures))} | more,
     )
     job.staging.mkdir(parents=True, exist_ok=True)
     job.scratch.mkdir(exist_ok=True)

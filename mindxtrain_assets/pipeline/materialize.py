@@ -10,6 +10,7 @@ from mindxtrain_assets.pipeline.display import Metadata, code, table
 from mindxtrain_assets.pipeline.job import Outcome
 from mindxtrain_assets.pipeline.stage import Stage, Stored
 from mindxtrain_assets.pipeline.store import current, store
+from mindxtrain_assets.pipeline.ui_words import in_ui_words
 from mindxtrain_assets.provenance.record import TEMPLATE_DATE, CacheKey, Record
 from mindxtrain_assets.recipe.schema import differing_keys
 
@@ -65,7 +66,7 @@ def _describe(stage: Stage, stored: Stored) -> Metadata:
     shown |= {key.replace("_", " "): v for key, v in record.summary.items() if isinstance(v, str | int | float)}
     shown |= {f"pod {key}".replace("_", " "): str(v) for key, v in record.summary.get("pod", {}).items()}
     if record.notes:
-        shown["notes"] = code("\n".join(record.notes), most=5000)
+        shown["notes"] = code(in_ui_words("\n".join(record.notes)), most=5000)
     if record.cache_key.inputs:
         shown["made from"] = table(["asset", "BLAKE3"], record.cache_key.inputs.items())
     return shown | {"blake3": record.digest, "path": stored.path, "seconds to build": record.seconds}

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
 from mindxtrain_assets.recipe.methods import AnyMethod, Lora
 from mindxtrain_assets.recipe.types import OPTIONAL, Count, PathText, Section, Share
 
 Precision = Literal["bfloat16", "float16", "float32", "fp8_e4m3", "mxfp4"]
+Tracker = Literal["tensorboard", "mlflow", "wandb"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 _IN_TRANSFORMERS = {"lion": "lion_32bit", "constant": "constant_with_warmup", "wsd": "warmup_stable_decay"}
 
@@ -21,6 +22,11 @@ MI300X_ENV = {
     "NCCL_MIN_NCHANNELS": "112",
     "PYTORCH_ROCM_ARCH": "gfx942",
 }
+
+
+def _as_list(value: Any) -> Any:
+    """Transformers takes one name too, and `none`."""
+    return [] if value in (None, "none") else [value] if isinstance(value, str) else value
 
 
 class Optimizer(Section):
@@ -103,6 +109,8 @@ class Train(Section):
     cpu_throttle: CpuThrottle = CpuThrottle()
     logging_steps: int = Field(1, ge=1, le=10_000)
     """Steps for each progress line and point of the loss curve."""
+    report_to: Annotated[tuple[Tracker, ...], BeforeValidator(_as_list), OPTIONAL] = ()
+    """[Where else](cli.md#following-a-training) each step's figures go."""
     save_seconds: int = Field(120, ge=0)
     """The least time between the saves that an interrupted training resumes from. It grows so that saving takes at most
     5% of the time. 0 saves after every step."""

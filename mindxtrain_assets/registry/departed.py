@@ -14,15 +14,21 @@ from mindxtrain_assets.data.sources import check_readable, data_root, source_pat
 from mindxtrain_assets.pipeline.parentage import last_of_each_method
 from mindxtrain_assets.pipeline.places import recall
 from mindxtrain_assets.pipeline.run_folder import RunFolder
+from mindxtrain_assets.recipe.data import Data
+
+
+def source_now(run: RunFolder) -> Data:
+    """Its recipe's `data`, with a path that holds from any working directory."""
+    data, starts = run.recipe().data, [*recall(run.home, run.require("recipe").digest), run.home.parent]
+    path = next(filter(Path.is_dir, starts)) / Path(str(data.path)).expanduser()
+    return data.model_copy(update={"path": str(path)})
 
 
 def _paths_now(run: RunFolder, files: list[Facts]) -> list[Path]:
     """A folder that is not there may be moved or unmounted, so that is an error and not an empty source."""
-    data, starts = run.recipe().data, [*recall(run.home, run.require("recipe").digest), run.home.parent]
-    path = next(filter(Path.is_dir, starts)) / Path(str(data.path)).expanduser()
+    path = Path(str((data := source_now(run)).path))
     if [file["file"] for file in files] == [path.name] and path.parent.is_dir() and not path.exists():
         return []
-    data = data.model_copy(update={"path": str(path)})
     return sorted(map(Path, source_paths(data, data_root(data))))
 
 

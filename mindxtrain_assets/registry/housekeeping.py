@@ -20,7 +20,7 @@ from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.parentage import origin_of
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, find_generation, generations_in
-from mindxtrain_assets.provenance.artifacts import RECORDS
+from mindxtrain_assets.provenance.artifacts import CHECKPOINT, QUANTIZED_MODEL, RECORDS
 from mindxtrain_assets.provenance.receipt.signature import Amendment
 from mindxtrain_assets.provenance.receipt.verify import UNHASHED
 from mindxtrain_assets.provenance.record import read_record
@@ -33,8 +33,14 @@ _DERIVED = ("quantized/*.safetensors", "quantized/tokenizer.json", "shards/*.tar
 _COPIES = (f"snapshot/{WHOLE}", "corpus/inherited.jsonl")
 
 
+def _is_tainted(registry: Registry, run: RunFolder) -> bool:
+    with suppress(InputError, MismatchError):
+        return bool(registry.taint(run))
+    return False
+
+
 def _protected(registry: Registry, runs: list[RunFolder], keep: int) -> tuple[dict[str, str], set[str]]:
-    """Generations that stay whole, each with why, and those that keep their checkpoint."""
+    """Of these clean generations: those that stay whole, each with why, and those that keep their checkpoint."""
     sealed = [run for run in runs if run.is_sealed]
     whole = {run.name: "unfinished" for run in runs if not run.is_sealed}
     whole |= {run.name: f"one of the newest {keep}" for run in sealed[::-1][:keep]}
@@ -85,6 +91,16 @@ def _free(run: RunFolder, files: list[Path]) -> None:
         path.unlink()
 
 
+def _drop_unfinished_weights(run: RunFolder, dry_run: bool) -> int:
+    """Nothing is signed yet, so the artifacts go whole. Returns their size."""
+    paths = [run.path / name for each in (CHECKPOINT, QUANTIZED_MODEL) for name in each.paths]
+    size = sum(_own_size(walk_files(path)) for path in paths if path.is_dir())
+    for artifact in () if dry_run else (QUANTIZED_MODEL, CHECKPOINT):
+        if folder := run.set_aside(artifact):
+            shutil.rmtree(folder)
+    return size
+
+
 def _project(run: RunFolder) -> str | None:
     with suppress(InputError, MismatchError):
         return run.recipe().meta.project
@@ -110,15 +126,21 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
     if not dry_run:
         draw_on_reserve(home)
     with maintenance(home), ledger.locked(), ExitStack() as locks:
-        runs = generations_in(home)
-        whole, parents = _protected(Registry(home).read(), runs, keep)
+        runs, registry = generations_in(home), Registry(home).read()
+        tainted = [run for run in runs if _is_tainted(registry, run)]
+        clean = [run for run in runs if run not in tainted]
+        whole, parents = _protected(registry, clean, keep)
+        parents -= {run.name for run in tainted}
         is_idle = True
-        for run in runs:
+        for run in tainted + clean:
             try:
                 locks.enter_context(run.lock().acquire(timeout=0))
             except Timeout:
                 whole[run.name], is_idle = "in use", False
                 continue
+            if run in tainted and not run.is_sealed:
+                freed[run.name] = _drop_unfinished_weights(run, dry_run)
+                whole[run.name] = "unfinished, but for its weights"
             files = [] if run.name in whole else _bulky(run, _DERIVED + (() if run.name in parents else _WEIGHTS))
             try:
                 lists = [] if run.name in whole else loose_lists(run, keeps_weights=run.name in parents)
@@ -132,7 +154,7 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
             folders = [*leftovers, *filter(Path.is_dir, copies)]
             not_ours += map(shown, foreign)
             if size := _own_size(files + lists) + sum(_own_size(walk_files(folder)) for folder in folders):
-                freed[run.name] = size
+                freed[run.name] = freed.get(run.name, 0) + size
             if not dry_run:
                 for folder in folders:
                     shutil.rmtree(folder)
@@ -150,7 +172,7 @@ def collect_garbage(home: Path, keep: int, dry_run: bool) -> dict[str, Any]:
             if freed:
                 ledger.append("gc", details={"bytes": freed})
             keep_reserve(home)
-            _pack(packed)
+            _pack(sorted(packed, key=lambda each: runs.index(each[0])))
     return {"dry_run": dry_run, "bytes": total, "freed": freed, "kept": whole, "damaged": damaged, "not_ours": not_ours}
 
 

@@ -12,10 +12,11 @@ from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.ancestry import FROM_THE_BASE, Learned
 from mindxtrain_assets.registry.departed import count_departed
+from mindxtrain_assets.registry.integrity import alteration_of
 from mindxtrain_assets.stages.gate.verdicts import last_verdict
 
 
-def _state(registry: Registry, run: RunFolder, champions: Collection[str | None], taint: list[str]) -> str:
+def state_of(registry: Registry, run: RunFolder, champions: Collection[str | None], taint: list[str]) -> str:
     if taint:
         return "tainted"
     if run.name in champions:
@@ -49,7 +50,7 @@ def describe_lineage(
     promotions = [entry for entry in registry.entries if entry.kind == "promotion" and entry.generation == run.name]
     return {
         "name": run.name,
-        "state": _state(registry, run, champions, taint),
+        "state": state_of(registry, run, champions, taint),
         "created_at": run.require("recipe").created_at,
         "parent": None if start == FROM_THE_BASE else start,
         "new_rows": new_rows if learned.trained else None,
@@ -90,7 +91,10 @@ def status(home: Path) -> dict[str, Any]:
     generations = []
     for run in generations_in(home):
         try:
-            generations.append(describe(registry, run, champions.values()))
+            facts = describe(registry, run, champions.values())
+            fault = alteration_of(run) if run.is_sealed else None
+            generations.append(facts | ({"state": "altered"} if fault else {}))
+            problems += [fault] if fault else []
         except MindxtrainError as error:
             generations.append({"name": run.name, "state": "damaged"})
             problems.append(str(error))

@@ -16,11 +16,19 @@ from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.provenance.artifacts import MANIFEST
-from mindxtrain_assets.provenance.receipt.published import public_base, public_manifest, seal_release
+from mindxtrain_assets.provenance.receipt.published import (
+    OF_THE_TRANSPORT,
+    RELEASE,
+    public_base,
+    public_manifest,
+    seal_release,
+)
 from mindxtrain_assets.provenance.receipt.signature import sign_manifest
 from mindxtrain_assets.provenance.receipt.verify import verify
 from mindxtrain_assets.provenance.signing.keys import signer
 from mindxtrain_assets.provenance.signing.ledger import SIGNATURE
+from mindxtrain_assets.provenance.standards.ml_bom import ML_BOM, ml_bom
+from mindxtrain_assets.provenance.standards.model_signature import MODEL_SIGNATURE, NEEDS_P256, model_signature
 from mindxtrain_assets.release.admission import Admitted
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.card import model_card
@@ -113,6 +121,11 @@ def bundle(
         if not admitted.is_imported:
             write_atomic(folder / SIGNATURE, sign_manifest(receipt, candidate.manifest.run_id, key))
         write_atomic(folder / CARD, model_card(admitted, with_merged, with_dreams))
+        write_atomic(folder / ML_BOM, ml_bom(candidate.manifest, digest_file(candidate.folder / MANIFEST)))
+        if signature := model_signature(folder, candidate.name, key, (RELEASE, *OF_THE_TRANSPORT)):
+            write_atomic(folder / MODEL_SIGNATURE, signature)
+        else:
+            log(f"note: the release has no {MODEL_SIGNATURE}. {NEEDS_P256}")
         facts = {"checkpoint": published, "withheld": withheld, "verdict": admitted.verdict}
         seal_release(folder, facts | {"imported": admitted.is_imported}, admitted.bypassed, key)
         if problems := verify(folder / MANIFEST)[1].problems():

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from mindxtrain_assets.core.secrets import secret_in
 from mindxtrain_assets.data.reading.decoding import as_text
 from mindxtrain_assets.data.reading.read import Read, read_value
 from mindxtrain_assets.data.reading.reader import ENDINGS, read_rows
+from mindxtrain_assets.data.reading.subjects import subjects_among
 from mindxtrain_assets.provenance.receipt.published import WEIGHTS
 
 Kind = Literal["code", "space", "dataset", "model"]
@@ -35,7 +37,8 @@ _MEANT: dict[Kind, tuple[str, str]] = {
     "space": (rf"{_CODE}|{_PICTURE}|.*\.(html|svg)", "is neither code nor a picture"),
     "dataset": (r"readme\.md|licen[sc]e(\.txt|\.md)?|\.gitattributes", "cannot be read as rows"),
     "model": (
-        rf"{WEIGHTS}|{_TOKENIZER}|{_SETTINGS}|{_GGUF}|readme\.md|modelfile|(manifest|.*\.dsse)\.json",
+        rf"{WEIGHTS}|{_TOKENIZER}|{_SETTINGS}|{_GGUF}|readme\.md|modelfile|(manifest|.*\.dsse)\.json"
+        r"|model\.sig|bom\.cdx\.json",
         "is no model file",
     ),
 }
@@ -112,6 +115,10 @@ class Rules:
     allowed: Collection[str] = ()
     """Names or patterns that the user vouches for. No credential, dream, run or forgotten row can be allowed."""
 
+    @cached_property
+    def _subjects(self) -> frozenset[str]:
+        return subjects_among(self.tombstones)
+
     def never(self, name: str) -> str | None:
         if _CREDENTIAL.fullmatch(PurePosixPath(name).name.lower()):
             return "is named like a credential"
@@ -136,7 +143,7 @@ class Rules:
         return self._as_code(short, path, _is_our_own(name))
 
     def _forgotten(self, row: Read) -> str | None:
-        is_forgotten = not row.ids.isdisjoint(self.tombstones)
+        is_forgotten = not row.with_subjects(self._subjects).ids.isdisjoint(self.tombstones)
         return f"holds a forgotten row on line {row.line}" if is_forgotten else None
 
     def _as_rows(self, name: str, path: Path) -> str | None:

@@ -1,5 +1,7 @@
 import html
 import re
+import shutil
+from urllib.parse import urljoin
 
 import pytest
 from dagster import DagsterInstance
@@ -7,13 +9,14 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 from mindxtrain_assets.api.pages.app import with_pages
-from mindxtrain_assets.core.files import read_jsonl
+from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.graph.metadata import to_dagster
 from mindxtrain_assets.pipeline.display import Page
+from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.registry.audit.forget import tombstone
 from mindxtrain_assets.resources.instance import open_instance
-from tests.fleet import QUIRK
+from tests.fleet import QUIRK, write_day
 
 
 def browser(home):
@@ -37,8 +40,6 @@ def test_the_pages_show_rows_and_answers_as_text_and_load_nothing_else(history):
     assert QUIRK in text_of(history.home, "one/rows")
     reply = web.get("/mindxtrain/generations/one/rows")
     assert "<script" not in reply.text and reply.headers["Content-Security-Policy"].startswith("default-src 'none'")
-    for link in re.findall(r'href="([^"]*)"', web.get("/mindxtrain/").text):
-        assert "//" not in link and web.get(link if link[0] == "/" else f"/mindxtrain/{link}").status_code == 200
     assert web.get("/assets").text == "Dagster"
 
 
@@ -75,3 +76,54 @@ def test_a_named_model_has_its_pages_and_a_host_is_told_how_to_see_them(history,
         link, told = (to_dagster({"rows": Page("rows")}, run, each)["rows"].value for each in (ours, hosts))
     assert "Rows of two" in browser(tmp_path).get(link).text
     assert told == f"Run `MINDXTRAIN_HOME={tmp_path} mindxtrain ui`, and open http://127.0.0.1:7862{link}"
+
+
+def test_every_link_leads_somewhere(history):
+    web, seen, waiting = browser(history.home), set(), ["/mindxtrain/", "/mindxtrain/compare?a=one&b=two"]
+    while waiting:
+        reply = web.get(url := waiting.pop())
+        assert reply.status_code == 200, url
+        for link in re.findall(r'href="(?!data:|#)([^"]*)"', reply.text):
+            address = urljoin(url, html.unescape(link))
+            kind = re.sub(r"[0-9a-f]{32}|\?.*|one|two|shuffled", "", address)
+            assert "//" not in link
+            waiting += [] if kind in seen else [address]
+            seen.add(kind)
+    assert len(seen) > 18
+
+
+def test_sources_show_each_digest_and_what_was_not_read(fleet):
+    (fleet.dreams / "ltm" / "ann" / "notes.txt").write_text("")
+    assert fleet.make("early", "--until", "dream_corpus", "--set", "incremental.start=base").code == 0
+    write_day(fleet.dreams, 3)
+    files = read_json(fleet.run_folder("one") / "snapshot" / "files.json")["files"]
+    shown, report = text_of(fleet.home, "early/sources"), text_of(fleet.home, "one/report")
+    assert all(file["blake3"] in shown and file["blake3"] in report for file in files)
+    assert "notes.txt</td><td>it is not among" in shown and "0103_020000_training.jsonl</td><td>it came after" in shown
+
+
+def test_the_report_tells_a_missing_verdict_from_none(fleet):
+    assert all(
+        text in text_of(fleet.home, "two/report") for text in ("does not prove", "arrowhead", "MEI", "lr: 0.005")
+    )
+    shutil.rmtree(fleet.home / "gates")
+    assert "verdict is missing" in text_of(fleet.home, "two/report")
+    assert "holds no verdict" in text_of(fleet.home, "shuffled/report")
+
+
+def test_forgetting_takes_only_what_was_shown_and_needs_the_key(fleet, monkeypatch):
+    web, asked = browser(fleet.home), {"text": "a secret answer"}
+    shown = re.search(r'name="shown" value="(\w+)"', web.post("/mindxtrain/forget", data=asked).text)[1]
+
+    def confirm(**changes):
+        said = web.post("/mindxtrain/forget/confirm", data=asked | {"shown": shown, "purge": "on"} | changes).text
+        return said, len(Registry(fleet.home).read().purged)
+
+    with monkeypatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(fleet.home.with_name("no-key")))
+        assert "no private key" in web.post("/mindxtrain/forget/confirm", data=asked | {"shown": shown}).text
+    said, purged = confirm(text="note ann")
+    assert "Nothing was forgotten" in said and not purged
+    said, purged = confirm()
+    assert "1 rows are forgotten" in said and purged == 1
+    assert "0 rows match" in web.post("/mindxtrain/search", data=asked).text

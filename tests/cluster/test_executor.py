@@ -114,7 +114,7 @@ def test_a_generation_survives_an_eviction_and_an_outage(plane, kubelet, site, w
 
     with open_instance(site.home) as instance:
         events = [entry.dagster_event for entry in instance.all_logs(instance.get_runs(limit=1)[0].run_id)]
-    steps = [event.engine_event_data.metadata for event in events if event and event.message == "Training step"]
+    steps = [event.engine_event_data.metadata for event in events if event and "rows/s" in (event.message or "")]
     assert steps[-1]["step"].value == 180 and steps[-1]["loss"].value < steps[0]["loss"].value
 
 

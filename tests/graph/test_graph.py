@@ -60,7 +60,7 @@ def test_assets_show_what_an_operator_looks_for(instance):
     assert "| trained | 48 |" in shown("packed_shards", "row funnel")
     assert shown("dream_corpus", "sample rows").endswith("/tiny/rows")
     assert b"<polyline" in base64.b64decode(shown("checkpoint", "loss curve").split(",")[1][:-1])
-    assert "| base | new | majority | lookup |" in shown("eval_report", "base, new and baselines")
+    assert "| base | new | lookup | majority |" in shown("eval_report", "base, new and baselines")
     assert "decode" in shown("mei_score", "breakdown")
     assert shown("checkpoint", "blake3") in shown("manifest", "digests")
 

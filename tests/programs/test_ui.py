@@ -19,6 +19,7 @@ from websockets.sync.client import connect
 from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Ledger
+from mindxtrain_assets.resources.instance import open_instance
 from tests.support import PROGRAM, REPOSITORY, Program
 
 pytestmark = pytest.mark.slow
@@ -237,3 +238,52 @@ def test_another_site_cannot_reach_the_ui_and_the_documented_proxy_can(tmp_path)
                 assert web.post(f"https://127.0.0.1:{port}/graphql", json=asked, headers=headers).status_code == code
                 line = {"sock": socket.create_connection(("127.0.0.1", port)), "ssl": ssl._create_unverified_context()}
                 assert opens(f"wss://ann:sesame@ui.example:{port}/graphql", origin, **line) == (code == 200)
+
+
+def test_an_auditor_with_only_a_browser(page, fleet, tmp_path):
+    def download(link):
+        with page.expect_download() as started:
+            link.click()
+        return started.value.path()
+
+    def heading(name):
+        expect(page.get_by_role("heading", name=name).first).to_be_visible()
+
+    with serving([*PROGRAM, "ui"], fleet.environment, signal.SIGTERM) as address:
+        page.goto(f"{address}/assets/manifest?view=partitions&partition=two")
+        page.goto(address + page.get_by_role("link", name="/two/overview").first.get_attribute("href"))
+        manifest = page.get_by_role("row").filter(has_text="The manifest").get_by_role("link", name="Download")
+        assert download(manifest).read_bytes() == (fleet.run_folder("two") / "manifest.json").read_bytes()
+        page.get_by_role("link", name="Verify it again").click()
+        expect(page.get_by_text("Verified:")).to_be_visible()
+        page.get_by_role("link", name="Sources").click()
+        page.get_by_role("link", name="20260102_020000_training.jsonl").first.click()
+        expect(page.get_by_role("row")).to_have_count(17)
+        page.get_by_role("link", name="Report").click()
+        heading("Audit of two")
+
+        page.goto(f"{address}/mindxtrain/")
+        page.get_by_role("button", name="Compare").click()
+        heading("one and two")
+        page.go_back()
+        page.get_by_label("Text in any row").fill(fleet.first_trained_by("two")[0]["messages"][0]["content"])
+        page.keyboard.press("Enter")
+        page.get_by_role("row").nth(1).get_by_role("link").click()
+        proof = download(page.get_by_role("row").filter(has_text="two").get_by_role("link", name="Download"))
+        assert fleet("audit", "verify-proof", proof, "--json").json["included"]
+        page.get_by_role("button", name="Forget this row").click()
+        page.get_by_role("button", name="Forget for good").click()
+        expect(page.get_by_text("The champion of tests is one.")).to_be_visible()
+        certificate = download(page.get_by_role("link", name="Download the erasure certificate"))
+        assert fleet("audit", "verify-proof", certificate, "--json").json["purged"]
+
+        page.goto("about:blank")
+        with open_instance(fleet.home) as instance:
+            deadline = time.monotonic() + 300
+            while not any(run.job_name == "refresh" and run.is_success for run in instance.get_runs()):
+                assert time.monotonic() < deadline
+                time.sleep(1)
+        page.goto(f"{address}/assets/gate?view=checks&checkDetail=no_forgotten_row")
+        expect(page.get_by_text("it learned the forgotten row").first).to_be_visible()
+        page.goto(f"{address}/assets/champion")
+        expect(page.get_by_role("link", name="/generations/one/overview").first).to_be_visible()

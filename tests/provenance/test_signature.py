@@ -5,6 +5,8 @@ import os
 import shutil
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA
+from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from mindxtrain_assets.core.files import read_json, to_json
@@ -42,7 +44,9 @@ def test_the_envelope_verifies_by_the_dsse_rules_alone(cli, first_folder):
     envelope = read_json(first_folder / "manifest.dsse.json")
     payload, kind = base64.b64decode(envelope["payload"]), envelope["payloadType"].encode()
     signed = b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
-    load_pem_public_key(cli("key").out.encode()).verify(base64.b64decode(envelope["signatures"][0]["sig"]), signed)
+    load_pem_public_key(cli("key").out.encode()).verify(
+        base64.b64decode(envelope["signatures"][0]["sig"]), signed, ECDSA(SHA256())
+    )
     statement = json.loads(payload)
     assert (kind, statement["_type"]) == (b"application/vnd.in-toto+json", "https://in-toto.io/Statement/v1")
     digest = hashlib.sha256((first_folder / "manifest.json").read_bytes()).hexdigest()

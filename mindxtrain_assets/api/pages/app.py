@@ -1,78 +1,103 @@
-"""The pages' routes, and how a page is rendered."""
+"""The pages' addresses."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+from urllib.parse import parse_qs
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route, Router
+from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from mindxtrain_assets.api.body_limit import BodyLimit
+from mindxtrain_assets.api.pages import erasure, generation, questions
 from mindxtrain_assets.api.pages.samples import answers_page, rows_page
+from mindxtrain_assets.api.pages.site import HEADERS, Visit
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, describe_os_error
+from mindxtrain_assets.core.home import using_home
 from mindxtrain_assets.pipeline.display import PAGES
-from mindxtrain_assets.pipeline.run_folder import find_generation, generations_in
 from mindxtrain_assets.provenance.signing.keys import reading_with, untrusted_keys_of
-from mindxtrain_assets.registry.audit.report import as_text
 
-OF_A_GENERATION = {"rows": rows_page, "answers": answers_page}
-"""Each gives the values for the template of its name."""
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; base-uri 'none'; form-action 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",  # A purge cannot reach a browser's cache.
-}
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, finalize=as_text
+MOST_BYTES = 1 << 20
+_STATIC = {"style.css": "text/css"}
+
+
+class _Page(NamedTuple):
+    path: str
+    show: Callable[[Visit], Response]
+    method: str = "GET"
+    signs: bool = False
+    """Otherwise it may read with the keys that the home carries, as a webserver's pod has none of its own."""
+
+
+_OF_ONE = "/generations/{generation}"
+_PAGES = (
+    _Page("/", questions.index),
+    _Page("/search", questions.search_page, "POST"),
+    _Page("/rows/{row}", questions.row_page),
+    _Page("/rows/{row}/proof/{generation}", erasure.proof, signs=True),
+    _Page("/compare", questions.compare),
+    _Page("/ledger", questions.ledger),
+    _Page("/forget", erasure.preview, "POST"),
+    _Page("/forget/confirm", erasure.confirm, "POST", signs=True),
+    _Page("/certificates/{request}", erasure.certificate, signs=True),
+    _Page(f"{_OF_ONE}/overview", generation.overview),
+    _Page(f"{_OF_ONE}/verify", generation.verify),
+    _Page(f"{_OF_ONE}/sources", generation.sources),
+    _Page(f"{_OF_ONE}/lines", generation.lines),
+    _Page(f"{_OF_ONE}/training", generation.training),
+    _Page(f"{_OF_ONE}/report", generation.report),
+    _Page(f"{_OF_ONE}/why", questions.why, "POST"),
+    _Page(f"{_OF_ONE}/files/{{name}}", generation.file),
+    _Page(f"{_OF_ONE}/rows", lambda visit: visit.render("rows", rows_page(visit.run))),
+    _Page(f"{_OF_ONE}/answers", lambda visit: visit.render("answers", answers_page(visit.run))),
 )
 
 
-def _render(name: str, values: dict[str, Any], status: int = 200) -> Response:
-    page = _TEMPLATES.get_template(f"{name}.html").render(values, root=PAGES, pages=OF_A_GENERATION)
-    return Response(page, status, _HEADERS, "text/html")
+def _homes(home: Path) -> dict[str, Path]:
+    return {"": home} | {path.name: path for path in sorted(home.glob("models/*/"))}
 
 
-def _route(path: str, page: Callable[..., Response]) -> Route:
-    def endpoint(request: Request) -> Response:
-        try:
-            return page(**request.path_params)
-        except MindxtrainError as error:
-            return _render("error", {"message": error}, 404 if isinstance(error, InputError) else 409)
-        except OSError as error:
-            return _render("error", {"message": describe_os_error(error)}, 503)
+def _answer(page: _Page | None, home: Path, names: dict[str, str], form: dict[str, list[str]]) -> Response:
+    model = names.get("model", "")
+    visit = Visit(own, model, names, form) if (own := _homes(home).get(model)) else Visit(home)
+    try:
+        if not (page and own):
+            raise InputError("There is no such page.")
+        with using_home(own), nullcontext() if page.signs else reading_with(list(untrusted_keys_of(own).values())):
+            return page.show(visit)
+    except MindxtrainError as error:
+        message, status = str(error), 404 if isinstance(error, InputError) else 409
+    except OSError as error:
+        message, status = describe_os_error(error), 503
+    return visit.render("error", {"message": message, "generation": None}, status)
 
-    return Route(PAGES + path, endpoint)
+
+def _route(home: Path, path: str, page: _Page | None) -> Route:
+    async def endpoint(request: Request) -> Response:
+        given = (await request.body()).decode(errors="replace") if request.method == "POST" else request.url.query
+        return await run_in_threadpool(_answer, page, home, request.path_params, parse_qs(given))
+
+    return Route(PAGES + path, endpoint, methods=[page.method] if page else ["GET", "POST"])
+
+
+def _static(name: str) -> Route:
+    data = (Path(__file__).with_name("templates") / name).read_bytes()
+    return Route(f"{PAGES}/{name}", lambda _: Response(data, 200, HEADERS, _STATIC[name]))
 
 
 def with_pages(other: ASGIApp, home: Path) -> ASGIApp:
     """Answers the pages' addresses, and passes every other request on."""
-
-    def homes() -> dict[str, Path]:
-        return {"": home} | {path.name: path for path in sorted(home.glob("models/*/"))}
-
-    def index() -> Response:
-        return _render("index", {"models": {name: generations_in(path)[::-1] for name, path in homes().items()}})
-
-    def of_a_generation(generation: str, page: str, model: str = "") -> Response:
-        if page not in OF_A_GENERATION or model not in homes():
-            raise InputError("There is no such page.")
-        run = find_generation(homes()[model], generation)
-        # A webserver's pod has no key of its own to trust.
-        with reading_with(list(untrusted_keys_of(run.home).values())):
-            return _render(page, OF_A_GENERATION[page](run) | {"generation": run.name, "page": page})
-
-    def style() -> Response:
-        return Response((Path(__file__).with_name("templates") / "style.css").read_bytes(), media_type="text/css")
-
-    of_models = (
-        _route(f"{model}/generations/{{generation}}/{{page}}", of_a_generation) for model in ("", "/models/{model}")
-    )
-    pages = Router([_route("/", index), _route("/style.css", style), *of_models], default=other)
+    routes: list[BaseRoute] = [*map(_static, _STATIC)]
+    routes += [_route(home, model + page.path, page) for model in ("", "/models/{model}") for page in _PAGES]
+    pages = BodyLimit(Router([*routes, _route(home, "", _PAGES[0]), _route(home, "/{rest:path}", None)]), MOST_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         # Websockets and the server's start and stop are Dagster's.
-        await (pages if scope["type"] == "http" else other)(scope, receive, send)
+        is_ours = scope["type"] == "http" and f"{scope['path']}/".startswith(f"{PAGES}/")
+        await (pages if is_ours else other)(scope, receive, send)
 
     return app

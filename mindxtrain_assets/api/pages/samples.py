@@ -7,9 +7,10 @@ from typing import Any
 
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.text import figure
-from mindxtrain_assets.data.conversation import all_messages
+from mindxtrain_assets.data.conversation import Conversation, all_messages
 from mindxtrain_assets.data.parsed import ROWS, is_among
 from mindxtrain_assets.metrics.exchanges import answer_text
+from mindxtrain_assets.metrics.glossary import explained
 from mindxtrain_assets.metrics.report import REPORT, SAMPLES, about_baselines, contenders_in, table
 from mindxtrain_assets.metrics.samples import by_field, by_tool, confusion
 from mindxtrain_assets.pipeline.display import SHOWN_ROWS
@@ -20,6 +21,10 @@ from mindxtrain_assets.registry.audit.holdings import Holdings
 from mindxtrain_assets.registry.audit.rows import fates
 
 SAMPLE_ROWS = 10
+
+
+def turns_of(row: Conversation) -> list[tuple[str, str]]:
+    return [(m["role"], answer_text(m) if m["role"] == "assistant" else m["content"]) for m in all_messages(row)]
 
 
 def _set_aside(run: RunFolder, lines: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -52,10 +57,7 @@ def rows_page(run: RunFolder) -> dict[str, Any]:
     for side in ("train", "holdout") if run.record("dream_corpus") else ():
         rows = read_jsonl(run.checked("dream_corpus", f"corpus/{side}.jsonl"))
         for row in islice((row for row in rows if row["row_id"] not in left_out), SAMPLE_ROWS):
-            turns = [
-                (m["role"], answer_text(m) if m["role"] == "assistant" else m["content"]) for m in all_messages(row)
-            ]
-            samples[side].append(row | {"turns": turns})
+            samples[side].append(row | {"turns": turns_of(row)})
     return {
         "samples": samples,
         "set_aside": set_aside_among((row for row in set_aside if (row["file"], row["line"]) not in hidden), "cause"),
@@ -86,6 +88,7 @@ def answers_page(run: RunFolder) -> dict[str, Any]:
     ]
     return {
         "scores": table(report),
+        "glossary": explained(report["scores"]["new"]),
         "about_baselines": about_baselines(report),
         "fields": [[name, *(figure(fields[who].get(name)) for who in models)] for name in fields["new"]][:SHOWN_ROWS],
         "tools": [

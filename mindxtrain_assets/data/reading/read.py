@@ -10,6 +10,7 @@ from mindxtrain_assets.data.conversation import BadRow, Conversation, row_id, te
 from mindxtrain_assets.data.reading.former_ids import former_ids
 from mindxtrain_assets.data.reading.forms import to_conversation
 from mindxtrain_assets.data.reading.keys import Unaccounted
+from mindxtrain_assets.data.reading.subjects import subject_ids
 from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 
 
@@ -33,6 +34,8 @@ class Read:
     """The transform that returned None for it."""
     raw: Any = field(default=None, compare=False, repr=False)
     """All that the file holds for it, as text or as cells. None where that was too long to keep."""
+    value: Any = field(default=None, compare=False, repr=False)
+    """The same, as keys and values."""
 
     @property
     def text(self) -> str | None:
@@ -47,6 +50,11 @@ class Read:
     def ids(self) -> set[str]:
         """All its ids. A tombstone on any of them holds for it."""
         return {each for each in (self.row_id, self.text_id, *self.former_ids) if each}
+
+    def with_subjects(self, subjects: frozenset[str]) -> "Read":
+        """With the ids of those of these subjects that it belongs to."""
+        own = subjects.intersection(subject_ids(self.value)) if subjects else ()
+        return replace(self, former_ids=(*self.former_ids, *sorted(own))) if own else self
 
     def of(self, raw: Any) -> "Read":
         return replace(self, raw=raw)
@@ -71,9 +79,10 @@ def read_value(line: int, value: Any, fields: Fields = NO_FIELDS, as_formerly_pa
     except BadRow as error:
         others = tuple(sorted(_other_ids(value, as_formerly_parsed, fields)))
         stops = isinstance(error, Unaccounted)
-        return Read(line, reason=str(error), stops_run=stops, former_ids=others, suggested=error.suggested)
+        return Read(line, reason=str(error), stops_run=stops, former_ids=others, suggested=error.suggested, value=value)
     is_as_written = value == conversation == {"messages": conversation["messages"]}
     if is_as_written and all(message.keys() == {"role", "content"} for message in conversation["messages"]):
-        return Read(line, conversation, identifier, has_one_reading=True)  # As dreams are, which spares them the rest.
+        # As dreams are, which spares them the rest.
+        return Read(line, conversation, identifier, has_one_reading=True, value=value)
     others = tuple(sorted(_other_ids(value, as_formerly_parsed, fields) - {identifier}))
-    return Read(line, conversation, identifier, former_ids=others, unused=tuple(unused))
+    return Read(line, conversation, identifier, former_ids=others, unused=tuple(unused), value=value)

@@ -38,7 +38,12 @@ class Findings:
         """Why it does not verify, and what to do. It follows the run's name."""
         if self.is_intact:
             return f"is intact, but {' It is also '.join(self.untrusted)}"
-        return f"does not verify: {some(self.problems())}. Restore its files."
+        return f"does not verify: {some(self.problems())}. {self.advice}"
+
+    @property
+    def advice(self) -> str:
+        is_only_added = not (self.changed or self.missing or self.broken)
+        return "Move the added files out of its folder." if is_only_added else "Restore its files from a backup."
 
     def to_dict(self) -> dict[str, Any]:
         return {"verified": not self.problems(), "intact": self.is_intact, "signed": bool(self.signer)} | asdict(self)

@@ -21,7 +21,7 @@ RELEASE = "release.dsse.json"
 WEIGHTS = r"[^/]*\.safetensors|(adapter|pytorch)_model[\w-]*\.bin"
 """These are never withheld, or others could be published in their place."""
 # What git and the Hub's client add to a download.
-_OF_THE_TRANSPORT = (".git", ".gitattributes", ".cache")
+OF_THE_TRANSPORT = (".git", ".gitattributes", ".cache")
 
 
 class Release(Frozen):
@@ -74,7 +74,7 @@ def verify_release(path: Path, manifest: Manifest, trusted: list[Key]) -> Findin
         return Findings(broken=[str(error)])
     except ValidationError:
         return Findings(broken=[f"{RELEASE} was written by a later release. Upgrade mindxtrain."])
-    entries = [entry for entry in folder.iterdir() if entry.name not in (RELEASE, *_OF_THE_TRANSPORT)]
+    entries = [entry for entry in folder.iterdir() if entry.name not in (RELEASE, *OF_THE_TRANSPORT)]
     actual = digest_files(folder, *(entry.name for entry in entries))
     differences = compare_files(release.files, actual)
     findings = Findings(

@@ -47,9 +47,13 @@ def sign(kind: str, subject: Mapping[str, Any], predicate: Mapping[str, Any], si
         "predicateType": _predicate_type(kind),
         "predicate": predicate,
     }
+    return to_json_line(envelope_of(statement, signer))
+
+
+def envelope_of(statement: Mapping[str, Any], signer: Signer) -> dict[str, Any]:
     envelope = Envelope(to_json_line(statement).encode(), PAYLOAD_TYPE, {})
     envelope.sign(signer)
-    return to_json_line(envelope.to_dict())
+    return dict(envelope.to_dict())
 
 
 def open_signed(kind: str, data: bytes, trusted: list[Key]) -> Statement:

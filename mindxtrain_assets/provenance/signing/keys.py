@@ -9,19 +9,44 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as pem
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from securesystemslib.signer import CryptoSigner, Key, SSlibKey
+from securesystemslib.signer import CryptoSigner, Key, Signature, SSlibKey
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import beside, sync, write_atomic
-from mindxtrain_assets.core.home import config_folder, make_private, shown
+from mindxtrain_assets.core.home import config_folder, is_writable, make_private, shown
 from mindxtrain_assets.core.text import decode
 
 KEYS = "keys"
 _read_with: ContextVar[tuple[Key, ...]] = ContextVar("keys that a home is read with", default=())
+
+
+class _P256Signer(CryptoSigner):
+    """Takes its nonces by RFC 6979, so that the same release is the same bytes, as with Ed25519."""
+
+    def __init__(self, private: ec.EllipticCurvePrivateKey) -> None:
+        super().__init__(private)
+        self._private = private
+
+    def sign(self, payload: bytes) -> Signature:
+        signed = self._private.sign(payload, ec.ECDSA(hashes.SHA256(), deterministic_signing=True))
+        return Signature(self.public_key.keyid, signed.hex())
+
+
+def _is_usable(key: Any) -> bool:
+    return isinstance(key, Ed25519PrivateKey | Ed25519PublicKey) or isinstance(
+        getattr(key, "curve", None), ec.SECP256R1
+    )
+
+
+def is_p256(key: Key) -> bool:
+    return key.scheme == "ecdsa-sha2-nistp256"
 
 
 def key_path() -> Path:
@@ -33,6 +58,8 @@ def _public_path() -> Path:
 
 
 def public_pem(key: Key) -> str:
+    if is_p256(key):
+        return str(key.keyval["public"])
     public = Ed25519PublicKey.from_public_bytes(bytes.fromhex(key.keyval["public"]))
     return public.public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode()
 
@@ -46,7 +73,7 @@ def _keep_public(key: Key, folder: Path) -> Path:
 def _create(path: Path) -> None:
     """Of two processes that create the key at once, the first to link it wins."""
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    private, partial = Ed25519PrivateKey.generate(), beside(path)
+    private, partial = ec.generate_private_key(ec.SECP256R1()), beside(path)
     try:
         partial.touch(mode=0o600)
         partial.write_bytes(private.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()))
@@ -58,12 +85,12 @@ def _create(path: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _read_private(path: Path) -> Ed25519PrivateKey:
+def _read_private(path: Path) -> CryptoSigner:
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        if isinstance(key := pem.load_pem_private_key(path.read_bytes(), None), Ed25519PrivateKey):
-            return key
+        if _is_usable(key := pem.load_pem_private_key(path.read_bytes(), None)):
+            return _P256Signer(key) if isinstance(key, ec.EllipticCurvePrivateKey) else CryptoSigner(key)
     raise InputError(
-        f"{path} is not an Ed25519 private key in PEM form without a passphrase. "
+        f"{path} is not a P-256 or Ed25519 private key in PEM form without a passphrase. "
         "Restore it, or make a new one with `mindxtrain key rotate`."
     )
 
@@ -87,7 +114,7 @@ def own_signer(home: Path) -> CryptoSigner:
                 "`mindxtrain key rotate`. What it signed still verifies."
             )
         _create(key_path())
-    return CryptoSigner(_read_private(key_path()))
+    return _read_private(key_path())
 
 
 def signer(home: Path) -> CryptoSigner:
@@ -103,9 +130,11 @@ def read_public_key(path: Path) -> Key:
         raise InputError(f"{path}: no such public key file. The signer gets one from `mindxtrain key`.")
     text = "\n".join(filter(None, map(str.strip, decode(path.read_bytes(), str(path)).splitlines())))
     with suppress(ValueError, UnsupportedAlgorithm):
-        if isinstance(key := pem.load_pem_public_key(text.encode()), Ed25519PublicKey):
+        if _is_usable(key := pem.load_pem_public_key(text.encode())):
             return SSlibKey.from_crypto(key)
-    raise InputError(f"{path} is not an Ed25519 public key in PEM form. The signer gets one from `mindxtrain key`.")
+    raise InputError(
+        f"{path} is not a P-256 or Ed25519 public key in PEM form. The signer gets one from `mindxtrain key`."
+    )
 
 
 def _own_public_keys() -> list[Key]:
@@ -115,7 +144,7 @@ def _own_public_keys() -> list[Key]:
         keys.append(read_public_key(_public_path()))
     with suppress(InputError) if keys else nullcontext():
         if key_path().exists():
-            keys.append(SSlibKey.from_crypto(_read_private(key_path()).public_key()))
+            keys.append(_read_private(key_path()).public_key)
     return keys
 
 
@@ -146,6 +175,11 @@ def untrusted_keys_of(home: Path) -> dict[Path, Key]:
     return {path: key for path, key in carried.items() if key.keyid not in trusted}
 
 
+def signs_for(home: Path) -> bool:
+    """Whether this user has a private key, and trusts all that signed the home. A webserver's pod has none."""
+    return key_path().exists() and not untrusted_keys_of(home)
+
+
 def not_yet_trusted(carried: Path) -> str:
     """Completes "… is "."""
     return (
@@ -174,4 +208,4 @@ def rotate(home: Path) -> Key:
         if path.exists():
             number = len(list(path.parent.glob("*.retired-*"))) + 1
             path.rename(path.with_name(f"{path.name}.retired-{number}"))
-    return own_signer(home).public_key
+    return (signer if (home / KEYS).is_dir() and is_writable(home) else own_signer)(home).public_key

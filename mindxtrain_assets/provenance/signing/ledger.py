@@ -16,7 +16,7 @@ from securesystemslib.signer import Key
 
 from mindxtrain_assets.core.errors import GateError
 from mindxtrain_assets.core.files import write_atomic
-from mindxtrain_assets.core.hashing import digest_bytes, digest_file, digest_json
+from mindxtrain_assets.core.hashing import SUBJECT_MARK, digest_bytes, digest_file, digest_json
 from mindxtrain_assets.core.home import config_folder, lock_in
 from mindxtrain_assets.core.models import Frozen, read_model
 from mindxtrain_assets.core.secrets import redact
@@ -44,11 +44,12 @@ class Entry(Frozen):
 
     def __str__(self) -> str:
         model, detail = self.generation or "the base model", self.details.get
+        whose = "subject" if (self.row_id or "").startswith(SUBJECT_MARK) else "row"
         what = {
             "promotion": f"promoted {self.generation}{' by force' * bool(self.details.get('forced'))}",
             "rollback": f"rolled back from {self.details.get('previous')} to {model}",
-            "tombstone": f"forgot the row {self.row_id}",
-            "purge": f"purged the row {self.row_id}",
+            "tombstone": f"forgot the {whose} {self.row_id}",
+            "purge": f"purged the {whose} {self.row_id}",
             "gc": f"freed files of {len(self.details.get('bytes', ()))} generations",
             "serve": f"served {model} as {detail('model')} on {detail('place')}",
             "stop": f"stopped serving {model} on {detail('place')}",
@@ -60,6 +61,7 @@ class Entry(Frozen):
             "repair": f"repaired the ledger, losing {detail('lines_lost')} of its lines",
             "restore": f"restored the backup of {detail('made_at')}",
         }[self.kind]
+        what += f" in {detail('request')}" if detail("request") else ""
         return f"{self.at} {self.user} {what}" + (f": {' '.join(self.reason.split())}" if self.reason else "")
 
 

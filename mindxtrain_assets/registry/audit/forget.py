@@ -1,9 +1,10 @@
 """Writes tombstones, and holds the home against all of them, whenever its files came to be there."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import Timeout
 
@@ -26,6 +27,8 @@ from mindxtrain_assets.provenance.signing.tombstones import Kept, TaintedModel, 
 from mindxtrain_assets.registry.audit.holdings import Holdings
 from mindxtrain_assets.registry.audit.purge import Purge, still_held
 
+REQUEST = "erasure-"
+"""Begins the name of a request to forget."""
 # Putting a file back changes the ctime of one of these, whatever times the copying program preserves.
 _WATCHED = ("snapshot", "snapshot/*", "corpus/*", "shards", "eval/*", "lineage/*")
 
@@ -37,7 +40,7 @@ class Erased:
     other_links: list[str] = field(default_factory=list)
 
 
-def _folders(home: Path) -> list[Path]:
+def folders_with_rows(home: Path) -> list[Path]:
     return [*(run.path for run in generations_in(home)), *home.glob("superseded/*/*")]
 
 
@@ -62,6 +65,20 @@ def _tainted_models(registry: Registry) -> Iterable[TaintedModel]:
                 yield from _models_in(path.parent, row_id)
 
 
+def _request_details(asked: set[str], entered: list[str]) -> Iterator[dict[str, Any]]:
+    """For each new entry. The request's first also names its rows that get none, as they were forgotten before."""
+    request, earlier = {"request": f"{REQUEST}{digest_json(sorted(asked))[:12]}"}, sorted(asked.difference(entered))
+    for row in entered:
+        yield (request | ({"forgotten_before": earlier} if earlier else {})) if row in asked else {}
+        earlier = [] if row in asked else earlier
+
+
+def request_of(registry: Registry, row_ids: Collection[str]) -> str | None:
+    """The last request that entered one of these rows. Earlier releases named none."""
+    own = (entry.details.get("request") for entry in reversed(registry.entries) if entry.row_id in row_ids)
+    return next(filter(None, own), None)
+
+
 def _record(home: Path, row_ids: Iterable[str], purged: Iterable[str], reason: str) -> Registry:
     """Brings the ledger and the list beside the key up to each other, and adds these rows to both."""
     ledger = Ledger(home)
@@ -73,7 +90,13 @@ def _record(home: Path, row_ids: Iterable[str], purged: Iterable[str], reason: s
         wanted = {"tombstone": sorted(registry.tombstones), "purge": sorted(registry.purged)}
         asked, again = set(row_ids), "it was forgotten before this copy of the ledger was restored"
         if missing := [(kind, row) for kind, rows in wanted.items() for row in rows if (kind, row) not in held]:
-            ledger.append_all([ledger.entry(k, reason if row in asked else again, row_id=row) for k, row in missing])
+            requests = _request_details(asked, [row for _, row in missing])
+            ledger.append_all(
+                [
+                    ledger.entry(kind, reason if row in asked else again, row_id=row, details=details)
+                    for (kind, row), details in zip(missing, requests, strict=True)
+                ]
+            )
         models = frozenset(_tainted_models(registry))
         keep(home, Kept(row_ids=frozenset(registry.tombstones), purged=frozenset(registry.purged), weights=models))
     return registry
@@ -82,7 +105,7 @@ def _record(home: Path, row_ids: Iterable[str], purged: Iterable[str], reason: s
 def tombstone(home: Path, row_ids: Collection[str], purge: bool, reason: str) -> None:
     """Comes before any erasing, so that a crash leaves the rows forgotten."""
     draw_on_reserve(home)
-    holdings, folders = Holdings(row_ids), _folders(home)
+    holdings, folders = Holdings(row_ids), folders_with_rows(home)
     row_ids = {*row_ids, *holdings.other_readings(folders), *(holdings.cut_off_copies(folders) if purge else ())}
     _record(home, row_ids, row_ids if purge else (), reason)
 

@@ -56,6 +56,12 @@ def _spellings(text: str) -> Iterator[str]:
         yield unicodedata.normalize("NFC", text)
 
 
+def pattern_for(text: str) -> re.Pattern[str]:
+    if not text.strip():
+        raise InputError("The text to search for is empty.")
+    return re.compile(re.escape(unicodedata.normalize("NFC", text)), re.IGNORECASE)
+
+
 def _excerpt(texts: Iterator[str], wanted: re.Pattern[str]) -> str | None:
     for text in filter(wanted.search, texts):
         text = redact(text.replace(BAD_BYTES, "\ufffd").encode(errors="replace").decode())
@@ -84,7 +90,7 @@ def _whole_file(copy: Copy, overlap: int) -> Iterator[str]:
             yield from _spellings(block := block[-overlap:] + more)
 
 
-def _in_source(source: Source, wanted: re.Pattern[str], known: set[str]) -> Iterator[tuple[str, Find]]:
+def in_source(source: Source, wanted: re.Pattern[str], known: set[str]) -> Iterator[tuple[str, Find]]:
     """Rows, by keys that are not read too; lines that are no rows; and at last the file itself, as for its header."""
     copy, name, fields = source
     with copy.open("rb") as file:
@@ -157,9 +163,7 @@ def stored_answers(home: Path) -> Iterator[tuple[str, Path, int]]:
 
 def search(home: Path, text: str) -> list[Find]:
     """In any letter case. The answers of models are listed only where no row accounts for the text."""
-    if not text.strip():
-        raise InputError("The text to search for is empty.")
-    wanted = re.compile(re.escape(unicodedata.normalize("NFC", text)), re.IGNORECASE)
+    wanted = pattern_for(text)
     found: dict[str, Find] = {}
     known: set[str] = set()
     may_hold = quick_test(text)
@@ -167,7 +171,7 @@ def search(home: Path, text: str) -> list[Find]:
         if row_id not in found and (excerpt := _excerpt(_parts(conversation), wanted)):
             found[row_id] = {"excerpt": excerpt, "found_in": "a row"}
     for source in stored_sources(home, may_hold):
-        for row_id, find in _in_source(source, wanted, known):
+        for row_id, find in in_source(source, wanted, known):
             found.setdefault(row_id, find)
     for said, path, line in () if found else stored_answers(home):
         if excerpt := _excerpt(iter([said]), wanted):

@@ -14,6 +14,7 @@ STAGE = Stage(
     ),
     unkeyed_settings=(
         "model.trust_remote_code", "data.seq_len", "train.backend", "train.cpu_throttle", "train.save_seconds",
+        "train.report_to",
     ),
     version=2,
     uses_model=True,

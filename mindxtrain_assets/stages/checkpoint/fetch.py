@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mindxtrain_assets.clients.trackers import check_tracker
 from mindxtrain_assets.core.errors import GateError, InputError
 from mindxtrain_assets.core.hashing import digest_directory, digest_files
 from mindxtrain_assets.core.models import Frozen
@@ -22,6 +23,8 @@ class Start(Frozen):
 
 def preflight(context: Context) -> None:
     check_rewards(context.recipe)
+    for name in context.recipe.train.report_to:
+        check_tracker(name)
     if not (context.executor.uses_pods or context.recipe.train.import_checkpoint):
         check_trains_here(context.recipe)
 

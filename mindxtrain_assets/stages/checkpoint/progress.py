@@ -7,7 +7,6 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from mindxtrain_assets.core.text import duration
 from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
 from mindxtrain_assets.pipeline.job import Job
 
@@ -41,10 +40,13 @@ class ProgressCallback(TrainerCallback):
         if "loss" not in logs:
             return
         done, point = self.work[self.step] - self.work[self.first], _point(logs | {"step": self.step})
-        figures = "".join(f"{name} {point[name]:.4f}  " for name in ("loss", *_OBJECTIVES.values()) if name in point)
-        left = duration(self.seconds * (self.work[-1] - self.work[self.step]) / done)
-        self.job.log(f"step {self.step}/{state.max_steps}  {figures}{self.rows_per_second:.1f} rows/s  {left} left")
-        more = {"total_steps": state.max_steps, "tokens_per_s": done / self.seconds, "grad_norm": logs.get("grad_norm")}
+        more = {
+            "total_steps": state.max_steps,
+            "rows_per_s": self.rows_per_second,
+            "tokens_per_s": done / self.seconds,
+            "seconds_left": self.seconds * (self.work[-1] - self.work[self.step]) / done,
+            "grad_norm": logs.get("grad_norm"),
+        }
         self.job.report(point | {name: value for name, value in more.items() if _is_number(value)})
 
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 from mindxtrain_assets.data.parsed import facts_of
 from mindxtrain_assets.data.reading.read import Read
 from mindxtrain_assets.data.reading.reader import read_rows
+from mindxtrain_assets.data.reading.subjects import subjects_among
 from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.data.sources import SourceFile, check_readable
 from mindxtrain_assets.data.transforms import Transforms
@@ -31,7 +32,7 @@ class Line:
 def dry_run(
     files: Iterable[SourceFile], data: Data, method: Method | None, tombstones: Collection[str] = ()
 ) -> Iterator[Line]:
-    transforms = Transforms(data.transforms)
+    transforms, subjects = Transforms(data.transforms), subjects_among(tombstones)
     first_at: dict[str | None, dict[str, Any]] = {}
     for file in files:
         check_readable(file.path)
@@ -40,7 +41,7 @@ def dry_run(
             if read.reason:
                 yield Line(read, place, Objection("unreadable", read.reason))
                 continue
-            objection = objection_to(facts_of(read), data, method, tombstones)
+            objection = objection_to(facts_of(read.with_subjects(subjects)), data, method, tombstones)
             if not objection and (first := first_at.setdefault(read.transformed_id or read.row_id, place)) is not place:
                 objection = Objection(DUPLICATE, "repeats {file}:{line}".format(**first))
             yield Line(read, place, objection)

@@ -11,6 +11,7 @@ STAGE = Stage(
     inputs=(TOMBSTONES, PARENT),
     settings=("data.source", "data.include_evolutions", "data.fields", "data.transforms", "eval.golden"),
     version=5,
+    describe=f"{__name__}.fetch:describe",
     fetch=f"{__name__}.fetch:fetch",
     preflight=f"{__name__}.fetch:preflight",
     group="inputs",

@@ -17,6 +17,7 @@ from mindxtrain_assets.data.bundles import Blobs, without
 from mindxtrain_assets.data.conversation import ID_LENGTH
 from mindxtrain_assets.data.funnel import SHOWN_KEYS, about_unused, examples
 from mindxtrain_assets.data.parsed import FILES, ROWS, File, Parsing, in_parts, is_among, part_path, place_parts
+from mindxtrain_assets.data.reading.subjects import subjects_among
 from mindxtrain_assets.data.sources import written_at
 from mindxtrain_assets.data.transforms import KEY
 from mindxtrain_assets.pipeline.job import Job, Outcome
@@ -98,9 +99,10 @@ def fields_of(snapshot: Path) -> Fields:
 
 def run(job: Job[SourceFiles]) -> Outcome:
     files, blobs = job.external.files, Blobs(job.external.folder, job.external.names)
-    purged, parts = frozenset(read_tombstones(job.input(TOMBSTONES)).purged), in_parts(files, itemgetter("file"))
-    references = job.recipe.data.transforms
-    parsing = Parsing(job.recipe.data.fields, purged, references, tuple(code_digests(references, KEY).values()))
+    tombstones, parts = read_tombstones(job.input(TOMBSTONES)), in_parts(files, itemgetter("file"))
+    purged, references = frozenset(tombstones.purged), job.recipe.data.transforms
+    code = tuple(code_digests(references, KEY).values())
+    parsing = Parsing(job.recipe.data.fields, purged, references, code, subjects_among(tombstones.row_ids))
     parsed = place_parts(parts, blobs, parsing, job.output, job.cache)
     listed = _list_rows(job.output, parts, purged)
     withheld = listed.withheld | {file["blake3"] for file in files if file["blake3"][:ID_LENGTH] in purged}

@@ -17,9 +17,11 @@ from mindxtrain_assets.data.sources import GOLDEN_PREFIX, SourceFile, asked_for,
 from mindxtrain_assets.data.transforms import KEY, Transforms
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.context import Context, External
+from mindxtrain_assets.pipeline.display import Metadata, Page
 from mindxtrain_assets.pipeline.parentage import carried_from
 from mindxtrain_assets.pipeline.places import remember
 from mindxtrain_assets.pipeline.registry import Registry
+from mindxtrain_assets.pipeline.stage import Stored
 from mindxtrain_assets.provenance.ancestry import read_tombstones
 from mindxtrain_assets.recipe.confined import copy_inside
 
@@ -104,3 +106,7 @@ def fetch(context: Context) -> External[SourceFiles]:
 
     digests = {"the source files": digest_json(files)} | ({"the origin": digest_json(origin)} if origin else {})
     return External(digests | code, load)
+
+
+def describe(_: Stored) -> Metadata:
+    return {"each file, and those not read": Page("sources")}

@@ -2,7 +2,7 @@
 
 from mindxtrain_assets.pipeline.stage import Check, Placement, Stage
 from mindxtrain_assets.provenance.artifacts import RECEIPT, VERDICT
-from mindxtrain_assets.stages.gate.verdict import CHECKS, VERSION
+from mindxtrain_assets.stages.gate.verdict import CHECKS, NO_FORGOTTEN_ROW, VERSION
 
 STAGE = Stage(
     output=VERDICT,
@@ -20,7 +20,7 @@ STAGE = Stage(
     materialize=f"{__name__}.judge:judge",
     checks=(
         Check("verdict_is_better", "Every comparison with the champion passed."),
-        Check("no_forgotten_row", "Neither it nor an ancestor trained on a row that has a tombstone."),
+        Check(NO_FORGOTTEN_ROW, "Neither it nor an ancestor trained on a row that has a tombstone."),
         Check("review_approves", "The reviews have no objection. It is skipped where the recipe asks for none."),
         *(Check(name, description) for name, description in CHECKS.items()),
     ),

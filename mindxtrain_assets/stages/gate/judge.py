@@ -7,6 +7,7 @@ from mindxtrain_assets.core.errors import GateError, InputError, MismatchError
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import timestamp
+from mindxtrain_assets.metrics.glossary import explained
 from mindxtrain_assets.metrics.own_metrics import own_metrics
 from mindxtrain_assets.pipeline.context import Context, Materialized
 from mindxtrain_assets.pipeline.display import Metadata, table
@@ -14,10 +15,11 @@ from mindxtrain_assets.pipeline.parentage import check_base, held_out_of
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.pipeline.stage import CheckResult
+from mindxtrain_assets.pipeline.ui_words import in_ui_words
 from mindxtrain_assets.provenance.record import CacheKey
 from mindxtrain_assets.stages.gate.sets import general_text
 from mindxtrain_assets.stages.gate.tasks import check_names
-from mindxtrain_assets.stages.gate.verdict import CHECKS, UNLOADABLE, Finding, Verdict
+from mindxtrain_assets.stages.gate.verdict import CHECKS, NO_FORGOTTEN_ROW, UNLOADABLE, Finding, Verdict, about_taint
 from mindxtrain_assets.stages.gate.verdicts import contest_key, standing_verdict, store_verdict
 
 
@@ -86,7 +88,7 @@ def _review(context: Context, champion: RunFolder | None, verdict: Verdict, tain
 
 def _checks(verdict: Verdict, taint: list[str], objections: list[str] | None) -> Iterator[tuple[str, CheckResult]]:
     yield "verdict_is_better", (not verdict.reasons, "; ".join([str(verdict), *verdict.reasons]))
-    yield "no_forgotten_row", (not taint, f"it learned {', '.join(taint) or 'no forgotten row'}")
+    yield NO_FORGOTTEN_ROW, (not taint, about_taint(taint))
     if objections is not None:
         yield "review_approves", (not objections, "; ".join(objections) or "approved")
     for name in CHECKS:
@@ -119,7 +121,9 @@ def judge(context: Context) -> Materialized:
     metadata: Metadata = {
         "verdict": verdict.word,
         "champion": verdict.champion or "the base model",
+        "what follows": "It is the champion." if champion == run else in_ui_words(verdict.consequence),
         "findings": table(["compared", "champion → challenger", "result", "why"], rows),
+        "what the figures mean": table(*explained(finding.what for finding in verdict.findings)),
         "prompts left out as seen": verdict.prompts_excluded,
         "seconds to judge": verdict.seconds,
     }

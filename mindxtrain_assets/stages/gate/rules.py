@@ -4,6 +4,7 @@ from mindxtrain_assets.stages.gate.verdict import Check, Difference, Finding, Re
 
 # Shuffled training leaves a model some of the base's habit of copying from its prompt, but far from half.
 LEAST_PROMPT_USE = 0.5
+_TOO_LITTLE = "its answers depend on their prompts under half as much as the champion's"
 
 
 def improved(what: str, loss: Difference, min_prompts: int) -> Finding:
@@ -50,11 +51,15 @@ def kept(check: Check, what: str, measured: Difference, limit_pct: float, higher
     sign = 1 if higher_is_better else -1
     gain = sign * (measured.challenger - measured.champion)
     result: Result = "passed"
-    reason = f"within the limit of {limit_pct:g}%"
+    share = f" by {abs(gain / measured.champion):.1%}" if measured.champion else ""
+    change = "unchanged" if abs(gain) < 1e-12 else f"{'better' if gain > 0 else 'worse'}{share}"
+    asked = f"it may be {abs(limit_pct):g}% worse" if limit_pct < 0 else "it may be no worse"
+    asked = f"it must be {limit_pct:g}% better" if limit_pct > 0 else asked
+    reason = f"{change}, and {asked}" if gain < -1e-12 or limit_pct > 0 else change
     if gain < limit_pct / 100 * abs(measured.champion) - 1e-12:
         may_be_chance = measured.interval and max(sign * end for end in measured.interval) >= 0
         result = "unclear" if may_be_chance else "failed"
-        reason = f"worse than the limit of {limit_pct:g}% allows" + (", though within chance" if may_be_chance else "")
+        reason = f"{change}, which is past the limit: {asked}" + (". That may be chance" if may_be_chance else "")
     return Finding(check=check, what=what, result=result, reason=reason, difference=measured)
 
 
@@ -66,6 +71,6 @@ def uses_prompts(both: Difference, own: Difference) -> Finding:
     if own.interval[0] <= 0:
         result, reason = "unclear", f"no sign that answers depend on prompts. {advice}"
     if both.challenger < LEAST_PROMPT_USE * both.champion and both.champion > 0:
-        result, reason = "failed" if both.interval[1] < 0 else "unclear", f"under half the champion's. {advice}"
+        result, reason = "failed" if both.interval[1] < 0 else "unclear", f"{_TOO_LITTLE}. {advice}"
     what = "rise in loss after another prompt"
     return Finding(check="prompts_matter", what=what, result=result, reason=reason, difference=both)

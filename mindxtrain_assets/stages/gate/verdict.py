@@ -3,6 +3,7 @@
 from typing import Literal
 
 from mindxtrain_assets.core.models import Frozen
+from mindxtrain_assets.core.text import some
 
 VERSION = 4
 """Raise it when the same two models could get another verdict."""
@@ -21,10 +22,11 @@ CHECKS: dict[Check, str] = {
     "holdout_is_kept": "On the permanent hold-out it is not worse beyond eval.regression.",
     "general_text_is_kept": "The loss on general text has not risen beyond eval.regression.",
     "tasks_are_kept": "No task metric has dropped beyond eval.regression.",
-    "prompts_matter": "Answers are likelier after their own prompt than after another, as shuffled training undoes.",
+    "prompts_matter": "It reads its prompts: an answer is likelier after its own prompt than after another row's.",
     "mei_is_kept": "MEI has not dropped beyond its measured noise.",
     "floors_are_met": "Each figure in gate.floors reaches its floor. It is skipped where the recipe has none.",
 }
+NO_FORGOTTEN_ROW = "no_forgotten_row"
 Result = Literal["passed", "failed", "unclear", "skipped"]
 
 
@@ -89,8 +91,25 @@ class Verdict(Frozen):
         """Why it may not be promoted."""
         return [str(finding) for finding in self.findings if finding.blocks]
 
+    @property
+    def consequence(self) -> str:
+        """What follows from it, and what to do."""
+        rival = self.champion or "the base model"
+        return {
+            "better": f"It may take the place of {rival}. To promote it, run `mindxtrain promote {self.generation}`.",
+            "worse": f"It does not replace {rival}. Mend what failed, and train a new generation.",
+            "inconclusive": f"It does not replace {rival}, as no gain is sure. Train on more rows, or hold out more.",
+        }[self.word]
+
     def to_dict(self) -> dict[str, object]:
-        return {"verdict": self.word, "reasons": self.reasons} | self.model_dump(mode="json")
+        in_words: dict[str, object] = {"verdict": self.word, "reasons": self.reasons, "consequence": self.consequence}
+        return in_words | self.model_dump(mode="json")
 
     def __str__(self) -> str:
         return f"{self.word} against {self.champion or 'the base model'}"
+
+
+def about_taint(row_ids: list[str]) -> str:
+    if not row_ids:
+        return "it learned no forgotten row"
+    return f"it learned the forgotten row {some(row_ids)}, so it is never served again. Train a new generation"

@@ -4,9 +4,8 @@ from mindxtrain_assets.clients.git import head_commit
 from mindxtrain_assets.core.errors import MismatchError
 from mindxtrain_assets.core.files import to_json
 from mindxtrain_assets.core.home import shown
-from mindxtrain_assets.core.text import some
 from mindxtrain_assets.pipeline.context import Context, Materialized
-from mindxtrain_assets.pipeline.display import Metadata, table
+from mindxtrain_assets.pipeline.display import Metadata, Page, table
 from mindxtrain_assets.pipeline.stage import ChecksFailed
 from mindxtrain_assets.pipeline.store import current
 from mindxtrain_assets.provenance.artifacts import RECEIPT, Artifact
@@ -37,8 +36,8 @@ def seal(context: Context) -> Materialized:
     run, reused = context.run, context.run.is_sealed
     try:
         manifest, findings = run.examined() if reused else _drafted(context)
-        if problems := findings.problems():
-            raise MismatchError(f"{run.name} does not verify: {some(problems)}. Restore or remove these files.")
+        if findings.problems():
+            raise MismatchError(f"{run.name} {findings.verdict}")
     except MismatchError as error:
         raise ChecksFailed(str(error), {VERIFIES.name: str(error)}, error.exit_code) from None
     if not reused:
@@ -52,6 +51,9 @@ def seal(context: Context) -> Materialized:
         "digests": table(["asset", "BLAKE3", "made from"], digests),
         "base model": f"{manifest.base_model} at {lineage.base_model.revision or 'a local folder'}",
         "source files": lineage.files_read,
+        "each source file": Page("sources"),
+        "signed by the key": str(findings.signer or signer(run.home).public_key.keyid)[:16],
+        "manifest, report and verifying": Page("overview"),
         "hardware": lineage.hardware.model_dump(mode="json"),
         "blake3": run.manifest_digest,
         "path": RECEIPT.under(run.path),

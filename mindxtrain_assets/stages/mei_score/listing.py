@@ -2,6 +2,7 @@
 
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.text import figure
+from mindxtrain_assets.metrics.glossary import explained
 from mindxtrain_assets.metrics.mei.formula import WEIGHTS
 from mindxtrain_assets.metrics.mei.history import Entry, History
 from mindxtrain_assets.metrics.mei.profiles import RECORD, tiers_to_measure
@@ -49,5 +50,6 @@ def describe(stored: Stored) -> Metadata:
             (name, weight, figure(score[name]) + (" (not measured)" if name in basis["not_measured"] else ""))
             for name, weight in WEIGHTS.items()
         ]
-        shown |= {"MEI": score["composite"], "breakdown": table(["sub-index", "weight", "value"], parts)}
+        shown["what MEI means"] = table(*explained(["MEI"]))
+        shown |= {"MEI": score["composite"], "breakdown": table(["sub-index", "weight", "value, 0 to 1"], parts)}
     return shown

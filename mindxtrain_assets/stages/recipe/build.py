@@ -6,11 +6,12 @@ from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.core.user_code import resolve
 from mindxtrain_assets.pipeline.context import Context, External, Materialized
-from mindxtrain_assets.pipeline.display import Metadata, code
+from mindxtrain_assets.pipeline.display import Metadata, Page, code
 from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.pipeline.materialize import materialize
 from mindxtrain_assets.pipeline.stage import Stored
 from mindxtrain_assets.recipe.applicability import idle_keys, refuse_unsupported
+from mindxtrain_assets.recipe.load import load_recipe
 from mindxtrain_assets.recipe.schema import differing_keys
 
 
@@ -44,4 +45,5 @@ def run(job: Job[RecipeText]) -> Outcome:
 
 
 def describe(stored: Stored) -> Metadata:
-    return {"resolved recipe": code(stored.path.read_text(), most=20_000)}
+    data = load_recipe(stored.path).data.described
+    return {"data": data, "overview": Page("overview"), "resolved recipe": code(stored.path.read_text(), most=20_000)}

@@ -1,0 +1,1 @@
+"""What a generation says of itself in other people's formats."""
