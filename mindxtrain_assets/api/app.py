@@ -3,33 +3,21 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
-import uvicorn
 from fastapi import FastAPI, HTTPException
 from fastapi.concurrency import run_in_threadpool
 
-from mindxtrain_assets import __version__
 from mindxtrain_assets.api import chat, jobs, records
 from mindxtrain_assets.api.autostart import recommended_recipe
 from mindxtrain_assets.api.backends import Backends
-from mindxtrain_assets.api.body_limit import BodyLimit
-from mindxtrain_assets.api.errors import answer_errors
+from mindxtrain_assets.api.guarded import guarded_app, run_app
 from mindxtrain_assets.api.settings import Settings
-from mindxtrain_assets.api.shapes import JobRequest, problems
+from mindxtrain_assets.api.shapes import JobRequest
 from mindxtrain_assets.api.x402 import PaymentRequired, ask_for_payment
-from mindxtrain_assets.clients.guard.mindxtrain_guard import PROBES, Guard
 from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.resources.webserver import stand_by
-
-
-def _with_security(schema: dict[str, Any]) -> None:
-    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    for path, operations in schema["paths"].items():
-        for operation in operations.values():
-            operation["security"] = [] if path in PROBES else [{"key": []}]
 
 
 def _autostart(queue: jobs.JobQueue, log: Log) -> None:
@@ -57,26 +45,10 @@ def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI
         if with_daemon:
             await run_in_threadpool(daemon.join)
 
-    # The pages that show the schema would load scripts from a CDN.
-    app = FastAPI(
-        title="mindxtrain",
-        version=__version__,
-        docs_url=None,
-        redoc_url=None,
-        lifespan=lifespan,
-        responses=problems(401, 403, 413, 422),
-    )
-    for router in (jobs.router(queue), chat.router(backends), records.router(submissions)):
-        app.include_router(router)
-    answer_errors(app)
+    app = guarded_app(settings, lifespan, jobs.router(queue), chat.router(backends), records.router(submissions))
     app.add_exception_handler(PaymentRequired, ask_for_payment)
-    app.add_middleware(BodyLimit, most_bytes=settings.max_body_bytes)
-    app.add_middleware(Guard, host=settings.host, key=settings.key)
-    if settings.key:
-        _with_security(app.openapi())
     return app
 
 
 def serve_api(settings: Settings, port: int, log: Log) -> None:
-    app = build_app(settings, log)
-    uvicorn.run(app, host=settings.host, port=port, access_log=False, server_header=False, timeout_graceful_shutdown=5)
+    run_app(build_app(settings, log), settings, port)

@@ -36,6 +36,12 @@ class Backend:
         return {"Authorization": f"Bearer {self.key}"} if self.key else {}
 
 
+def new_client(is_direct: bool = True) -> httpx2.AsyncClient:
+    """An idle connection is dropped before a server's usual five seconds, so that none is used as it closes."""
+    limits, timeout = httpx2.Limits(max_connections=512, keepalive_expiry=3), httpx2.Timeout(600, connect=5)
+    return httpx2.AsyncClient(timeout=timeout, limits=limits, trust_env=not is_direct)
+
+
 def _named(name: str) -> Backend:
     prefix = f"MINDXTRAIN_{name.removesuffix('_compat').upper()}"
     url = address_from(f"{prefix}_BASE_URL", os.environ.get(f"{prefix}_BASE_URL") or LOCAL_SERVERS.get(name, ""))
@@ -57,8 +63,7 @@ class Backends:
         if self.chosen not in ("", "served", "openai_compat", *LOCAL_SERVERS):
             raise InputError("MINDXTRAIN_BACKEND: use served, ollama, vllm, bankml or openai_compat.")
         self.named = [_named(name) for name in ([self.chosen] if self.chosen else LOCAL_SERVERS) if name != "served"]
-        limits, timeout = httpx2.Limits(max_connections=512), httpx2.Timeout(600, connect=5)
-        self.client = httpx2.AsyncClient(timeout=timeout, limits=limits, trust_env=False)
+        self.client = new_client()
         self._found: tuple[float, Backend | None] = (-_FRESH_SECONDS, None)
         self._turn = anyio.Lock()
 

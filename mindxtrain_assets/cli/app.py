@@ -14,6 +14,7 @@ from mindxtrain_assets.cli import (
     checkpoints,
     dataset,
     doctor,
+    gateway,
     governance,
     hf,
     hosts,
@@ -39,7 +40,21 @@ from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.version import build_version
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (run, ui, promotion, serve, publish, api, receipt, backup, recipes, training, checkpoints, doctor):
+for group in (
+    run,
+    ui,
+    promotion,
+    serve,
+    gateway,
+    publish,
+    api,
+    receipt,
+    backup,
+    recipes,
+    training,
+    checkpoints,
+    doctor,
+):
     app.add_typer(group.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(dataset.app, name="dataset")

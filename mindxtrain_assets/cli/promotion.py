@@ -6,6 +6,7 @@ import typer
 
 from mindxtrain_assets.cli.opening import for_questions
 from mindxtrain_assets.cli.output import AsJson, Generation, Reason, columns, print_json, say, show
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.home import home
 
 app = typer.Typer()
@@ -39,6 +40,9 @@ def status(as_json: AsJson = False) -> None:
 def promote(
     generation: Generation,
     force: Annotated[bool, typer.Option("--force", help="Whatever the verdict. The ledger records it.")] = False,
+    canary: Annotated[
+        float, typer.Option(metavar="SHARE", min=0, max=0.9, help="Only try it, on this share of the gateway's users.")
+    ] = 0.0,
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
@@ -52,7 +56,13 @@ def promote(
 
     from mindxtrain_assets.graph.launch import promote
 
-    was_champion = promote(run, force, reason)["release"]
+    if (was_champion := promote(run, force, reason, canary).get("release")) is None:
+        trial = Registry(home()).read().canary(run.recipe().meta.project)
+        assert trial
+        said = (
+            f"{run.name} is a canary for {trial.details['share']:.0%} of the users. `mindxtrain gateway` decides on it."
+        )
+        return print_json({"canary": run.name, "promoted": False} | trial.details) if as_json else show(said)
     entry = next(entry for entry in Registry(home()).read().line if entry.generation == run.name)
     if as_json:
         return print_json({"champion": run.name, "promoted": not was_champion} | entry.details)
@@ -63,13 +73,24 @@ def promote(
 def rollback(
     to: Annotated[str | None, typer.Option(metavar="GENERATION", help="[default: the previous champion]")] = None,
     project: Annotated[str | None, typer.Option(help="Its meta.project. [default: the only one]")] = None,
+    canary: Annotated[bool, typer.Option("--canary", help="Withdraw the canary, and leave the champion.")] = False,
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
     """Undo the last promotion, and serve the restored champion wherever the last one is served."""
-    from mindxtrain_assets.registry.decisions import rollback
+    from mindxtrain_assets.pipeline.registry import Registry
+    from mindxtrain_assets.registry.decisions import end_trial, rollback
     from mindxtrain_assets.release.follow import after_rollback
 
+    if canary:
+        trial = None if to else Registry(home()).read().canary(project)
+        if not (withdrawn := trial and end_trial(home(), trial, False, reason, {})):
+            raise InputError("--canary takes no --to." if to else "No generation is a canary.")
+        return (
+            print_json({"withdrawn": withdrawn.generation})
+            if as_json
+            else show(f"{withdrawn.generation} is withdrawn.")
+        )
     entry = rollback(home(), to, reason, project)
     if as_json:
         print_json({"champion": entry.generation} | entry.details)

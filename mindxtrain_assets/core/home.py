@@ -17,7 +17,20 @@ if TYPE_CHECKING:
 
 _CHOSEN: ContextVar[Path | None] = ContextVar("home", default=None)
 _IGNORE_ALL = "# mindxtrain keeps training rows and weights here.\n*\n"
-_WITH_ROWS = ("runs", "sources", "superseded", "work", "cache", "dagster", "reports", "dataset", "datasets", "research")
+CAPTURED = "captured"
+_WITH_ROWS = (
+    CAPTURED,
+    "runs",
+    "sources",
+    "superseded",
+    "work",
+    "cache",
+    "dagster",
+    "reports",
+    "dataset",
+    "datasets",
+    "research",
+)
 _MARKS_OF_A_HOME = ("ledger.jsonl", "runs/*/config.snapshot.yaml", "dagster/dagster.yaml", "datasets/*/script.jsonl")
 
 

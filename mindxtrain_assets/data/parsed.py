@@ -16,16 +16,26 @@ from mindxtrain_assets.core.files import beside, link_or_copy, to_json_line
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.machine import usable_cores
 from mindxtrain_assets.core.row_lines import TEXT, lines_in, texts_in
-from mindxtrain_assets.core.secrets import secret_in
+from mindxtrain_assets.core.secrets import redact, secret_in
 from mindxtrain_assets.data.bundles import Blobs, Copy
-from mindxtrain_assets.data.conversation import Conversation, all_messages, conversation_in, kind_of, prompt_id
+from mindxtrain_assets.data.conversation import (
+    Conversation,
+    all_messages,
+    answer_turns,
+    conversation_in,
+    kind_of,
+    prompt_id,
+    row_id,
+)
 from mindxtrain_assets.data.reading import reader
-from mindxtrain_assets.data.reading.read import Read
+from mindxtrain_assets.data.reading.read import Read, call_id, subject_digests
 from mindxtrain_assets.data.sources import written_at
 from mindxtrain_assets.data.transforms import Transforms
 from mindxtrain_assets.recipe.data import Fields
 
 PARSED = "parsed"
+REDACTED_COPIES = "redacted"
+"""A folder of the cache."""
 FILES = "files.json"
 ROWS = "rows.jsonl"
 """Beside the parts: the id and place of every row, without text."""
@@ -34,6 +44,7 @@ WHOLE = "conversations.jsonl"
 TRANSFORMED_ID = "transformed_id"
 # Below this, starting worker processes costs more than it saves.
 PARALLEL_BYTES = 16_000_000
+MOST_REPEATED = 50
 File = dict[str, Any]
 T = TypeVar("T")
 
@@ -45,17 +56,34 @@ def _all_text(conversation: Conversation) -> str:
     return "\n:\n".join([*texts, *(json.dumps(each, ensure_ascii=False) for each in data if each)])
 
 
+def _logged_facts(read: Read) -> dict[str, Any]:
+    """A logged call's metadata, with digests for its user and session; and the ids of the calls that it repeats."""
+    if (about := read.metadata) is None:
+        return {}
+    facts = {
+        "time": about.time,
+        "model": about.model and redact(about.model),
+        "score": about.score,
+        "call_id": call_id(about),
+    }
+    text = read.conversation
+    ends = answer_turns(text)[-MOST_REPEATED - 1 : -1] if text and kind_of(text) == "chat" else []
+    repeats = [row_id({**text, "messages": text["messages"][: end + 1]}) for end in ends if text]
+    return facts | subject_digests(about) | {"repeats": repeats}
+
+
 def facts_of(read: Read) -> dict[str, Any]:
     """What curation and dbt need to know of a row. It holds none of the row's text."""
-    others = {"former_ids": list(read.former_ids), "text_id": read.text_id}
+    others: dict[str, Any] = {"former_ids": list(read.former_ids), "text_id": read.text_id}
     others |= {TRANSFORMED_ID: read.transformed_id, "left_out_by": read.left_out_by}
+    others |= {"cause": read.cause} | _logged_facts(read)
     if (conversation := read.conversation) is None:
         ids, marks = {"line": read.line, "row_id": None, "prompt_id": None, "reason": read.reason}, others
     else:
         kind, secret = kind_of(conversation), secret_in(_all_text(conversation))
         marks = {"kind": None if kind == "chat" else kind, "secret": secret, "unused": list(read.unused)} | others
         ids = {"line": read.line, "row_id": read.row_id, "prompt_id": prompt_id(conversation), "reason": None}
-    return ids | {key: value for key, value in marks.items() if value}
+    return ids | {key: value for key, value in marks.items() if value or value == 0}
 
 
 def former_ids_in(facts: dict[str, Any]) -> list[str]:
@@ -176,7 +204,7 @@ def read_conversations(snapshot: Path, wanted: Container[str] | None = None) -> 
     """Each stored conversation once, with its id. Only those that are `wanted` are parsed."""
     seen = set()
     for path in text_files(snapshot):
-        for row_id, text in texts_in(lines_in(path)):
-            if row_id not in seen and (wanted is None or row_id in wanted):
-                seen.add(row_id)
-                yield row_id, to_conversation(text)
+        for own, text in texts_in(lines_in(path)):
+            if own not in seen and (wanted is None or own in wanted):
+                seen.add(own)
+                yield own, to_conversation(text)

@@ -83,6 +83,6 @@ def materialize(
     return _execute(job, run, {"recipe": {"config": {"recipe_yaml": recipe.snapshot()}}}, list(selection))
 
 
-def promote(run: RunFolder, force: bool, reason: str) -> dict[str, bool]:
-    config = {"force": force, "reason": redact(reason)}
+def promote(run: RunFolder, force: bool, reason: str, canary: float = 0.0) -> dict[str, bool]:
+    config = {"force": force, "reason": redact(reason), "canary": canary}
     return _execute(_job(run, PROMOTE_JOB, STAGES), run, {"release": {"config": config}})

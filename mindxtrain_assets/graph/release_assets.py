@@ -36,6 +36,7 @@ RELEASE = Stage(
 class Promotion(Config):
     force: bool = Field(default=False, description="Promote whatever the verdict. The ledger records it.")
     reason: str = Field(default="", description="For the ledger.")
+    canary: float = Field(default=0.0, ge=0, le=0.9, description="Only try it, on this share of the gateway's users.")
 
 
 def _release(context: Context, config: Promotion, is_asked: bool, is_watched: bool) -> Materialized | None:
@@ -44,13 +45,17 @@ def _release(context: Context, config: Promotion, is_asked: bool, is_watched: bo
         context.log(f"left to `mindxtrain promote` or the promote job, as gate.promote is {policy}")
         return None
     try:
-        entry = decisions.promote(run, config.force, config.reason, is_asked)
+        share = config.canary or (0 if is_asked else context.recipe.gate.canary_share)
+        entry = decisions.promote(run, config.force, config.reason, is_asked, share)
     except GateError as error:
         if is_asked:
             raise
         context.log(str(error))
         return None
     context.log(str(entry or f"{run.name} is the champion already"))
+    if entry and entry.kind == "canary":
+        notify("canary", run.name, str(entry), context.warn, **entry.details)
+        return None
     if entry:
         notify("promotion", run.name, str(entry), context.warn, **entry.details)
     after_promotion(run, context.log)

@@ -134,6 +134,16 @@ class Registry:
         runs = (self.promoted(entry) for entry in reversed(self.line_of(project)[:-1]))
         return [run for run in runs if run and run.has_weights and not self.taint(run)]
 
+    def canary(self, project: str | None = None) -> Entry | None:
+        """The entry that began the project's trial, unless a decision has followed or a tombstone has ended it."""
+        kinds = ("canary", "withdrawal", "promotion", "rollback")
+        decisions = (
+            e for e in reversed(self.entries) if e.kind in kinds and project in (None, e.details.get("project"))
+        )
+        last = next(decisions, None)
+        run = self.promoted(last) if last and last.kind == "canary" else None
+        return last if run and run.has_weights and not self.taint(run) else None
+
     def rolled_back(self) -> set[str]:
         promoted = {str(entry.generation) for entry in self.entries if entry.kind == "promotion"}
         return promoted - {entry.generation for entry in self.line}

@@ -1,14 +1,17 @@
 """The `data` section."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from datetime import date
+from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from mindxtrain_assets.recipe.sources import SOURCES, Source
 from mindxtrain_assets.recipe.types import OPTIONAL, CodeReferences, Count, PathText, Public, Section, Share, Text
 
 CID_SCHEME = re.compile(r"(cid|ipfs):/+")
+Personal = Literal["email", "phone", "card", "account"]
+PERSONAL = get_args(Personal)
 if TYPE_CHECKING:
     SourceName = str
 else:
@@ -52,6 +55,29 @@ class Holdout(Section):
     """Of the prompts, kept from training and from the gate, for [a search](research.md)."""
 
 
+def _as_kinds(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return value
+    return {"true": PERSONAL, "false": (), "none": ()}.get(str(value).lower(), [value])
+
+
+class LogFilter(Section):
+    """A row that lacks what a key asks about is left out by `models`, `since`, `until` and `min_score`."""
+
+    models: tuple[Text, ...] = ()
+    """Only the answers of these. `*` stands for any text."""
+    since: date | None = None
+    """The first day, in UTC."""
+    until: date | None = None
+    """The last day."""
+    min_score: float | None = None
+    """Leaves out answers with a lower score."""
+    without_users: tuple[Text, ...] = ()
+    """Such as test accounts. The recipe is stored, so for a person use `audit forget --subject`."""
+    without_sessions: tuple[Text, ...] = ()
+    """Likewise."""
+
+
 class Fields(Section):
     prompt: Text | tuple[Text, ...] | None = None
     """The column or dotted path of the question. Several are joined by blank lines."""
@@ -69,6 +95,8 @@ class Fields(Section):
     """Keys to read as if they were not there."""
     guess: Annotated[bool, OPTIONAL] = False
     """Where no path is set and a row is no known conversation, takes the paths that `dataset check` would suggest."""
+    redact: Annotated[tuple[Personal, ...], BeforeValidator(_as_kinds), OPTIONAL] = ()
+    """What to [replace before anything is stored](logs.md#redaction). `true` is all four."""
 
     @model_validator(mode="after")
     def _name_one_form(self) -> Self:
@@ -80,7 +108,7 @@ class Fields(Section):
 
     def paths(self) -> dict[str, tuple[str, ...]]:
         """Those that are set."""
-        named = ((part, path) for part, path in self if path and part not in ("ignore", "guess"))
+        named = ((part, path) for part, path in self if path and part not in ("ignore", "guess", "redact"))
         return {part: (path,) if isinstance(path, str) else path for part, path in named}
 
 
@@ -115,6 +143,8 @@ class Data(Section):
     seq_len: int = Field(4096, ge=64, le=1_048_576)
     """Longer conversations are set aside, never cut."""
     fields: Fields = NO_FIELDS
+    filter: Annotated[LogFilter | None, OPTIONAL] = None
+    """Chooses among [logged calls](logs.md#metadata)."""
     transforms: CodeReferences = ()
     """[Functions of your own](data.md#transforms) that change or leave out rows, each as `package.module:function`."""
     dedupe: Dedupe = Dedupe()

@@ -13,6 +13,8 @@ class Watch(Section):
     """Between ticks; Dagster's least is 5."""
     quiet_seconds: int = Field(600, ge=0)
     """How long no file may have changed."""
+    max_wait_seconds: int = Field(3600, ge=0)
+    """The longest wait for that, since a log that is in use never falls quiet."""
     min_new_rows: Count = 32
     """Distinct rows that the champion has not read."""
     max_attempts: Count = 3
@@ -38,6 +40,9 @@ class Incremental(Section):
 class Gate(Section):
     promote: Literal["watch", "always", "never"] = "watch"
     """Which runs promote a better generation; `watch` is the sensor's."""
+    canary_share: Annotated[float, OPTIONAL] = Field(0, ge=0, le=0.9)
+    """Above 0, such a run does not promote: its generation becomes a [canary](gateway.md#a-canary) for this share of
+    the users."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """Of each interval."""
     min_prompts: int = Field(8, ge=2)

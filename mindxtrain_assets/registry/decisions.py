@@ -1,6 +1,7 @@
 """Promotion and rollback. Each checks its grounds again under the ledger's lock."""
 
 from pathlib import Path
+from typing import Any
 
 from mindxtrain_assets.core.disk import draw_on_reserve
 from mindxtrain_assets.core.errors import GateError, InputError
@@ -31,8 +32,37 @@ def _rollbacks_undone(registry: Registry, run: RunFolder, champion: RunFolder | 
     return sorted(brought & registry.rolled_back())
 
 
-def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: bool = True) -> Entry | None:
-    """None if it is the champion already. Unless it `is_asked` for, it never undoes a rollback."""
+def _start_trial(registry: Registry, run: RunFolder, reason: str, details: dict[str, Any]) -> Entry:
+    """A trial that is under way goes on: to begin it again would give a worse model another chance."""
+    if (running := registry.canary(details["project"])) and running.generation != run.name:
+        raise GateError(
+            f"{running.generation} is a canary already. Wait for it, or run `mindxtrain rollback --canary`."
+        )
+    return running or Ledger(run.home).append("canary", reason, generation=run.name, details=details)
+
+
+def end_trial(home: Path, trial: Entry, is_better: bool, reason: str, evidence: dict[str, Any]) -> Entry | None:
+    """Promotes or withdraws a canary. None if its trial has ended meanwhile."""
+    ledger, run = Ledger(home), RunFolder(home, str(trial.generation))
+    with ledger.locked():
+        if (registry := Registry(home).read()).canary(trial.details["project"]) != trial:
+            return None
+        details = {key: value for key, value in trial.details.items() if key != "share"} | {"canary": evidence}
+        if not is_better:
+            return ledger.append("withdrawal", reason, generation=run.name, details=details)
+        check_eligible(registry, run)
+        entry = ledger.append("promotion", reason, generation=run.name, details=details)
+        add_to_history(run, promoted=True)
+    return entry
+
+
+def promote(
+    run: RunFolder, force: bool = False, reason: str = "", is_asked: bool = True, canary_share: float = 0
+) -> Entry | None:
+    """None if it is the champion already. Unless it `is_asked` for, it never undoes a rollback or a withdrawal.
+
+    With a `canary_share` it must pass the same checks, and is then only put on trial.
+    """
     ledger = Ledger(run.home)
     with ledger.locked():
         registry = Registry(run.home).read()
@@ -43,6 +73,10 @@ def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: boo
             raise GateError(
                 f"{run.name} is not promoted by itself, as that would undo the rollback of {some(undone)}. "
                 f"To promote it all the same, run `mindxtrain promote {run.name}`."
+            )
+        if not is_asked and any(e.kind == "withdrawal" and e.generation == run.name for e in registry.entries):
+            raise GateError(
+                f"{run.name} was withdrawn as a canary. To promote it, run `mindxtrain promote {run.name}`."
             )
         key = contest_key(run, champion)
         if (verdict := verdicts_of(run).get(key)) is None:
@@ -60,6 +94,8 @@ def promote(run: RunFolder, force: bool = False, reason: str = "", is_asked: boo
             "forced": force,
             "overridden": verdict.reasons + raised,
         }
+        if canary_share:
+            return _start_trial(registry, run, reason, details | {"share": canary_share})
         entry = ledger.append("promotion", reason, generation=run.name, details=details)
         add_to_history(run, promoted=True)
     return entry

@@ -14,7 +14,7 @@ from mindxtrain_assets.core.hashing import digest_files, walk_files
 from mindxtrain_assets.core.home import maintenance, shown
 from mindxtrain_assets.core.packs import PACKED, packed_files
 from mindxtrain_assets.core.text import timestamp
-from mindxtrain_assets.data.parsed import PARSED, WHOLE
+from mindxtrain_assets.data.parsed import PARSED, REDACTED_COPIES, WHOLE
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.pipeline.parentage import origin_of
@@ -49,6 +49,8 @@ def _protected(registry: Registry, runs: list[RunFolder], keep: int) -> tuple[di
         earlier = [run for run in registry.fallbacks(project) if run != champion]
         whole |= {run.name: "where a rollback goes" for run in earlier[:1]}
     whole |= {entry.generation: "served" for entry in registry.served.values() if entry.generation}
+    trials = (registry.canary(entry.details["project"]) for entry in registry.entries if entry.kind == "canary")
+    whole |= {str(trial.generation): "a canary" for trial in trials if trial}
     whole |= {run.name: "the champion" for run in champions.values() if run}
     parents = {origin.generation for run in runs if run.name in whole and (origin := origin_of(run))}
     return whole, parents | {name for run in champions.values() if run for name in run.learned().inherited}
@@ -80,7 +82,7 @@ def _leftovers(run: RunFolder) -> tuple[list[Path], list[Path]]:
 
 def _unused_shared_files(home: Path) -> list[Path]:
     parts = [path for path in home.glob(f"cache/{PARSED}/*") if path.stat().st_nlink == 1]
-    return shared_files.unused_sources(home) + parts
+    return [*shared_files.unused_sources(home), *parts, *home.glob(f"cache/{REDACTED_COPIES}/*")]
 
 
 def _free(run: RunFolder, files: list[Path]) -> None:

@@ -23,10 +23,16 @@ def state_of(registry: Registry, run: RunFolder, champions: Collection[str | Non
         return "champion"
     if not run.is_sealed:
         return "unfinished"
+    if any(
+        e.kind == "canary" and e.generation == run.name and registry.canary(e.details["project"]) == e
+        for e in registry.entries
+    ):
+        return "canary"
     own = [e for e in registry.entries if e.kind == "promotion" and e.generation == run.name and registry.promoted(e)]
     if any(entry in registry.line for entry in own):
         return "former champion"
-    return "rolled back" if own else "not promoted"
+    is_withdrawn = any(e.kind == "withdrawal" and e.generation == run.name for e in registry.entries)
+    return "rolled back" if own else "withdrawn" if is_withdrawn else "not promoted"
 
 
 def champion_names(registry: Registry) -> dict[str, str | None]:

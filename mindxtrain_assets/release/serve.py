@@ -8,7 +8,8 @@ import psutil
 from filelock import FileLock
 
 from mindxtrain_assets.clients import mindx, process
-from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError
+from mindxtrain_assets.core.errors import InputError, MindxtrainError, StageError, describe_os_error
+from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.home import lock_in, shown
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.pipeline.job import Log
@@ -18,7 +19,7 @@ from mindxtrain_assets.provenance.signing.ledger import Entry, Ledger
 from mindxtrain_assets.recipe.release import Serve
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.release.candidate import ReleaseCandidate, at, base_of, refuse_tainted
-from mindxtrain_assets.release.serving import launched
+from mindxtrain_assets.release.serving import handover, launched
 from mindxtrain_assets.release.serving.options import MASK, Options
 from mindxtrain_assets.release.serving.target import ServingTarget, folder_of, refused
 from mindxtrain_assets.release.targets import target_named
@@ -125,9 +126,35 @@ def _register(target: ServingTarget, model: str) -> bool:
     return True
 
 
-def _launch(target: ServingTarget) -> dict[str, Any]:
+def _can_take_over(target: ServingTarget, earlier: Entry) -> bool:
+    is_ours = isinstance(target, launched.LaunchedTarget) and target.hands_over
+    is_same_host = earlier.details["options"]["host"] == target.options.host
+    return is_ours and is_same_host and bool(launched.control_of(Path(earlier.details["folder"])))
+
+
+def _take_over(target: ServingTarget, earlier: Entry) -> dict[str, Any]:
+    """Starts and checks the new server on another port, gives it this one, and drains the earlier server."""
+    assert isinstance(target, launched.LaunchedTarget)
+    trial = target_for(target.candidate, target.options.model_copy(update={"port": process.free_port()}), target.log)
+    facts, old = trial.launch() | {"url": f"{target.url}/v1"}, str(launched.control_of(Path(earlier.details["folder"])))
+    try:
+        write_json(target.folder / launched.LAUNCH, read_json(target.folder / launched.LAUNCH) | {"url": facts["url"]})
+        handover.share_port(old, str(launched.control_of(target.folder)))
+        target.log(f"stopping {earlier.generation or 'the base model'}, once it has finished its answers")
+        handover.drain(old)
+        end(target.candidate.home, earlier)
+    except BaseException as error:
+        launched.end(target.folder)
+        if isinstance(error, OSError):
+            raise StageError(f"{target.place} could not be handed over: {describe_os_error(error)}") from None
+        raise
+    return facts
+
+
+def _launch(target: ServingTarget, replacing: Entry | None = None) -> dict[str, Any]:
     """Records it in the ledger, or ends it again."""
-    candidate, options, facts = target.candidate, target.options, target.launch() | {"place": target.place}
+    facts = (_take_over(target, replacing) if replacing else target.launch()) | {"place": target.place}
+    candidate, options = target.candidate, target.options
     details = facts | candidate.facts | {"options": options.without_secrets().model_dump(mode="json")}
     details["weights_path"] = str(candidate.folder / "checkpoint" if candidate.is_base else candidate.weights)
     details["settings"] = candidate.recipe.serve.model_dump(mode="json")
@@ -143,7 +170,7 @@ def _launch(target: ServingTarget) -> dict[str, Any]:
 
 
 def serve(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, Any]:
-    """If the new server fails, the one that it was to replace is started again."""
+    """If the new server fails, the one that it was to replace goes on, or is started again."""
     home, target = candidate.home, target_for(candidate, options, log)
     if candidate.vouched_by != "signed receipt":
         log(f"note: {candidate.weights} has no signed receipt; it was checked against: {candidate.vouched_by}.")
@@ -152,13 +179,19 @@ def serve(candidate: ReleaseCandidate, options: Options, log: Log) -> dict[str, 
         refuse_tainted(candidate)  # Again, since forgetting waits for this lock and must find all that is served.
         earlier = Registry(home).read().served.get(target.place) if target.is_launched else None
         target.prepare()
-        if earlier := earlier if earlier and is_up(earlier) else None:
+        earlier = earlier if earlier and is_up(earlier) else None
+        replacing = earlier if earlier and _can_take_over(target, earlier) else None
+        if earlier and not replacing:
             log(f"stopping {earlier.generation or 'the base model'}, which has {target.place}")
             end(home, earlier)
         try:
-            facts = _launch(target)
+            facts = _launch(target, replacing)
         except MindxtrainError as error:
-            if earlier:
+            if earlier and is_up(earlier):
+                error = MindxtrainError(
+                    f"{error}\n{earlier.generation or 'The base model'} is still served.", error.exit_code
+                )
+            elif earlier:
                 with suppress(MindxtrainError):
                     before = _candidate_of(home, earlier)
                     _launch(target_for(before, options_of(earlier), log))

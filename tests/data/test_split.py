@@ -84,9 +84,9 @@ def test_the_real_dreams(cli, recipe_file):
     assert rows == {
         "read": 2660,
         "trained": 320,
-        "held_out": 251,
+        "held_out": 213,
         "duplicate": 1039,
-        "set_aside": {"unsampled": 1050},
+        "set_aside": {"unsampled": 1088},
     }
     train, holdout = sides(cli.run_folder("real"))
     assert not prompts(train) & prompts(holdout)

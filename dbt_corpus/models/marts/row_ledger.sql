@@ -3,7 +3,7 @@ with fates as (
         read_rows.*,
         excluded.reason as objection,
         case
-            when read_rows.row_id is null then 'unreadable'
+            when read_rows.row_id is null then coalesce(read_rows.cause, 'unreadable')
             when read_rows.position != distinct_rows.first_position then 'duplicate'
             when row_id in (select row_id from {{ source('ancestry', 'tombstoned_rows') }}) then 'tombstoned'
             else coalesce(excluded.cause, corpus_rows.split)

@@ -36,7 +36,7 @@ def _set_aside(run: RunFolder, lines: list[dict[str, Any]]) -> Iterator[dict[str
             read_json(run.checked("curation", run.of("curation").name))["excluded"] if run.record("curation") else ()
         )
         objections = {each["row_id"]: each for each in excluded}
-        yield from (line | {"cause": "unreadable"} for line in lines if line["reason"])
+        yield from ({"cause": "unreadable"} | line for line in lines if line["reason"])
         yield from (line | objections[line["row_id"]] for line in lines if line["row_id"] in objections)
     for asset, name in (("packed_shards", "shards/index.json"), ("eval_report", f"eval/{REPORT}")):
         yield from read_json(run.checked(asset, name))["set_aside"] if run.record(asset) else ()

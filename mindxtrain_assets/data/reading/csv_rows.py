@@ -18,6 +18,7 @@ from mindxtrain_assets.data.reading.fields import as_options, suggest_fields
 from mindxtrain_assets.data.reading.forms import EXPECTED, names_a_form
 from mindxtrain_assets.data.reading.forms.row_reader import TURNS
 from mindxtrain_assets.data.reading.keys import key_names, key_of
+from mindxtrain_assets.data.reading.logs import names_a_log
 from mindxtrain_assets.data.reading.messages import is_turns
 from mindxtrain_assets.data.reading.read import Read, read_value
 from mindxtrain_assets.recipe.data import Fields
@@ -55,7 +56,11 @@ def find_header(head: str, usual: str, fields: Fields) -> Header | None:
     }
     narrow = None
     for number, text in enumerate(head.split("\n")[:HEADER_WITHIN], 1):
-        found = (each for each in _readings(text, number, usual) if names_a_form(each.names) or wanted & {*each.names})
+        found = (
+            each
+            for each in _readings(text, number, usual)
+            if names_a_form(each.names) or names_a_log(each.names) or wanted & {*each.names}
+        )
         if header := max(found, key=lambda header: len(header.cells), default=None):
             if sum(map(bool, header.names)) > 1:
                 return header

@@ -14,11 +14,14 @@ from mindxtrain_assets.data.conversation import ID_LENGTH, text_id
 from mindxtrain_assets.data.reading.fields import parsed
 from mindxtrain_assets.data.reading.keys import key_of
 
+AS_ID = "subject:"
 LONGEST_VALUE, _DEEPEST = 256, 12
 
 
-def _id(field: str, value: Any) -> str:
-    """42, "42" and 42.0 are one value, and letter case does not count."""
+def id_of(field: str, value: Any) -> str:
+    """42, "42" and 42.0 are one value, and letter case does not count. One behind `AS_ID` is an id already."""
+    if isinstance(value, str) and value.startswith(AS_ID):
+        return value.removeprefix(AS_ID)
     text = unicodedata.normalize("NFC", str(value)).strip().casefold()
     text = text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
     return (SUBJECT_MARK + text_id(f"subject\0{field}\0{text}"))[:ID_LENGTH]
@@ -33,7 +36,7 @@ def subject_id(given: str) -> str:
     field, _, value = (part.strip() for part in given.partition("="))
     if not (field and value) or len(value) > LONGEST_VALUE:
         raise InputError(f"Write a subject as FIELD=VALUE, such as user_id=42, in up to {LONGEST_VALUE} characters.")
-    return _id(key_of(field), value)
+    return id_of(key_of(field), value)
 
 
 def subject_ids(value: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
@@ -44,4 +47,4 @@ def subject_ids(value: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
     elif isinstance(inner, list):
         yield from (found for each in inner for found in subject_ids(each, path))
     elif value is not None and not isinstance(value, bytes) and len(str(value)) <= LONGEST_VALUE:
-        yield from (_id(".".join(path[start:]), value) for start in range(len(path)))
+        yield from (id_of(".".join(path[start:]), value) for start in range(len(path)))

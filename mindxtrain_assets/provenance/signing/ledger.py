@@ -27,7 +27,7 @@ from mindxtrain_assets.provenance.signing.tombstones import identify
 
 Kind = Literal[
     "promotion", "rollback", "tombstone", "purge", "gc", "serve", "stop", "register", "publish", "review", "anchor",
-    "payment", "repair", "restore",
+    "payment", "repair", "restore", "canary", "withdrawal", "pointers",
 ]  # fmt: skip
 SIGNATURE = "manifest.dsse.json"
 
@@ -48,6 +48,9 @@ class Entry(Frozen):
         what = {
             "promotion": f"promoted {self.generation}{' by force' * bool(self.details.get('forced'))}",
             "rollback": f"rolled back from {self.details.get('previous')} to {model}",
+            "canary": f"made {model} a canary for {detail('share', 0):.0%} of the users",
+            "withdrawal": f"withdrew the canary {model}",
+            "pointers": f"recorded where {model} is listed",
             "tombstone": f"forgot the {whose} {self.row_id}",
             "purge": f"purged the {whose} {self.row_id}",
             "gc": f"freed files of {len(self.details.get('bytes', ()))} generations",

@@ -31,7 +31,7 @@ from mindxtrain_assets.registry.audit.users_files import asset_of, users_files_f
 from mindxtrain_assets.stages.dream_snapshot.build import ROWS, fields_of
 
 _ID = re.compile(rb"\b[0-9a-f]{32}\b")
-_READ_AS_TODAY_SINCE = 4
+_READ_AS_TODAY_SINCE = 6
 """Raise it with `reader.VERSION`: it is the first version of the snapshot that reads rows as today's does."""
 
 
@@ -220,6 +220,7 @@ class Holdings:
         """The ids that the same rows have in other generations, and the one that no change of `data.fields` alters."""
         lines = [(row, self._fields_of(folder / "snapshot")) for folder in folders for row in self._listed(folder)]
         same = {row["row_id"] for row, _ in lines if row["row_id"]}
+        same.update(row["call_id"] for row, _ in lines if "call_id" in row)
         same.update(row["text_id"] for row, fields in lines if fields != NO_FIELDS and "text_id" in row)
         alike = Holdings(row[TRANSFORMED_ID] for row, _ in lines if TRANSFORMED_ID in row)
         if alike.row_ids:  # Other rows that data.transforms turns into the same text.

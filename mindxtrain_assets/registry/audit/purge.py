@@ -14,7 +14,7 @@ from mindxtrain_assets.core.hashing import digest_file, walk_files
 from mindxtrain_assets.core.packs import PACKED, last_pack
 from mindxtrain_assets.core.text import timestamp
 from mindxtrain_assets.data.bundles import to_bundle, without
-from mindxtrain_assets.data.parsed import PARSED
+from mindxtrain_assets.data.parsed import PARSED, REDACTED_COPIES
 from mindxtrain_assets.pipeline import shared_files
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.artifacts import LOGS
@@ -23,14 +23,21 @@ from mindxtrain_assets.provenance.record import record_path
 from mindxtrain_assets.registry.audit.dagster_history import erase_samples
 from mindxtrain_assets.registry.audit.holdings import Holdings, Place
 from mindxtrain_assets.registry.audit.users_files import asset_of
+from mindxtrain_assets.registry.captured import erase_captured
 from mindxtrain_assets.registry.packing import unpack
 
 JOB_RESULTS = "job_results"
-_CACHES = (PARSED, memo.FOLDER, JOB_RESULTS, "base_replies")
+_CACHES = (PARSED, REDACTED_COPIES, memo.FOLDER, JOB_RESULTS, "base_replies")
 """Those that hold row text. Only earlier releases wrote the last."""
 _A_REPORT = b"<title>Audit of "
 
-_LOGS = ("runs/*/serve/*/*.log", "base/serve/*/*.log", "outside/*/serve/*/*.log", f"runs/*/{LOGS}/*.log")
+_LOGS = (
+    "servers/*/serve/*/*.log",
+    "runs/*/serve/*/*.log",
+    "base/serve/*/*.log",
+    "outside/*/serve/*/*.log",
+    f"runs/*/{LOGS}/*.log",
+)
 
 
 def _without(place: Place, old: Path, new: Path) -> None:
@@ -120,6 +127,7 @@ class Purge:
                 path.unlink()
         for log in (path for pattern in _LOGS for path in self.home.glob(pattern)):
             os.truncate(log, 0)  # Some servers log their requests, and the first of those is a held-out prompt.
+        erase_captured(self.home, self.holdings.row_ids)
         erase_samples(self.home)
 
     def other_links(self) -> Iterator[str]:

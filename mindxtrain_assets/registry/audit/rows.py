@@ -89,7 +89,7 @@ def rows_of(run: RunFolder, everything: bool = False) -> Iterator[dict[str, Any]
     sources = defaultdict(list)
     for line in fates(run):
         sources[line["row_id"]].append({"file": line["file"], "line": line["line"]})
-        if line["fate"] in HELD_OUT or (everything and line["fate"] not in ("duplicate", "unreadable")):
+        if line["fate"] in HELD_OUT or (everything and line["row_id"] and line["fate"] != "duplicate"):
             splits.setdefault(line["row_id"], "set_aside" if line["fate"] == "train" else line["fate"])
     ancestors = [known for known in generations_in(run.home) if known.name in learned.inherited]
     if gone := splits.keys() - sources.keys():  # Their files have left the source since an ancestor read them.

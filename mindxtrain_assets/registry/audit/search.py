@@ -15,6 +15,7 @@ from typing import IO, Any, cast
 
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_jsonl
+from mindxtrain_assets.core.hashing import digest_bytes
 from mindxtrain_assets.core.home import shown
 from mindxtrain_assets.core.packs import stored_lines
 from mindxtrain_assets.core.row_lines import lines_in, texts_in
@@ -23,6 +24,7 @@ from mindxtrain_assets.data.bundles import Copy
 from mindxtrain_assets.data.conversation import ID_LENGTH, Conversation, all_messages, text_id
 from mindxtrain_assets.data.parsed import PARSED, to_conversation
 from mindxtrain_assets.data.reading.decoding import BAD_BYTES, as_text
+from mindxtrain_assets.data.reading.read import call_id
 from mindxtrain_assets.data.reading.reader import read_rows
 from mindxtrain_assets.metrics.exchanges import answer_text
 from mindxtrain_assets.metrics.report import SAMPLES
@@ -31,11 +33,12 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.pipeline.shared_files import snapshots_in
 from mindxtrain_assets.provenance.artifacts import LEARNED
 from mindxtrain_assets.provenance.record import record_path
-from mindxtrain_assets.recipe.data import Fields
+from mindxtrain_assets.recipe.data import NO_FIELDS, Fields
 from mindxtrain_assets.registry.audit.holdings import members_of, said_in, source_names
 from mindxtrain_assets.registry.audit.quick_test import quick_test
 from mindxtrain_assets.registry.audit.rows import LinesRead, stored_rows
 from mindxtrain_assets.registry.audit.trace import trace
+from mindxtrain_assets.registry.captured import captured_files
 from mindxtrain_assets.stages.dream_snapshot.build import fields_of
 
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
@@ -101,9 +104,11 @@ def in_source(source: Source, wanted: re.Pattern[str], known: set[str]) -> Itera
         if excerpt := _excerpt(_spellings(read.text or ""), wanted):
             is_placed = True
             found = next(
-                (each for each in (read.row_id, *read.former_ids) if each in known), read.row_id or read.text_id
+                (each for each in (read.row_id, *read.former_ids) if each in known),
+                call_id(read.metadata) or read.row_id or read.text_id,
             )
             what = "a part of the row that is not trained" if read.row_id else "a line that cannot be read"
+            what = "a logged call" if read.metadata and not (read.row_id and read.row_id in known) else what
             yield str(found), {"excerpt": excerpt, "found_in": what, "sources": [{"file": name, "line": read.line}]}
     if anywhere and not is_placed:
         place = [{"file": name, "line": 1}]
@@ -123,6 +128,10 @@ def stored_sources(home: Path, may_hold: Callable[[bytes], bool] = bool) -> Iter
                 snapshot = copy.path.parent.parent
                 yield copy, names_in(snapshot).get(copy.name, [f"sources/{copy.name}"])[0], fields_in(snapshot)
             seen.add(copy.name)
+    for call in captured_files(home):
+        with suppress(FileNotFoundError):
+            if may_hold(data := call.read_bytes()) and (digest := digest_bytes(data)) not in seen:
+                yield Copy(call, digest), call.name, NO_FIELDS
 
 
 def _unseen_parts(run: RunFolder, seen: set[tuple[str, int]]) -> Iterator[Path]:

@@ -23,6 +23,8 @@ class Cursor(Frozen):
     schema_version: Literal["1"] = "1"
     fingerprint: str = ""
     since: float = 0
+    restless_since: float | None = None
+    """When the files began to change, if they have not been counted since."""
     counted_for: str = ""
     new_rows: int = 0
     generation: str = ""
@@ -49,8 +51,15 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
     refuse_future(found.stamps)
     if found.fingerprint != cursor.fingerprint:
         # A file server's clock may be ahead of ours.
-        cursor = Cursor(fingerprint=found.fingerprint, since=min(now, found.last_change))
-    if (wait := cursor.since + settings.quiet_seconds - now) > 0:
+        cursor = Cursor(
+            fingerprint=found.fingerprint,
+            since=min(now, found.last_change),
+            restless_since=cursor.restless_since or now,
+        )
+    longest = max(settings.max_wait_seconds, settings.quiet_seconds)
+    if (
+        wait := min(cursor.since + settings.quiet_seconds, (cursor.restless_since or cursor.since) + longest) - now
+    ) > 0:
         return cursor, f"Files changed {duration(now - cursor.since)} ago; waiting {duration(wait)} more for quiet."
 
     registry = Registry(home).read()
@@ -62,7 +71,9 @@ def decide(home: Path, recipe: Recipe, cursor: Cursor, now: float) -> tuple[Curs
             return cursor, str(progress)
         new = rows - _read_by(champion) if champion else rows
         counted = {"counted_for": counted_for, "new_rows": len(new), "generation": _name(recipe, found, rows)}
-        cursor = cursor.model_copy(update=counted)
+        cursor = cursor.model_copy(update=counted | {"restless_since": None, "since": min(cursor.since, now - longest)})
+    if canary := registry.canary(recipe.meta.project):
+        return cursor, f"{canary.generation} is a canary. The gateway decides on it, and then the next one is made."
 
     is_tainted = bool(line) and line[-1].generation != (champion and champion.name)
     if cursor.new_rows < (1 if is_tainted else settings.min_new_rows):

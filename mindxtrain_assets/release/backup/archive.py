@@ -30,7 +30,18 @@ from mindxtrain_assets.provenance.signing.tombstones import Kept, identify, mark
 
 CONTENTS = "backup.dsse.json"
 # All else is backed up, so that what a later feature stores is safe without a change here.
-_MADE_AGAIN = ("cache", "work", "locks", "sources", "reserve", "lineage.duckdb", "base", "outside", "dagster.lock")
+_MADE_AGAIN = (
+    "cache",
+    "work",
+    "locks",
+    "sources",
+    "reserve",
+    "lineage.duckdb",
+    "base",
+    "outside",
+    "dagster.lock",
+    "servers",
+)
 _SQLITE_JOURNALS = ("-wal", "-shm", "-journal")
 
 

@@ -6,7 +6,6 @@ import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Any
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -102,7 +101,3 @@ def build_app(model: str, answer: Answerer, host: str, more_routes: Sequence[Rou
         *more_routes,
     ]
     return Guard(Starlette(routes=routes, exception_handlers={HTTPException: _refuse, Refusal: _refuse}), host)
-
-
-def listen(app: Guard, host: str, port: int) -> None:
-    uvicorn.run(app, host=host, port=port, access_log=False, server_header=False, timeout_graceful_shutdown=5)

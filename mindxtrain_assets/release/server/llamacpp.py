@@ -17,7 +17,8 @@ from pathlib import Path
 import httpx2
 
 from mindxtrain_assets.clients.guard import SERVE_KEY
-from mindxtrain_assets.release.server.app import build_app, listen
+from mindxtrain_assets.release.server.app import build_app
+from mindxtrain_assets.release.server.listener import listen
 from mindxtrain_assets.release.server.relay import Relay
 
 _KEYS = (SERVE_KEY, "LLAMA_API_KEY")

@@ -38,9 +38,10 @@ def main() -> None:
     given = vars(_parser().parse_args())
     name, host, port = (given.pop(key) for key in ("name", "host", "port"))
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
-    from mindxtrain_assets.release.server.app import build_app, listen
+    from mindxtrain_assets.release.server.app import build_app
     from mindxtrain_assets.release.server.completions import Completions
     from mindxtrain_assets.release.server.engine import Settings, load_engine
+    from mindxtrain_assets.release.server.listener import listen
 
     try:
         engine = load_engine(Settings(**given))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import time
 from abc import abstractmethod
 from contextlib import suppress
@@ -22,10 +23,12 @@ from mindxtrain_assets.core.text import is_loopback
 from mindxtrain_assets.model.merged import is_adapter
 from mindxtrain_assets.release.merging import merged, merged_path
 from mindxtrain_assets.release.parity import check_parity
+from mindxtrain_assets.release.serving.handover import CONTROL
 from mindxtrain_assets.release.serving.options import MASK, Options, masked
 from mindxtrain_assets.release.serving.target import Facts, ServingTarget, refused, request_limit
 
 PID, LAUNCH, LOG = "server.pid", "launch.json", "server.log"
+_CONTROL_PATH = "control.path"
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,9 @@ class LaunchedTarget(ServingTarget):
     key_variables: ClassVar[tuple[str, ...]] = (SERVE_KEY, "VLLM_API_KEY")
     is_engine: ClassVar[bool] = True
     """Whether it loads quantized weights, and spreads over GPUs."""
+
+    hands_over: ClassVar[bool] = False
+    """Whether the server is ours, and so can pass its port to the next."""
 
     @abstractmethod
     def own_command(self) -> Command: ...
@@ -187,6 +193,9 @@ class LaunchedTarget(ServingTarget):
         folder.mkdir(parents=True, exist_ok=True)
         key, log, deadline = self.key_in(options), folder / LOG, time.monotonic() + options.ready_timeout
         env = command.env | self.secret_environment(key) | {process.ENDS_WITH: ""}
+        if self.hands_over:  # A socket's path must be short, so it cannot lie in the run folder.
+            env[CONTROL] = str(Path(tempfile.mkdtemp(prefix="mindxtrain-"), "control"))
+            write_atomic(folder / _CONTROL_PATH, env[CONTROL])
         self.log(f"starting {options.to}; its log is {log}")
         server = process.start(command.argv, env, log)
         try:
@@ -205,9 +214,25 @@ class LaunchedTarget(ServingTarget):
         except BaseException:
             process.stop(server.pid)
             server.wait()
-            (folder / PID).unlink(missing_ok=True)
+            _clear(folder)
             raise
         return facts | {"folder": str(folder)}
+
+
+def control_of(folder: Path) -> str | None:
+    """The control socket of the server that runs there, if it has one."""
+    with suppress(OSError):
+        return path if Path(path := (folder / _CONTROL_PATH).read_text()).is_socket() else None
+    return None
+
+
+def _clear(folder: Path) -> None:
+    if control := control_of(folder):
+        with suppress(OSError):
+            Path(control).unlink()
+            Path(control).parent.rmdir()
+    for name in (PID, _CONTROL_PATH):
+        (folder / name).unlink(missing_ok=True)
 
 
 def running(folder: Path) -> int | None:
@@ -232,5 +257,5 @@ def end(folder: Path) -> bool:
     """Whether anything was running."""
     if (group := running(folder)) and not process.stop(group):
         raise StageError(f"The process group {group} did not end. End it with `kill -9 -{group}`.")
-    (folder / PID).unlink(missing_ok=True)
+    _clear(folder)
     return group is not None

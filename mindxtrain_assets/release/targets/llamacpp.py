@@ -15,7 +15,7 @@ SLOTS = 8
 class LlamaCpp(LaunchedTarget):
     own_options = ("host", "port", "server_args", "gguf_type")
     key_variables = (SERVE_KEY,)
-    is_engine = False
+    is_engine, hands_over = False, True
 
     @property
     def program(self) -> str:

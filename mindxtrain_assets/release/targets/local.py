@@ -10,7 +10,7 @@ _DTYPES = {"half": "float16", "float": "float32"}
 
 class Local(LaunchedTarget):
     key_variables = (SERVE_KEY,)
-    is_engine = False
+    is_engine, hands_over = False, True
 
     def own_command(self) -> Command:
         options, candidate, weights = self.options, self.candidate, self.weights

@@ -18,7 +18,10 @@ from mindxtrain_assets.recipe.schema import Recipe
 
 _ROW_SCHEMA = pa.schema(
     [("file", pa.string()), ("line", pa.int64()), ("position", pa.int64()), ("was_trained", pa.bool_())]
-    + [(name, pa.string()) for name in ("agent", "written_at", "row_id", "prompt_id", "reason")]
+    + [
+        (name, pa.string())
+        for name in ("agent", "written_at", "row_id", "prompt_id", "reason", "cause", "time", "session")
+    ]
 )
 _EXCLUDED_SCHEMA = pa.schema([(name, pa.string()) for name in ("row_id", "cause", "reason")])
 

@@ -22,7 +22,7 @@ from mindxtrain_assets.pipeline.job import Job, Outcome
 from mindxtrain_assets.provenance.ancestry import read_tombstones
 from mindxtrain_assets.provenance.artifacts import DREAM_SNAPSHOT, TOMBSTONES
 from mindxtrain_assets.stages.curation.fetch import EMBEDDER, Aids
-from mindxtrain_assets.stages.curation.rules import Objection, objection_to
+from mindxtrain_assets.stages.curation.rules import CONTINUED, Objection, filtered_out, objection_to
 
 Search = Callable[[np.ndarray, float], Iterator[tuple[int, int, float]]]
 
@@ -37,9 +37,13 @@ class Curation:
         self.transformed: dict[str, str] = {}
         """The id of each changed row's new text."""
         tombstones = set(read_tombstones(job.input(TOMBSTONES)).row_ids)
+        filtered: dict[str, Objection | None] = {}
+        repeats: dict[str, list[str]] = {}
         for facts in read_jsonl(self.snapshot / ROWS):
             if row_id := facts["row_id"]:
-                when = "" if facts["file"].startswith(GOLDEN_PREFIX) else facts["written_at"] or "~"
+                when = (
+                    "" if facts["file"].startswith(GOLDEN_PREFIX) else facts.get("time") or facts["written_at"] or "~"
+                )
                 place = (when, facts["position"], facts["file"], facts["line"])
                 self.first[row_id] = min(place, self.first.get(row_id, place))
                 if TRANSFORMED_ID in facts:
@@ -48,6 +52,12 @@ class Curation:
                     self.excluded[row_id] = objection
                 elif facts.get("kind") == "pair":
                     self.pairs.add(row_id)
+                objection = filtered_out(facts, job.recipe.data.filter) if when else None
+                filtered[row_id] = objection if filtered.get(row_id, objection) else None
+                repeats[row_id] = facts.get("repeats", []) if when else []
+        self.excluded = {row_id: why for row_id, why in filtered.items() if why} | self.excluded
+        continued = {each for row_id, own in repeats.items() if own and row_id not in self.excluded for each in own}
+        self.excluded = {row_id: CONTINUED for row_id in continued if self.first.get(row_id, [""])[0]} | self.excluded
 
     def remaining(self) -> Iterator[tuple[str, Conversation]]:
         return ((row_id, text) for row_id, text in read_conversations(self.snapshot) if row_id not in self.excluded)

@@ -34,11 +34,14 @@ def preview(
 ) -> Iterator[dict[str, Any]]:
     """A row that stops a run is shown as set aside, and then ends the preview with the same error."""
     for line in dry_run(files, recipe.data, method := recipe.train.method, tombstones):
+        place = line.place | (
+            {"metadata": about} if (about := line.read.metadata and line.read.metadata.to_dict()) else {}
+        )
         if line.objection:
-            yield line.place | {"set_aside": line.objection.reason}
+            yield place | {"set_aside": line.objection.reason}
         elif (fitted := fit([line.row], encoder, limit, method.takes)).rows:
-            yield line.place | {"pieces": pieces_of(fitted.sequences, encoder)}
+            yield place | {"pieces": pieces_of(fitted.sequences, encoder)}
         else:
-            yield line.place | {"set_aside": fitted.set_aside[0]["reason"]}
+            yield place | {"set_aside": fitted.set_aside[0]["reason"]}
         if line.read.stops_run:
             raise InputError(line.read.stop_message(line.place["file"]))

@@ -1,10 +1,12 @@
 """The objections to a row that need no other row."""
 
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from mindxtrain_assets.data.parsed import is_among
-from mindxtrain_assets.recipe.data import Data
+from mindxtrain_assets.data.reading.subjects import id_of
+from mindxtrain_assets.recipe.data import Data, LogFilter
 from mindxtrain_assets.recipe.methods import Method
 
 
@@ -28,3 +30,22 @@ def objection_to(
     if kind == "undesirable":
         return Objection("undesirable", f"is labelled undesirable, and {method.kind} would imitate it")
     return Objection("unsuited", method.unsuited.format(kind=method.kind))
+
+
+CONTINUED = Objection("continued", "a later call repeats it whole, so its answers are trained there")
+
+
+def filtered_out(facts: dict[str, Any], wanted: LogFilter | None) -> Objection | None:
+    """By `data.filter`. The same conversation may pass on another line."""
+    if wanted is None:
+        return None
+    day, score = (facts.get("time") or facts.get("written_at") or "")[:10], facts.get("score")
+    fails = {
+        "models": wanted.models and not any(fnmatchcase(facts.get("model", ""), each) for each in wanted.models),
+        "since": wanted.since and day < wanted.since.isoformat(),
+        "until": wanted.until and (not day or day > wanted.until.isoformat()),
+        "min_score": wanted.min_score is not None and (score is None or score < wanted.min_score),
+        "without_users": facts.get("user") in {id_of("user", each) for each in wanted.without_users},
+        "without_sessions": facts.get("session") in {id_of("session", each) for each in wanted.without_sessions},
+    }
+    return next((Objection("filtered", f"data.filter.{key} leaves it out") for key in fails if fails[key]), None)

@@ -47,6 +47,8 @@ class _Listed:
     usable: int = 0
     unreadable: list[dict[str, Any]] = field(default_factory=list)
     unused: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    """Of the lines of a log that are no rows."""
     withheld: set[str] = field(default_factory=set)
     """The digests of the files that hold a purged row."""
 
@@ -70,7 +72,9 @@ def _list_rows(snapshot: Path, parts: list[list[File]], purged: frozenset[str]) 
                 rows.write(places[source] + b"," + to_json_line(row | {"position": listed.count})[1:].encode())
                 if is_purged := is_among(row, purged):
                     listed.withheld.add(files[source]["blake3"])
-                if row["reason"]:
+                if "cause" in row:
+                    listed.causes[row["cause"]] += 1
+                elif row["reason"]:
                     listed.unreadable.append({"file": files[source]["file"]} | row)
                 elif not is_purged:
                     listed.usable += 1
@@ -109,6 +113,9 @@ def run(job: Job[SourceFiles]) -> Outcome:
     count, unreadable, unused = listed.count, listed.unreadable, listed.unused
     if not listed.usable:
         cause = f"all {count} rows are unreadable:{examples(unreadable)}" if count else "its files are empty."
+        if listed.causes:
+            others = ", ".join(f"{number} {name}" for name, number in listed.causes.items())
+            cause = f"of its {count} lines, {len(unreadable)} are unreadable, and the others count as: {others}."
         source = job.external.described
         raise InputError(f'{source} has no usable row: {cause}\nEach line should be {{"messages": […]}}.')
 

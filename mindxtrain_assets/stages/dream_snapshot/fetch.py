@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
+from mindxtrain_assets.core.extras import require
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
@@ -13,6 +14,7 @@ from mindxtrain_assets.core.user_code import code_digests
 from mindxtrain_assets.data.bundles import blob_names
 from mindxtrain_assets.data.gather import check_source, gather, golden_files
 from mindxtrain_assets.data.parsed import FILES
+from mindxtrain_assets.data.reading.subjects import subjects_among
 from mindxtrain_assets.data.sources import GOLDEN_PREFIX, SourceFile, asked_for, check_readable
 from mindxtrain_assets.data.transforms import KEY, Transforms
 from mindxtrain_assets.pipeline import shared_files
@@ -24,6 +26,7 @@ from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.stage import Stored
 from mindxtrain_assets.provenance.ancestry import read_tombstones
 from mindxtrain_assets.recipe.confined import copy_inside
+from mindxtrain_assets.stages.dream_snapshot.redacted_copies import redacted_copy
 
 
 class SourceFiles(Frozen):
@@ -42,6 +45,8 @@ class SourceFiles(Frozen):
 
 def preflight(context: Context) -> None:
     check_source(context.recipe.data)
+    if context.recipe.data.fields.redact:
+        require("redact", "data.fields.redact")
     Transforms(context.recipe.data.transforms)
     if golden := context.recipe.eval.golden:
         golden_files(context.recipe.data, golden)
@@ -54,6 +59,9 @@ def _ingest(context: Context, files: list[SourceFile], work: Path) -> tuple[list
             check_readable(file.path)
         allowed = [*context.roots, work.resolve()]
         files = [replace(f, path=copy_inside(f.path, work / f"{n}.inside", allowed)) for n, f in enumerate(files)]
+    if (fields := context.recipe.data.fields).redact:
+        subjects = subjects_among(read_tombstones(context.run.of("tombstones")).row_ids)
+        files = [redacted_copy(file, fields, subjects, context.run.home / "cache") for file in files]
     return shared_files.ingest(context.run.home, files, work)
 
 

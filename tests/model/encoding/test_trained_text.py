@@ -245,12 +245,12 @@ THOUGHT = "<think>\n{}\n</think>\n\n{}"
                 "openai_flat.jsonl",
                 "openai_pairs.jsonl",
                 "openai_responses.jsonl",
+                "otel.jsonl",
                 "langfuse.csv",
                 "langfuse.jsonl",
             )
         ),
         ("logs/anthropic.jsonl", "qwen2_5", [[f"Let me check.\n{call}", "Done."] for (call,) in ORDERS]),
-        ("logs/otel.jsonl", "qwen2_5", ["no conversation"] * 2),
     ],
     ids=lambda value: value if isinstance(value, str) and "/" in value else "",
 )

@@ -1,0 +1,1 @@
+"""`mindxtrain gateway`: one address in front of the champion, its canary and a teacher."""
