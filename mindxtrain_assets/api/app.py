@@ -6,11 +6,14 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, HTTPException
 from fastapi.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
 
 from mindxtrain_assets.api import chat, jobs, records
 from mindxtrain_assets.api.autostart import recommended_recipe
 from mindxtrain_assets.api.backends import Backends
 from mindxtrain_assets.api.guarded import guarded_app, run_app
+from mindxtrain_assets.api.mcp.server import McpRoute, build_server
+from mindxtrain_assets.api.model_pool import POOL
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.api.shapes import JobRequest
 from mindxtrain_assets.api.x402 import PaymentRequired, ask_for_payment
@@ -42,10 +45,13 @@ def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI
         yield
         ending.set()
         await backends.client.aclose()
+        await run_in_threadpool(POOL.close)
         if with_daemon:
             await run_in_threadpool(daemon.join)
 
     app = guarded_app(settings, lifespan, jobs.router(queue), chat.router(backends), records.router(submissions))
+    if settings.has_mcp:  # The last is the innermost, behind the guard and the limit on bodies.
+        app.user_middleware.append(Middleware(McpRoute, server=build_server(settings, lambda: queue)))
     app.add_exception_handler(PaymentRequired, ask_for_payment)
     return app
 

@@ -6,10 +6,11 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
 from mindxtrain_assets import __version__
-from mindxtrain_assets.api.backends import Backend, Backends
+from mindxtrain_assets.api.backends import Backends
 from mindxtrain_assets.api.relay import ask_within_default, completion_in, refusal, relayed
 from mindxtrain_assets.api.shapes import ChatReply, ChatRequest, Health, Readiness, problems
 from mindxtrain_assets.release.server import protocol
+from mindxtrain_assets.release.serving.chat_backend import Backend
 
 
 def router(backends: Backends) -> APIRouter:

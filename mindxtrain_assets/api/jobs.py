@@ -30,7 +30,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 REPLAYED, POLL_SECONDS, QUIET_POLLS = 200, 0.5, 30
 
 
-def _shown(job: Submitted) -> Job:
+def shown_job(job: Submitted) -> Job:
     return Job(
         job_id=job.job_id,
         status=job.status,
@@ -119,16 +119,16 @@ def router(queue: JobQueue) -> APIRouter:
         """Queues a generation as a Dagster run."""
         job, headers = queue.submit(request, payment)
         response.headers.update(headers)
-        return _shown(job)
+        return shown_job(job)
 
     @routes.get("")
     def jobs() -> list[Job]:
         """Newest first."""
-        return list(map(_shown, submissions.all()))
+        return list(map(shown_job, submissions.all()))
 
     @routes.get("/{job_id}", responses=problems(404))
     def job(job_id: str) -> Job:
-        return _shown(find(job_id))
+        return shown_job(find(job_id))
 
     @routes.post("/{job_id}/cancel", responses=problems(404))
     def cancel(job_id: str) -> Cancelled:

@@ -1,14 +1,11 @@
 """The receipt and MEI routes, at their 1.x paths."""
 
-import json
-import os
-import subprocess
-import sys
 from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, HTTPException
 
+from mindxtrain_assets.api.commands import run_command
 from mindxtrain_assets.api.shapes import Judged, Promoted, Receipt, Scored, problems
 from mindxtrain_assets.core.errors import InputError, MindxtrainError
 from mindxtrain_assets.core.models import read_model
@@ -22,6 +19,17 @@ from mindxtrain_assets.provenance.receipt.manifest import HASHED_PATHS, Manifest
 from mindxtrain_assets.release.candidate import at
 from mindxtrain_assets.release.mei_gate import last_score, score_of, shortfalls
 from mindxtrain_assets.stages.gate.verdicts import standing_verdict
+
+DECENTRALIZED = {
+    "integrated": False,
+    "networks": [],
+    "summary": "mindxtrain joins no training network, and calls none. These are the parts that one could use.",
+    "fit": [
+        {"part": "receipt", "gives": "signed digests of a job's recipe, rows, plan and weights", "by": "receipt"},
+        {"part": "ahead-of-time plan", "gives": "kernels and batching that are fixed before step 1", "by": "bench"},
+        {"part": "reproduction", "gives": "a second training, compared digest by digest", "by": "reproduce"},
+    ],
+}
 
 
 def _flat(entry: Entry) -> dict[str, Any]:
@@ -37,13 +45,10 @@ def _promote(run: RunFolder) -> list[str]:
             return []
         if (verdict := standing_verdict(run, champion)) and verdict.reasons:
             return verdict.reasons
+        run_command(run.home, "promote", "--json", "--reason", "API", run.name)
     except MindxtrainError as error:
-        return [str(error)]
-    command = [sys.executable, "-P", "-m", "mindxtrain_assets", "promote", "--json", "--reason", "API", run.name]
-    done = subprocess.run(command, env=os.environ | {"MINDXTRAIN_HOME": str(run.home)}, capture_output=True, text=True)
-    if not done.returncode and json.loads(done.stdout)["champion"] == run.name:
-        return []
-    return [line.strip() for line in done.stderr.rpartition("error: ")[2].splitlines()[-20:]] or ["It failed."]
+        return [line.strip() for line in str(error).splitlines()[-20:]]
+    return []
 
 
 def router(submissions: Submissions) -> APIRouter:
@@ -80,6 +85,11 @@ def router(submissions: Submissions) -> APIRouter:
         facts = manifest.model_dump(include={"run_id", "base_model", "git_sha", "created_at"})
         found = findings.to_dict() | {"problems": findings.problems()}
         return Receipt.model_validate(facts | found | {"hashes": manifest.blake3.model_dump()})
+
+    @routes.get("/decentralized")
+    def decentralized() -> dict[str, Any]:
+        """What a decentralized training network could use. mindxtrain calls none."""
+        return DECENTRALIZED
 
     @routes.get("/mei/history", responses=problems(422))
     def history(last: int = 20) -> list[Scored]:

@@ -10,12 +10,12 @@ from typing import Any
 import httpx2
 from fastapi import HTTPException, Response
 
-from mindxtrain_assets.api.backends import Backend
 from mindxtrain_assets.api.shapes import ChatReply
 from mindxtrain_assets.clients.guard.mindxtrain_guard import error_body
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.core.text import one_line
 from mindxtrain_assets.release.server import protocol
+from mindxtrain_assets.release.serving.chat_backend import Backend
 
 DEFAULT_TOKENS = 512
 _OLLAMA_OBEYS = (

@@ -13,3 +13,10 @@ class Settings:
     max_body_bytes: int = 1 << 20
     max_queue: int = 8
     host: str = "127.0.0.1"
+    has_mcp: bool = False
+    allowed: tuple[str, ...] = ()
+    """The MCP tools that decide something, of those that the operator has switched on."""
+
+
+MCP_IN_THE_UI = "MINDXTRAIN_UI_MCP"
+"""How `ui --mcp` hands `roots` and `allowed` to its webserver, as JSON."""

@@ -20,6 +20,7 @@ from mindxtrain_assets.cli import (
     hosts,
     keys,
     mei,
+    ollama,
     personas,
     promotion,
     publish,
@@ -61,6 +62,7 @@ app.add_typer(dataset.app, name="dataset")
 app.add_typer(hf.app, name="hf")
 app.add_typer(keys.app, name="key")
 app.add_typer(mei.app, name="mei")
+app.add_typer(ollama.app, name="ollama")
 app.add_typer(recipes.recipe_app, name="recipe")
 app.add_typer(recipes.export_app, name="export")
 for extra in (personas, governance, research, chain):

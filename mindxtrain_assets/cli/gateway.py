@@ -47,13 +47,13 @@ def gateway(
         require("redact", "--redact")
     project, url = config and load_recipe(config).meta.project, teacher and address_from("--teacher", teacher)
 
-    from mindxtrain_assets.api.backends import Backend
     from mindxtrain_assets.api.gateway.app import build_gateway
     from mindxtrain_assets.api.gateway.roster import Arm, Roster
     from mindxtrain_assets.api.gateway.wanted import Wanted, wanted_now
     from mindxtrain_assets.api.guarded import run_app
     from mindxtrain_assets.registry.captured import Captured
     from mindxtrain_assets.release import private_server
+    from mindxtrain_assets.release.serving.chat_backend import Backend
     from mindxtrain_assets.release.serving.options import Options
     from mindxtrain_assets.resources.webserver import check_port
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from mindxtrain_assets.cli.output import AsJson, Overrides, print_json, say, show
-from mindxtrain_assets.cli.personas import JudgeModel, NewTokens, PersonaOption, Skills
+from mindxtrain_assets.cli.personas import NewTokens, PersonaOption, Skills
 from mindxtrain_assets.core.home import home
 
 app = typer.Typer()
@@ -23,7 +23,7 @@ def classroom(
     generation: Annotated[str, typer.Argument(help="[default: the champion]")] = "",
     inquiries: Annotated[int, typer.Option(min=1)] = 4,
     min_delta: Annotated[float, typer.Option(help="The least rise in recall.")] = 0.0,
-    judge_model: JudgeModel = "",
+    judge_model: Annotated[str, typer.Option(help="Or `none`.  [default: the chat backend's, if it answers]")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Examine whether a generation took on the rows it trained on."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, help_without_a_command, print_json, say, show
+from mindxtrain_assets.cli.output import AsJson, columns, help_without_a_command, print_json, say, show
 from mindxtrain_assets.core.home import home
 
 github = typer.Typer(help="Push this folder to GitHub.", callback=help_without_a_command, invoke_without_command=True)
@@ -62,6 +62,19 @@ def provision(
         return print_json(wanted)
     result = cloud.provision(wanted, _asking(yes), say, wait)
     print_json(result) if as_json else show(" ".join(f"{key}={value}" for key, value in result.items()))
+
+
+@droplet.command("list")
+def list_droplets(as_json: AsJson = False) -> None:
+    """List the account's droplets. Each is billed, even when it is off."""
+    from mindxtrain_assets.extras.hosts import cloud
+
+    found = cloud.droplets()
+    if as_json:
+        return print_json(found)
+    rows = [["" if value is None else str(value) for value in each.values()] for each in found]
+    header = ["id", "name", "status", "address", "size", "$ an hour"]
+    show(columns([header, *rows], left=5) if rows else "The account has no droplet.")
 
 
 @droplet.command()

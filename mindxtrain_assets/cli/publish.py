@@ -61,3 +61,28 @@ def publish(
     )
     gate = "bypassed the gates (promotion_bypassed)" if result["promotion_bypassed"] else "passed the gates"
     show(f"{candidate.name} {gate}, and {where}")
+
+
+@app.command()
+def pointers(
+    generation: AnyGeneration = None,
+    inft: Annotated[str | None, typer.Option(metavar="CHAIN:CONTRACT:TOKEN", help="On base or base_sepolia.")] = None,
+    asa: Annotated[str | None, typer.Option(metavar="NETWORK:ASSET", help="On mainnet or testnet.")] = None,
+    agenticplace: Annotated[str | None, typer.Option(metavar="URL", help="Its listing.")] = None,
+    bankon: Annotated[str | None, typer.Option(metavar="NAME", help="Such as fleet.bankon.eth.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show or record where a generation is tokenized or listed, for the ledger and the model card. Calls nothing."""
+    from mindxtrain_assets.release import pointers as recorded
+    from mindxtrain_assets.release.candidate import at, locate
+
+    given: dict[str, object] = {"agenticplace": agenticplace, "bankon": bankon}
+    for kind, text, shape in (("inft", inft, recorded.Inft), ("asa", asa, recorded.Asa)):
+        if text is not None and len(parts := text.split(":")) != len(shape.model_fields):
+            raise InputError(f"--{kind}: give {':'.join(shape.model_fields).upper()}.", 2)
+        given[kind] = None if text is None else dict(zip(shape.model_fields, parts, strict=True))
+    candidate = at(home(), locate(home(), None, generation)[0] / "checkpoint")
+    is_asked = all(value is None for value in given.values())
+    found = recorded.pointers_of(candidate) if is_asked else recorded.record(candidate, given)
+    lines = [f"{title}: {text}" for title, text in recorded.in_words(found)]
+    print_json(found) if as_json else show("\n".join(lines) or f"{candidate.name} has no pointer.")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from mindxtrain_assets.cli.output import AsJson, Config, Overrides, columns, print_json, say, show
+from mindxtrain_assets.cli.output import AsJson, ClusterFile, Config, Overrides, columns, print_json, say, show
 from mindxtrain_assets.core.home import home
 from mindxtrain_assets.core.text import figure
 
@@ -25,6 +25,7 @@ def research(
     recipe: Annotated[str, typer.Option(help="For tune.  [default: quickstart]")] = "",
     data: Annotated[str, typer.Option(metavar="PATH", help="For tune.")] = "",
     overrides: Overrides = None,
+    cluster: ClusterFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for a better version of one file: edit, commit, measure, keep or reset."""
@@ -32,7 +33,19 @@ def research(
 
     former = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the attempt is ended too.
     try:
-        result = research(home(), say, contract, researcher, max_attempts, log_root, anchor, recipe, data, overrides)
+        result = research(
+            home(),
+            say,
+            contract,
+            researcher,
+            max_attempts,
+            log_root,
+            anchor,
+            recipe,
+            data,
+            overrides,
+            str(cluster or ""),
+        )
     finally:
         signal.signal(signal.SIGTERM, former)
     if as_json:

@@ -1,10 +1,12 @@
 """`mindxtrain ui` and `mindxtrain watch`."""
 
+import json
 import os
 from typing import Annotated
 
 import typer
 
+from mindxtrain_assets.cli.api import Allow, Roots, allowed_tools, checked_roots
 from mindxtrain_assets.cli.output import Overrides, say
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.extras import SHOWN
@@ -47,13 +49,19 @@ def ui(
     overrides: Overrides = None,
     webhook: Webhook = None,
     extras: Annotated[bool, typer.Option("--extras", help="Add the jobs of personas, research and the rest.")] = False,
+    mcp: Annotated[bool, typer.Option(help="Also serve MCP, at /mcp.")] = False,
+    root: Roots = None,
+    allow: Allow = None,
 ) -> None:
     """Start the Dagster UI and its daemon."""
+    from mindxtrain_assets.api.settings import MCP_IN_THE_UI
     from mindxtrain_assets.clients.guard import UI_KEY, require_key
     from mindxtrain_assets.clients.http import secret_from
 
     require_key(host, secret_from(UI_KEY), UI_KEY)
     settings = _settings(watch, recipe, overrides, webhook) | ({SHOWN: "1"} if extras else {})
+    allowed = allowed_tools(allow, mcp)
+    settings[MCP_IN_THE_UI] = json.dumps([list(map(str, checked_roots(root))), allowed]) if mcp else ""
 
     from mindxtrain_assets.resources.webserver import serve_ui
 

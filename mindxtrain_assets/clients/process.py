@@ -52,13 +52,15 @@ def last_lines(log: Path, most: int = 6) -> str:
     return "".join(f"\n  {line[:300]}" for line in lines[-most:])
 
 
-def wait_until_healthy(server: subprocess.Popen[bytes], url: str, log: Path, deadline: float) -> bool:
+def wait_until_healthy(
+    server: subprocess.Popen[bytes], url: str, log: Path, deadline: float, path: str = "/health"
+) -> bool:
     """False at the deadline, which is of the monotonic clock."""
     while time.monotonic() < deadline:
         if server.poll() is not None:
             raise StageError(f"The server ended with code {server.returncode} as it started:{last_lines(log)}")
         with suppress(ServiceError):
-            request("GET", f"{url}/health", timeout=5, is_direct=True)
+            request("GET", url + path, timeout=5, is_direct=True)
             return True
         time.sleep(0.25)
     return False

@@ -27,12 +27,16 @@ def verdict_in(text: str, choices: Sequence[str]) -> str | None:
     return named.pop() if len(named) == 1 else None
 
 
+def _judges_server() -> tuple[str, str]:
+    prefix = next((each for each in _SERVERS if os.environ.get(f"{each}_BASE_URL")), "MINDXTRAIN_OLLAMA")
+    given = os.environ.get(f"{prefix}_BASE_URL") or http.LOCAL_SERVERS["ollama"]
+    return http.address_from(f"{prefix}_BASE_URL", given), http.secret_from(f"{prefix}_API_KEY")
+
+
 class Judge:
-    def __init__(self, model: str) -> None:
-        prefix = next((each for each in _SERVERS if os.environ.get(f"{each}_BASE_URL")), "MINDXTRAIN_OLLAMA")
-        given = os.environ.get(f"{prefix}_BASE_URL") or http.LOCAL_SERVERS["ollama"]
-        self.model, self.url = model, http.address_from(f"{prefix}_BASE_URL", given)
-        self._key, self._options = http.secret_from(f"{prefix}_API_KEY"), http.options_from("MINDXTRAIN_CHAT_OPTIONS")
+    def __init__(self, model: str, url_and_key: tuple[str, str] | None = None) -> None:
+        self.model, (self.url, self._key) = model, url_and_key or _judges_server()
+        self._options = http.options_from("MINDXTRAIN_CHAT_OPTIONS")
         self.faults: list[str] = []
 
     def decide(self, task: str, matter: dict[str, Any], choices: Sequence[str]) -> tuple[str | None, str]:

@@ -23,7 +23,7 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
         ("autotune.plan_path",): "the plan is stored with the generation; autotune.use_plan names one to obey",
         ("train.flash_attention",): "attention runs on PyTorch's own kernels",
         ("serve.backend",): "`serve --to` and serve.on_promotion choose the server",
-        ("publish.agenticplace", "publish.bankon", "publish.billing"): "mindxtrain has no client for that service",
+        ("publish.agenticplace.chain_map_url", "publish.billing"): "mindxtrain has no client for that service",
         ("publish.mindx",): "mindX keeps no registry of models; serve.register_as_fallback tells it of one",
         ("receipt",): "the receipt is always the whole manifest.json of the generation",
     }
@@ -68,6 +68,7 @@ def _idle_sections(recipe: Recipe) -> dict[tuple[str, ...], str]:
             "training starts from the base",
         ),
         (bool(recipe.serve.on_promotion), _SERVING, "only `mindxtrain serve` and serve.on_promotion serve"),
+        (bool(recipe.publish.bankon.subname), ("publish.bankon",), "publish.bankon.subname is empty"),
         (recipe.publish.enabled, ("publish.on_promotion",), "publish.enabled is false"),
         (recipe.publish.on_promotion, _PUBLISHING, "only `mindxtrain publish` and publish.on_promotion publish"),
         (bool(recipe.gate.boardroom), ("gate.dojo",), "there is no gate.boardroom to dispute"),

@@ -37,7 +37,7 @@ def _links_stay_inside(path: Path, roots: Sequence[Path]) -> bool:
     return True
 
 
-def _confined(key: str, text: str, roots: Sequence[Path]) -> str:
+def confined_path(key: str, text: str, roots: Sequence[Path]) -> str:
     """A pattern counts as all that it could match."""
     if "\0" in text:
         raise InputError(f"{key}: holds a zero byte. Remove it.")
@@ -53,7 +53,7 @@ def confined_paths(recipe: Recipe, roots: Sequence[Path]) -> dict[str, str]:
     flat = recipe.flat()
     named = filter(flat.get, NAMES_OR_PATHS)
     keys = [*filter(flat.get, PATHS), *(k for k in named if not _HUB_ID.fullmatch(flat[k]) or os.path.lexists(flat[k]))]
-    return {key: _confined(key, flat[key], roots) for key in keys}
+    return {key: confined_path(key, flat[key], roots) for key in keys}
 
 
 def copy_inside(source: Path, target: Path, roots: Sequence[Path]) -> Path:

@@ -22,7 +22,7 @@ class Classroom(Section):
     min_delta: float = Field(0, ge=0, le=1)
     """The least rise in recall."""
     judge_model: Text | None = None
-    """Also compares each pair of answers."""
+    """Compares each pair of answers. Null is the [chat backend](governance.md#the-judges-server); `none` is none."""
 
 
 class Member(Section):

@@ -54,16 +54,16 @@ class MindX(Section):
 
 class AgenticPlace(Section):
     api_url: Public = "https://agenticplace.pythai.net/v1/listings"
-    """No effect."""
+    """Any other address is recorded as the release's [listing](publishing.md#pointers)."""
     chain_map_url: Public = "https://agenticplace.pythai.net/allchain.html"
     """No effect."""
 
 
 class Bankon(Section):
     ens_parent: str = "bankon.eth"
-    """No effect."""
+    """Follows `subname`."""
     subname: str = ""
-    """No effect."""
+    """With it, a release [records](publishing.md#pointers) its BANKON name."""
 
 
 class X402(Section):

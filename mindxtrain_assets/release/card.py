@@ -16,6 +16,7 @@ from mindxtrain_assets.provenance.receipt.published import public_base
 from mindxtrain_assets.release.admission import Admitted
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.hub_uploads import HubAccount
+from mindxtrain_assets.release.pointers import in_words, pointers_of
 
 
 def _text(value: object) -> str:
@@ -61,6 +62,11 @@ def _licence(candidate: ReleaseCandidate, hub_name: str | None) -> dict[str, Any
     return {}
 
 
+def _listed(pointers: dict[str, Any]) -> list[str]:
+    caveat = "The publisher states these. mindxtrain called no chain or service, and has not checked them."
+    return ["## Listed at", _table(["Where", "Pointer"], in_words(pointers)), caveat]
+
+
 def model_card(admitted: Admitted, is_merged: bool, has_dreams: bool) -> str:
     candidate, scored, bypassed = admitted.candidate, admitted.scored, admitted.bypassed
     manifest, recipe = candidate.manifest, candidate.recipe
@@ -91,6 +97,7 @@ def model_card(admitted: Admitted, is_merged: bool, has_dreams: bool) -> str:
         _text(" ".join(scored.score.notes)),
         _table(["Part", "Score"], [[name, f"{getattr(scored.score, name):.3f}"] for name in WEIGHTS]),
         f"**The gates were bypassed:** {_text('; '.join(bypassed))}." if bypassed else "",
+        *(_listed(pointers) if (pointers := pointers_of(candidate)) else ()),
         "## Verifying\n\nDownload every file. With the publisher's public key, obtained from them and not from here:",
         "```sh\nmindxtrain receipt manifest.json --trust PUBLIC_KEY\n```",
         "The training rows are in `dreams/`." if has_dreams else "The training rows are not included.",

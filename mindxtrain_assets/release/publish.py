@@ -19,6 +19,7 @@ from mindxtrain_assets.release.bundle import bundle, files_in
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.gguf import GgufType
 from mindxtrain_assets.release.hub_uploads import HubAccount
+from mindxtrain_assets.release.pointers import pointers_of
 
 
 def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def outcome(admitted: Admitted, public: bool, with_dreams: bool = False) -> dict
     gate = {"verdict": admitted.verdict, "promotion_bypassed": bool(bypassed), "promotion_bypass_reasons": bypassed}
     score = {"mei": scored.score.composite, "mei_profile": scored.basis.profile}
     what = {"imported": admitted.is_imported, "public": public, "with_dreams": with_dreams}
-    places = {"hf_repo_id": "", "lighthouse_cid": "", "failed": []}
+    places = {"hf_repo_id": "", "lighthouse_cid": "", "failed": [], "pointers": pointers_of(admitted.candidate)}
     return admitted.candidate.facts | gate | score | what | places
 
 

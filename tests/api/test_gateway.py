@@ -12,7 +12,6 @@ import uvicorn
 
 from benchmarks import canary
 from benchmarks.gateway import streaming, swap
-from mindxtrain_assets.api.backends import Backend
 from mindxtrain_assets.api.gateway.app import build_gateway
 from mindxtrain_assets.api.gateway.roster import Arm, Roster
 from mindxtrain_assets.api.gateway.wanted import Wanted
@@ -24,6 +23,7 @@ from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.registry import decisions
 from mindxtrain_assets.registry.captured import Captured, captured_files
 from mindxtrain_assets.release.server.app import build_app
+from mindxtrain_assets.release.serving.chat_backend import Backend
 from tests.support import holding
 
 

@@ -1,6 +1,7 @@
 """The operator's path through the real Dagster UI, in headless Chromium."""
 
 import contextlib
+import json
 import re
 import shutil
 import signal
@@ -20,6 +21,8 @@ from mindxtrain_assets.clients.process import free_port
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.resources.instance import open_instance
+from tests.api.test_mcp import call, over_http
+from tests.services import completion, service
 from tests.support import PROGRAM, REPOSITORY, Program
 
 pytestmark = pytest.mark.slow
@@ -287,3 +290,45 @@ def test_an_auditor_with_only_a_browser(page, fleet, tmp_path):
         expect(page.get_by_text("it learned the forgotten row").first).to_be_visible()
         page.goto(f"{address}/assets/champion")
         expect(page.get_by_role("link", name="/generations/one/overview").first).to_be_visible()
+
+
+def test_the_console_by_keyboard_on_a_phone_and_mcp_beside_it(page, fleet):
+    lists = {"claims": ["<img src=x>"], "questions": [], "contradictions": []}
+    with service(lambda request: completion(request, json.dumps(lists))) as backend:
+        own = {"MINDXTRAIN_API_KEY": "sesame", "MINDXTRAIN_BACKEND": "vllm", "MINDXTRAIN_VLLM_BASE_URL": backend.url}
+        with serving([*PROGRAM, "ui", "--mcp"], fleet.environment | own, signal.SIGTERM) as address:
+            assert httpx2.post(f"{address}/mcp", json={}, trust_env=False).status_code == 401
+            assert call(over_http(f"{address}/mcp", "sesame"), "status")["champion"] == "two"
+
+            fetched = []
+            page.on("request", lambda request: fetched.append(request.url))
+            page.set_viewport_size({"width": 375, "height": 800})
+            page.goto(f"{address}/mindxtrain/console")
+            *_, question, answer = fleet.first_trained_by("two")[0]["messages"]
+            page.get_by_text("System prompt, examples and sampling").press("Enter")
+            page.get_by_label("Most tokens").fill("24")
+            page.get_by_label("Your message").fill(question["content"])
+            page.keyboard.press("Enter")
+            champion, base = (page.get_by_role("article", name=name) for name in ("two (champion)", "the base model"))
+            for side in (champion, base):
+                expect(side.locator(".figures")).to_have_text(
+                    re.compile(r"\d+ tokens in, \d+ out, [\d.]+ a second"), timeout=180_000
+                )
+            expect(champion.locator(".answer")).to_have_text(answer["content"])
+            expect(page.locator("html")).to_have_js_property("scrollWidth", 375)
+
+            champion.get_by_role("button", name="Examine its claims").press("Enter")
+            expect(champion.get_by_role("listitem").first).to_have_text("<img src=x>")
+            base.get_by_text("Correct it").press("Enter")
+            base.get_by_label("The right answer").fill("Better.")
+            page.keyboard.press("Tab")
+            page.keyboard.press("Enter")
+            expect(base.get_by_text("Kept.")).to_be_visible()
+            assert fleet("dataset", "check", fleet.home / "captured", "--json").json["kinds"] == {"pair": 1}
+            with page.expect_download() as started:
+                page.get_by_role("button", name="Save as a Modelfile").press("Enter")
+            assert "PARAMETER num_predict 24" in started.value.path().read_text()
+            with page.expect_popup() as opened:
+                champion.get_by_role("button", name="Rows behind it").press("Enter")
+            expect(opened.value.get_by_role("heading", name="Rows behind an answer of two")).to_be_visible()
+            assert all(url.removeprefix("blob:").startswith(address) for url in fetched)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from fastapi import HTTPException
 
-from mindxtrain_assets.api.backends import Backend
 from mindxtrain_assets.api.gateway.trial import Trial, falls_within
 from mindxtrain_assets.api.gateway.wanted import Wanted, wanted_now
 from mindxtrain_assets.clients.webhook import notify
@@ -19,6 +18,7 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.registry.decisions import end_trial
 from mindxtrain_assets.release.follow import after_promotion
 from mindxtrain_assets.release.private_server import Model, PrivateServer
+from mindxtrain_assets.release.serving.chat_backend import Backend
 from mindxtrain_assets.release.serving.handover import DRAIN_SECONDS
 
 TICK_SECONDS, LOOK_SECONDS, WAIT_SECONDS = 0.05, 2, 600

@@ -13,16 +13,19 @@ from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mindxtrain_assets.api.body_limit import BodyLimit
-from mindxtrain_assets.api.pages import erasure, generation, questions
+from mindxtrain_assets.api.pages import console, erasure, generation, questions
 from mindxtrain_assets.api.pages.samples import answers_page, rows_page
 from mindxtrain_assets.api.pages.site import HEADERS, Visit
+from mindxtrain_assets.clients.guard.mindxtrain_guard import error_body
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, describe_os_error
 from mindxtrain_assets.core.home import using_home
+from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.pipeline.display import PAGES
 from mindxtrain_assets.provenance.signing.keys import reading_with, untrusted_keys_of
+from mindxtrain_assets.release.server.protocol import json_response
 
 MOST_BYTES = 1 << 20
-_STATIC = {"style.css": "text/css"}
+_STATIC = {"style.css": "text/css", "console.js": "text/javascript"}
 
 
 class _Page(NamedTuple):
@@ -31,6 +34,8 @@ class _Page(NamedTuple):
     method: str = "GET"
     signs: bool = False
     """Otherwise it may read with the keys that the home carries, as a webserver's pod has none of its own."""
+    is_for_a_script: bool = False
+    """Then its errors are JSON."""
 
 
 _OF_ONE = "/generations/{generation}"
@@ -40,6 +45,11 @@ _PAGES = (
     _Page("/rows/{row}", questions.row_page),
     _Page("/rows/{row}/proof/{generation}", erasure.proof, signs=True),
     _Page("/compare", questions.compare),
+    _Page("/console", console.page),
+    *(
+        _Page(f"/console/{call.__name__}", call, "POST", signs=True, is_for_a_script=True)
+        for call in (console.answer, console.feedback, console.reasoning, console.modelfile)
+    ),
     _Page("/ledger", questions.ledger),
     _Page("/forget", erasure.preview, "POST"),
     _Page("/forget/confirm", erasure.confirm, "POST", signs=True),
@@ -61,9 +71,10 @@ def _homes(home: Path) -> dict[str, Path]:
     return {"": home} | {path.name: path for path in sorted(home.glob("models/*/"))}
 
 
-def _answer(page: _Page | None, home: Path, names: dict[str, str], form: dict[str, list[str]]) -> Response:
-    model = names.get("model", "")
-    visit = Visit(own, model, names, form) if (own := _homes(home).get(model)) else Visit(home)
+def _answer(page: _Page | None, home: Path, names: dict[str, str], given: bytes) -> Response:
+    model, is_for_a_script = names.get("model", ""), page and page.is_for_a_script
+    form = {} if is_for_a_script else parse_qs(given.decode(errors="replace"))
+    visit = Visit(own, model, names, form, given) if (own := _homes(home).get(model)) else Visit(home)
     try:
         if not (page and own):
             raise InputError("There is no such page.")
@@ -73,13 +84,15 @@ def _answer(page: _Page | None, home: Path, names: dict[str, str], form: dict[st
         message, status = str(error), 404 if isinstance(error, InputError) else 409
     except OSError as error:
         message, status = describe_os_error(error), 503
+    if is_for_a_script:
+        return json_response(error_body(status, redact(message)), status, HEADERS)
     return visit.render("error", {"message": message, "generation": None}, status)
 
 
 def _route(home: Path, path: str, page: _Page | None) -> Route:
     async def endpoint(request: Request) -> Response:
-        given = (await request.body()).decode(errors="replace") if request.method == "POST" else request.url.query
-        return await run_in_threadpool(_answer, page, home, request.path_params, parse_qs(given))
+        given = await request.body() if request.method == "POST" else request.scope["query_string"]
+        return await run_in_threadpool(_answer, page, home, request.path_params, given)
 
     return Route(PAGES + path, endpoint, methods=[page.method] if page else ["GET", "POST"])
 

@@ -1,17 +1,14 @@
 """The pages that ask across generations: the list, search, a row's trace, comparing, the ledger, and why."""
 
-import json
-import os
-import subprocess
-import sys
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 from starlette.responses import Response
 
+from mindxtrain_assets.api.commands import run_command
 from mindxtrain_assets.api.pages.samples import turns_of
 from mindxtrain_assets.api.pages.site import Visit
-from mindxtrain_assets.core.errors import InputError, StageError
+from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import to_json_line
 from mindxtrain_assets.data.reading.subjects import subjects_among
 from mindxtrain_assets.metrics.glossary import explained
@@ -61,22 +58,10 @@ def _ranked(visit: Visit, messages: list[dict[str, str]]) -> Any:
     with NamedTemporaryFile("w", encoding="utf-8", dir=work, prefix=".why-", suffix=".jsonl") as row:
         row.write(to_json_line({"messages": messages}))
         row.flush()
-        command = [
-            sys.executable,
-            "-m",
-            "mindxtrain_assets",
-            "audit",
-            "why",
-            visit.run.name,
-            "--row",
-            row.name,
-            "--json",
-        ]
-        done = subprocess.run(command, env=os.environ | {"MINDXTRAIN_HOME": str(visit.home)}, capture_output=True)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").rpartition("error: ")[2].replace(row.name, "The exchange")
-        raise (InputError if done.returncode == 1 else StageError)(said[-2000:])
-    return json.loads(done.stdout)
+        try:
+            return run_command(visit.home, "audit", "why", visit.run.name, "--row", row.name, "--json")
+        except InputError as error:
+            raise InputError(str(error).replace(row.name, "The exchange")) from None
 
 
 def why(visit: Visit) -> Response:

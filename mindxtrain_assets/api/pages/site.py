@@ -41,6 +41,7 @@ class Visit:
     """The parts of the address."""
     form: Mapping[str, list[str]] = field(default_factory=dict)
     """Text that may be personal comes by POST, so that no history or proxy keeps it."""
+    body: bytes = b""
 
     @property
     def base(self) -> str:

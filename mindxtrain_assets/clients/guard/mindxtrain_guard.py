@@ -138,14 +138,19 @@ class Guard:
             await send({"type": "http.response.body", "body": body})
 
 
-def guard_uvicorn(extend: Callable[[Any], Any] = lambda app: app, **settings: Any) -> None:
-    """Guards whatever uvicorn serves in this process, for programs that take no middleware. `extend` adds routes."""
+def guard_uvicorn(
+    extend: Callable[[Any], Any] = lambda app: app, beside: Callable[[Any], Any] = lambda app: app, **settings: Any
+) -> None:
+    """Guards whatever uvicorn serves in this process, for programs that take no middleware.
+
+    `extend` adds routes behind the guard, and `beside` routes that have a guard of their own.
+    """
     import uvicorn
 
     load = uvicorn.Config.load
 
     def load_guarded(config: Any) -> None:
         load(config)
-        config.loaded_app = Guard(extend(config.loaded_app), **{"host": config.host} | settings)
+        config.loaded_app = beside(Guard(extend(config.loaded_app), **{"host": config.host} | settings))
 
     uvicorn.Config.load = load_guarded  # type: ignore[method-assign, assignment]

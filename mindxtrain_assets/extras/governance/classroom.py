@@ -4,10 +4,19 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
+from mindxtrain_assets.core.home import home
 from mindxtrain_assets.metrics.judge import Judge
 from mindxtrain_assets.recipe.governance import Classroom
+from mindxtrain_assets.release.serving.chat_backend import BackendFinder
 
 _TEXTS = ("inquiries", "before", "after", "references")
+
+
+def _judge_for(settings: Classroom) -> Judge | None:
+    if settings.judge_model:
+        return None if settings.judge_model == "none" else Judge(settings.judge_model)
+    backend = BackendFinder(home()).find_impartial()
+    return backend and Judge(str(backend.model), (backend.url, backend.key))
 
 
 def examine(settings: Classroom, report: Mapping[str, Any]) -> dict[str, Any]:
@@ -15,8 +24,7 @@ def examine(settings: Classroom, report: Mapping[str, Any]) -> dict[str, Any]:
     delta = report["imprint_delta"]
     notes: list[str] = []
     pairwise: float | None = 1.0 if report["imprinted"] else 0.0 if delta < 0 else 0.5
-    if settings.judge_model:
-        judge = Judge(settings.judge_model)
+    if judge := _judge_for(settings):
         asked = zip(*(report[key] for key in ("inquiries", "references", "before", "after")), strict=True)
         picks = [judge.prefers(*each) for each in asked]
         pairwise = None if None in picks else round(fmean(pick or 0 for pick in picks), 4)
@@ -32,6 +40,7 @@ def examine(settings: Classroom, report: Mapping[str, Any]) -> dict[str, Any]:
         "recall": report["after_voice"],
         "imprint_delta": delta,
         "method": report["method"],
+        "judge_model": judge and judge.model,
         "pairwise_after_better": pairwise,
         "persona_maintained": report["imprinted"],
         "passed": not notes,

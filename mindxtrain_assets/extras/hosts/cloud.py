@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from mindxtrain_assets.clients import http
@@ -63,13 +64,39 @@ def _price(size: str) -> str:
     return "a price that the cloud does not list"
 
 
+def _public_ip(droplet: dict[str, Any]) -> str | None:
+    return next((each["ip_address"] for each in droplet["networks"].get("v4", ()) if each["type"] == "public"), None)
+
+
+def droplets() -> list[dict[str, Any]]:
+    """All of the account's, whoever rented them."""
+    found: list[dict[str, Any]] = []
+    try:
+        for page in count(1):
+            listed = _ask("GET", "droplets", params={"per_page": 200, "page": page})
+            found += [
+                {
+                    "droplet_id": each["id"],
+                    "name": each["name"],
+                    "status": each["status"],
+                    "public_ip": _public_ip(each),
+                }
+                | {"size": each["size_slug"], "price_hourly": each["size"].get("price_hourly")}
+                for each in listed["droplets"]
+            ]
+            if not (listed["droplets"] and (listed.get("links") or {}).get("pages", {}).get("next")):
+                break
+    except (KeyError, TypeError, AttributeError):
+        raise http.ServiceError(f"The reply is no list of droplets. Check {_CLOUD}_API_BASE.") from None
+    return found
+
+
 def _await(number: int) -> str:
     deadline, status = time.monotonic() + WAIT_SECONDS, "new"
     while time.monotonic() < deadline:
         droplet = _ask("GET", f"droplets/{number}")["droplet"]
-        public = [each["ip_address"] for each in droplet["networks"].get("v4", ()) if each["type"] == "public"]
-        if (status := droplet["status"]) == "active" and public:
-            return str(public[0])
+        if (status := droplet["status"]) == "active" and (public := _public_ip(droplet)):
+            return public
         if status in ("errored", "off", "archive"):
             break
         time.sleep(POLL_SECONDS)

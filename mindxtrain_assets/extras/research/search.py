@@ -23,7 +23,9 @@ from mindxtrain_assets.recipe.schema import ATTEMPT_DIFF
 class Search:
     """A contract at one path is one search, so the same command resumes it."""
 
-    def __init__(self, home: Path, path: Path, root: Path, researcher: str, log: Log) -> None:
+    def __init__(
+        self, home: Path, path: Path, root: Path, researcher: str, log: Log, environment: dict[str, str]
+    ) -> None:
         self.contract, path = read_contract(path), path.resolve()
         if self.contract.editor == "optuna":
             require("research", "The optuna editor")
@@ -32,12 +34,13 @@ class Search:
         self.start_in = path.parent.relative_to(self.user.folder)
         self.name = digest_json([str(path), self.contract.model_dump(exclude={"seconds", "finish"})])[:12]
         self.folder, self.is_built_in = root / self.name, isinstance(self.contract.editor, str)
+        self.environment = environment
         self.attempts: list[Attempt] = []
 
     def _run(self, tree: Worktree, command: tuple[str, ...], what: str) -> tuple[int | None, str, Path]:
         diff = self.folder / "attempt.diff"
         write_atomic(diff, tree.diff_from(self.attempts[0].commit) if self.attempts else "")
-        environment = {
+        environment = self.environment | {
             "MINDXTRAIN_HOME": str(self.home),
             "MINDXTRAIN_ATTEMPT": f"research-{self.name[:6]}-{tree.content[:8]}",
             "MINDXTRAIN_ATTEMPTS": str(self.root / "attempts.jsonl"),

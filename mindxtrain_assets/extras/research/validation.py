@@ -5,10 +5,11 @@ from typing import Any, cast
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.core.hashing import digest_json
+from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.data.conversation import with_an_answer
 from mindxtrain_assets.data.parsed import read_conversations
 from mindxtrain_assets.data.rows import LEDGER, Row, desirable, draw_prompts
-from mindxtrain_assets.model.engine.plan import read_execution
+from mindxtrain_assets.model.engine.plan import Execution, read_execution
 from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.base_model import read_pin
@@ -31,6 +32,8 @@ def validation_rows(run: RunFolder) -> list[Row]:
 def validate(run: RunFolder) -> dict[str, Any]:
     recipe, pin, rows = run.recipe(), read_pin(run.of("base_model")), validation_rows(run)
     base, execution = Hub().locate(recipe.model, pin), read_execution(run.of("autotune_plan"))
+    if execution.device != "cpu" and not this_machine().gpus:  # It was trained in a pod.
+        execution = Execution(threads=this_machine().cores, attention_path="isolated")
     limit = recipe.data.token_limit(pin.context_tokens)
     trusted, date = recipe.model.trust_remote_code, template_date(run.path)
     digests = [pin.digest, run.require("checkpoint").digest]

@@ -65,4 +65,5 @@ def estimate(recipe: Recipe, config: Any) -> dict[str, Any]:
         "gathered layers": width * in_layers * (1 if stays_gathered else 3 / len(layers)) if ranks > 1 else 0,
     } | _activations(recipe, config, width)
     shown = {name: round(size / 1e9, 2) for name, size in terms.items() if size}
-    return {"parameters": parameters, "gb_per_gpu": round(sum(terms.values()) / 1e9, 1), "terms": shown}
+    counts = {"parameters": parameters, "layer_parameters": in_layers, "trained_parameters": _count(model, True)}
+    return counts | {"gb_per_gpu": round(sum(terms.values()) / 1e9, 1), "terms": shown}

@@ -111,7 +111,7 @@ def _refuse_the_users_own(home: Path, tag: str) -> None:
     try:
         digest = digest_of(address(), tag)
     except ServiceError as error:
-        raise InputError(f"{error}\nCheck that `ollama serve` runs at {redact(address())}.") from None
+        raise InputError(f"{error}\nRun `mindxtrain ollama start`, or check {redact(address())}.") from None
     if digest and not _is_ours(tag, digest, getattr(_served_as(home, tag), "details", None)):
         raise refused(
             "refused",

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import asdict
+from statistics import median
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
 from mindxtrain_assets.model.engine.choices import Choices, to_plan
 from mindxtrain_assets.model.engine.plan import Plan
 from mindxtrain_assets.pipeline.job import Job
+from mindxtrain_assets.pipeline.speeds import Speed, remember_speed
 from mindxtrain_assets.provenance.artifacts import PACKED_SHARDS
 from mindxtrain_assets.stages.autotune_plan.probe_model import ProbeModel
 from mindxtrain_assets.stages.autotune_plan.search import Search
@@ -39,6 +41,14 @@ def _measure(job: Job, config: Any, choices: Choices, machine: Machine, step: li
     )
     memory = machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
     best = search.run(choices, (recipe.autotune.max_activation_gb or memory / 4e9) * 1e9)
+    short = search.probe_model
+    seconds = median(short.seconds(best) for _ in range(3)) * short.full_depth / short.depth
+    speed = {"tokens_per_s": len(build_tree(step).tokens) / seconds, "pack_tokens": best.pack_tokens}
+    remember_speed(
+        job.cache,
+        recipe,
+        Speed.model_validate(speed | {"measured_on": machine.cpu if device == "cpu" else machine.gpus[0]}),
+    )
     notes = [*choices.notes]
     if search.undecided:
         notes.append(f"Not measured within autotune.budget_seconds: {', '.join(search.undecided)}.")

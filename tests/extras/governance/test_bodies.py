@@ -9,6 +9,7 @@ from mindxtrain_assets.metrics.judge import verdict_in
 from mindxtrain_assets.provenance.signing.ledger import Ledger
 from mindxtrain_assets.recipe.governance import Boardroom, Classroom, Dojo
 from tests.fleet import write_day
+from tests.services import completion, service
 from tests.support import Program, sets
 
 
@@ -65,6 +66,15 @@ def test_a_classroom_whose_judge_fails_does_not_pass(judges):
     cases = ({}, {"judge_model": "fair"}, {"judge_model": "absent"}, {"judge_model": "mumble"})
     assert [examine(Classroom(**each), report)["passed"] for each in cases] == [True, True, False, False]
     assert not examine(Classroom(min_delta=0.5), report | {"imprint_delta": 0.4})["passed"]
+
+
+def test_the_classrooms_judge_is_the_chat_backend_unless_it_is_switched_off(tmp_path, monkeypatch):
+    report = VoiceScorer(print).report(["q"], ["dog"], ["fox"], ["fox"]) | {"references": ["fox"], "paraphrases": {}}
+    with service(lambda request: completion(request, "VERDICT: TIE")) as server:
+        for name, value in {"HOME": str(tmp_path), "BACKEND": "vllm", "VLLM_BASE_URL": server.url}.items():
+            monkeypatch.setenv(f"MINDXTRAIN_{name}", value)
+        found = [examine(Classroom(judge_model=name), report) for name in (None, "none")]
+    assert [(each["judge_model"], each["pairwise_after_better"]) for each in found] == [("stand-in", 0.5), (None, 1)]
 
 
 def test_any_motion_can_be_put_and_its_ballots_are_in_the_ledger(judges, tmp_path):

@@ -113,6 +113,17 @@ def cloud(monkeypatch):
     def answer(request):
         if request.path == "/v2/sizes":
             return {"sizes": [{"slug": "gpu-mi300x1-192gb-devcloud", "price_hourly": 1.99}]}
+        if (request.method, request.path) == ("GET", "/v2/droplets"):
+            page = len(server.requests)
+            one = {
+                "id": page,
+                "name": "x",
+                "status": "off",
+                "networks": {},
+                "size_slug": "s",
+                "size": {"price_hourly": 2},
+            }
+            return {"droplets": [one], "links": {"pages": {"next": "?page=2"}} if page == 1 else {}}
         if request.method == "DELETE":
             return 204, b""
         if not request.path.endswith(("/droplets", "/7")):
@@ -134,6 +145,11 @@ def cloud(monkeypatch):
         monkeypatch.setattr("mindxtrain_assets.extras.hosts.cloud.POLL_SECONDS", 0)
         server.sent = lambda method: [request for request in server.requests if request.method == method]
         yield server
+
+
+def test_droplets_are_listed_from_every_page(project, cloud):
+    assert [each["droplet_id"] for each in project("droplet", "list", "--json").json] == [1, 2]
+    assert project("droplet", "list").out.splitlines()[1].split() == ["3", "x", "off", "s", "2"]
 
 
 def test_a_droplet_is_rented_and_destroyed_only_after_a_yes(project, cloud, monkeypatch):

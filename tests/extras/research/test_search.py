@@ -67,6 +67,14 @@ def test_a_change_beyond_the_editable_stops_the_search_and_nothing_is_reset(lab)
     assert lab.search(3).code == 1 and next(lab.home.glob("research/*/worktree/p.toml")).read_text() == "x = 9\n"
 
 
+def test_attempts_are_given_the_cluster_file_by_its_whole_path(lab, tmp_path, monkeypatch):
+    (tmp_path / "pods.yaml").write_text("{}")
+    monkeypatch.setenv("MISCHIEF", f"assert os.environ['MINDXTRAIN_CLUSTER'] == {str(tmp_path / 'pods.yaml')!r}")
+    lab.open()
+    monkeypatch.chdir(tmp_path)
+    assert [lab.search(0, "--cluster", name).code for name in ("absent.yaml", "pods.yaml")] == [1, 0]
+
+
 def test_figures_from_other_data_are_not_compared(lab, monkeypatch):
     assert lab.open().search(0).code == 0
     monkeypatch.setenv("BASIS", "other")

@@ -1,0 +1,1 @@
+"""The Model Context Protocol: tools with which an agent drives mindxtrain."""
