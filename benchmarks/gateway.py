@@ -46,7 +46,7 @@ def gateway(own_home: Path, *arguments: str) -> Iterator[str]:
 
 def _answering(url: str) -> str | None:
     with suppress(httpx2.HTTPError):
-        return httpx2.get(f"{url}/health", trust_env=False).json()["backend_model"]  # type: ignore[no-any-return]
+        return httpx2.get(f"{url}/health", trust_env=False).json()["backend_model"]
     return None
 
 

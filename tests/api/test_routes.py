@@ -187,7 +187,7 @@ def test_every_key_that_takes_free_text_was_thought_about():
         "train.method.target_modules", "train.method.adapter.target_modules", "eval.regression.baseline",
         "gate.classroom", "gate.boardroom", "gate.dojo", "publish.agenticplace",
         "publish.bankon", "publish.billing", "receipt.output", "incremental.from_project", "data.fields",
-        "eval.judge", "gate.metric",
+        "eval.judge", "gate.metric", "data.filter",
     ]  # fmt: skip
     assert {key for key in free(schema, "") if not is_under(key, *checked, *never_opened)} == set()
 

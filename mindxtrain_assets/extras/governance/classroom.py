@@ -16,7 +16,7 @@ def _judge_for(settings: Classroom) -> Judge | None:
     if settings.judge_model:
         return None if settings.judge_model == "none" else Judge(settings.judge_model)
     backend = BackendFinder(home()).find_impartial()
-    return backend and Judge(str(backend.model), (backend.url, backend.key))
+    return Judge(str(backend.model), (backend.url, backend.key)) if backend else None
 
 
 def examine(settings: Classroom, report: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,12 +36,10 @@ def _measure(job: Job, config: Any, choices: Choices, machine: Machine, step: li
     """The plan, and whether every choice in it was measured."""
     recipe, device = job.recipe, choices.start.device
     deadline = time.monotonic() + recipe.autotune.budget_seconds
-    search = Search(
-        ProbeModel(config, recipe.train.method.trained_adapter, step, recipe.model.trust_remote_code), deadline
-    )
+    short = ProbeModel(config, recipe.train.method.trained_adapter, step, recipe.model.trust_remote_code)
+    search = Search(short, deadline)
     memory = machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
     best = search.run(choices, (recipe.autotune.max_activation_gb or memory / 4e9) * 1e9)
-    short = search.probe_model
     seconds = median(short.seconds(best) for _ in range(3)) * short.full_depth / short.depth
     speed = {"tokens_per_s": len(build_tree(step).tokens) / seconds, "pack_tokens": best.pack_tokens}
     remember_speed(
