@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +38,12 @@ def wanted_files(model: Model) -> list[str]:
 def _snapshot(key: str, name: str, revision: str | None, wanted: list[str], unwanted: list[str]) -> Path:
     """The commit is the one that serves the files, as in Transformers. A mirror's index may name another."""
     from huggingface_hub import hf_hub_download, snapshot_download
-    from huggingface_hub.errors import EntryNotFoundError
 
-    def download() -> str:
-        commit = revision
-        with suppress(EntryNotFoundError):  # The whole download then says what is wrong.
-            commit = Path(str(hf_hub_download(name, "config.json", revision=revision))).parent.name
-        return str(snapshot_download(name, revision=commit, allow_patterns=wanted, ignore_patterns=unwanted))
-
+    commit = revision
+    with suppress(ServiceError):  # The whole download then says what is wrong.
+        config = ask_hub(partial(hf_hub_download, name, "config.json", revision=revision), may_be_offline=True)
+        commit = Path(str(config)).parent.name
+    download = partial(snapshot_download, name, revision=commit, allow_patterns=wanted, ignore_patterns=unwanted)
     try:
         return Path(str(ask_hub(download, may_be_offline=True)))
     except ServiceError as error:

@@ -52,7 +52,8 @@ def test_a_half_copied_folder_is_refused(tmp_path, lost):
 
 def test_a_download_waits_as_the_hub_asks_and_tells_its_reason(hub, monkeypatch):
     monkeypatch.setattr("time.sleep", (waits := []).append)
-    hub.refusals += [(403, {"error": "Access is awaiting review"})] * 2 + [(429, {"error": "slow"}, {"Retry-After": 7})]
+    hub.refusals += [(403, {"error": "Access is awaiting review"})] * 4
+    hub.refusals += [(429, {"error": "slow"}, {"Retry-After": 7})] * 2  # The client itself asks twice for a file.
     with pytest.raises(InputError, match="Access is awaiting review"):
         Hub().pin(Model(name="ann/base"))
     assert max(waits) >= 7

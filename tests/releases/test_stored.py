@@ -1,7 +1,8 @@
 """What released versions stored still opens. Each archive is named for the commit that made it, and never changes.
 
 It holds a tiny model, dreams, a recipe, the public key and a home with `one`, its child `two`, both promoted, and the
-unfinished `draft`. Those in packed/ are the same after two rollbacks and `gc --keep 0`.
+unfinished `draft`. Those in packed/ are the same after two rollbacks and `gc --keep 0`. Those in captured/ have a
+P-256 key and the champion `one`; `two` learned captured calls, was a canary, and is tainted by an erased subject.
 """
 
 import json
@@ -112,3 +113,13 @@ def test_a_packed_home_verifies_answers_audits_and_unpacks(old):
     assert rows and all(row["messages"] for row in rows)
     assert old("gc", "--unpack", "two").code == old("receipt", old.run_folder("two")).code == 0
     assert (old.run_folder("two") / "learned.json").exists() and old.lines("audit", "rows", "two") == rows
+
+
+@pytest.mark.parametrize("old", sorted(HERE.glob("captured/*.tar.xz")), indirect=True)
+def test_captured_calls_a_canary_pointers_and_proofs_open(old):
+    assert old.states() == {"one": "champion", "two": "tainted"} and "withdrew the canary" in old("audit", "ledger").out
+    assert [old("receipt", old.run_folder(name)).code for name in ("one", "two")] == [0, 0]
+    assert old("dataset", "check", "out/captured", "--json").json["rows_read"] == 39
+    assert old("pointers", "--json").json == {"asa": {"network": "testnet", "asset_id": 7}}
+    assert not old("audit", "verify-proof", "proof.json", "--json").json["included"]
+    assert old("audit", "verify-proof", "certificate.json", "--json").json["purged"]

@@ -41,12 +41,9 @@ def _measure(job: Job, config: Any, choices: Choices, machine: Machine, step: li
     memory = machine.memory_gb * 1e9 if device == "cpu" else torch.cuda.get_device_properties(device).total_memory
     best = search.run(choices, (recipe.autotune.max_activation_gb or memory / 4e9) * 1e9)
     seconds = median(short.seconds(best) for _ in range(3)) * short.full_depth / short.depth
-    speed = {"tokens_per_s": len(build_tree(step).tokens) / seconds, "pack_tokens": best.pack_tokens}
-    remember_speed(
-        job.cache,
-        recipe,
-        Speed.model_validate(speed | {"measured_on": machine.cpu if device == "cpu" else machine.gpus[0]}),
-    )
+    chip, tokens = machine.cpu if device == "cpu" else machine.gpus[0], len(build_tree(step).tokens)
+    speed = Speed(tokens_per_s=tokens / seconds, measured_on=chip, pack_tokens=best.pack_tokens)
+    remember_speed(job.cache, job.whole_recipe, speed)  # Only for estimates, so no key of it is a cause of the plan.
     notes = [*choices.notes]
     if search.undecided:
         notes.append(f"Not measured within autotune.budget_seconds: {', '.join(search.undecided)}.")
