@@ -7,7 +7,7 @@ from pathlib import Path
 from mindxtrain_assets import __version__
 from mindxtrain_assets.core.hashing import digest_file, digest_listing
 
-_SHIPPED = (".py", ".sql", ".yml", ".yaml", ".json", ".txt", ".html", ".css", ".sol", ".cpp", ".h")
+_SHIPPED = (".py", ".sql", ".yml", ".yaml", ".json", ".txt", ".html", ".css", ".js", ".sol", ".cpp", ".h")
 _NOT_CODE = ("__pycache__", "recipes", "target", "logs")
 """A run carries its whole recipe, and dbt may have left the last two in a checkout."""
 

@@ -13,6 +13,8 @@ from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.data.conversation import images_in
 from mindxtrain_assets.metrics.answers import without_reasoning
 from mindxtrain_assets.metrics.report import SAMPLES
+from mindxtrain_assets.model.encoding.tokenizers import template_in
+from mindxtrain_assets.model.encoding.tool_template import has_prelude
 from mindxtrain_assets.release.candidate import ReleaseCandidate
 from mindxtrain_assets.release.merging import on_the_cpu
 
@@ -82,6 +84,8 @@ def check_parity(candidate: ReleaseCandidate, base_url: str, model: str, key: st
     sample = _sample(candidate)
     messages = sample["messages"] if sample else _WITHOUT_A_HOLDOUT
     body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": NEW_TOKENS}
+    if has_prelude(template_in(candidate.checkpoint)):  # Its calls would be taken out of the text.
+        body["tool_choice"] = "none"
     answer, reply = chat(base_url, body, key, timeout)
     message = reply["choices"][0]["message"]
     if thought := message.get("reasoning") or message.get("reasoning_content"):

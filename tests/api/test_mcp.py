@@ -4,6 +4,7 @@ import json
 import time
 
 import anyio
+import anyio.from_thread
 import httpx2
 import pytest
 from fastapi.testclient import TestClient
@@ -41,7 +42,8 @@ def call(server, tool, **arguments):
         async with Client(server) as client:
             return outcome(await client.call_tool(tool, arguments))
 
-    return anyio.run(called)
+    with anyio.from_thread.start_blocking_portal() as portal:  # Playwright's tests have a loop in this thread.
+        return portal.call(called)
 
 
 def over_http(url, key):

@@ -15,7 +15,8 @@ from tests.support import sets
 
 # A piece of a dbt model, what a careless edit makes of it, and the tests that must then fail.
 BROKEN_SQL = [
-    ("reason,\n    coalesce(was_", "'x' as reason, coalesce(was_", {"each_row_has_an_id_or_a_reason"}),
+    ("reason,\n    cause,\n    coalesce(was_", "'x' as reason, cause, coalesce(was_",
+     {"each_row_has_an_id_or_a_reason"}),
     ("written_at nulls last, position) = 1", "position) = 1 union all select *  from (values "
      "('a', 'a', 'a', false, false, null, 0), ('a', 'a', 'a', false, false, null, 0))",
      {"duplicates_are_removed"}),

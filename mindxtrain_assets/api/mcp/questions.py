@@ -81,7 +81,7 @@ class Questions:
         """Asks a model. The first question to each takes some seconds more, as the model is loaded."""
         to = POOL.backend_of(self.home, model_named(self.home, generation))
         body: Result = {"model": to.model, "messages": [turn.model_dump() for turn in messages]}
-        body |= {"max_tokens": max_tokens, "temperature": temperature}
+        body |= {"max_tokens": max_tokens, "temperature": temperature, "tool_choice": "none"}
         reply = http.send("POST", f"{to.url}/chat/completions", to.key, timeout=600, is_direct=True, json=body)
         (choice,) = reply["choices"]
         facts = {"model": to.name, "finish_reason": choice["finish_reason"], "usage": reply["usage"]}

@@ -87,7 +87,8 @@ async def _events(to: Backend, body: dict[str, Any]) -> AsyncIterator[bytes]:
 def answer(visit: Visit) -> Response:
     asked = _body(visit, Question)
     to = POOL.backend_of(visit.home, model_named(visit.home, asked.model))
-    streamed = {"model": to.model, "stream": True, "stream_options": {"include_usage": True}}
+    # Without a choice of tools, a call is shown as the model wrote it.
+    streamed = {"model": to.model, "tool_choice": "none", "stream": True, "stream_options": {"include_usage": True}}
     events = _events(to, asked.model_dump(exclude_none=True) | streamed)
     return StreamingResponse(events, 200, HEADERS | {"X-Accel-Buffering": "no"}, "text/event-stream")
 

@@ -29,7 +29,9 @@ METHODS = {
 def test_each_method_improves_its_objective_and_ends_in_a_receipt(school, kind):
     form, keys, trainer, metric = METHODS[kind]
     method = f"{{kind: {kind}, {keys.replace('DIGITS', school.digits)}}}"
-    made = school.run(kind, form, method, "gate", train__backend="unsloth", train__precision="float32").json
+    changes = {"train__backend": "unsloth", "train__precision": "float32"}
+    changes |= {"gate__metric": "answer_loss"} if metric == LOSS else {}  # These short answers would count as labels.
+    made = school.run(kind, form, method, "gate", **changes).json
     base, new = (made["eval"]["scores"][who][metric] for who in ("base", "new"))
     assert new < 0.8 * base if metric == LOSS else new > base + 0.2
     assert made["gate"]["findings"][0]["result"] == "passed"
