@@ -13,7 +13,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.registry.estimates import by_a_forerunner, by_training_speed
 from mindxtrain_assets.registry.workload import Workload, workload
 
-# Measured with `benchmarks.forecast`: imports, dbt and loading the model; the libraries in memory; small files.
+# Round figures, which `benchmarks.forecast` checks: imports, dbt and loading the model; the libraries in memory; small files.
 START_SECONDS, LIBRARIES_GB, SMALL_FILES_BYTES = 35, 1.0, 5e6
 KL_TOKENS = 128
 """What the penalty adds to a step: a text of 64 tokens, which is first sampled and then trained on."""
@@ -37,7 +37,9 @@ def _time(home: Path, recipe: Recipe, work: Workload | str, speed: Speed | None)
     if isinstance(work, str) or not speed:
         how = "no probe has timed this model and method. Run this once with `--until autotune_plan`"
         return Figure(None, "minutes", work if isinstance(work, str) else how)
-    rows = work.rows * train.schedule.epochs * (1 + train.schedule.recent_share * work.has_dates)
+    rows = work.rows * train.schedule.epochs
+    if work.recent_rows:  # Only whole passes over them are added.
+        rows += int(rows * train.schedule.recent_share // work.recent_rows) * work.recent_rows
     steps = math.ceil(rows / train.batch.rows_per_step)
     tokens = rows * work.tokens_per_row + (steps * KL_TOKENS if recipe.takes_kl_to_base and train.kl_to_base else 0)
     if forerunner := by_a_forerunner(home, recipe):

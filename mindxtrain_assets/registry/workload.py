@@ -1,7 +1,7 @@
 """How much a generation would train on, from a sample of its source, without storing anything."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from mindxtrain_assets.core.errors import InputError
@@ -27,7 +27,8 @@ class Workload:
     held_out: int
     tokens_per_row: float
     """With a prefix that the rows of a step share counted once."""
-    has_dates: bool
+    recent_rows: int
+    """Those of each agent's newest dream, which `train.schedule.recent_share` repeats."""
 
 
 def _newest_rows(files: list[SourceFile], recipe: Recipe, tombstones: set[str]) -> tuple[list[Row], float]:
@@ -50,6 +51,12 @@ def _tokens_per_row(rows: list[Row], recipe: Recipe) -> float:
     return sum(len(build_tree(step).tokens) for step in steps) / len(rows)
 
 
+def _count_recent(rows: list[Row]) -> int:
+    files = [PurePosixPath(row["sources"][0]["file"]) for row in rows]
+    newest = {file.parent: file for file in sorted(files) if written_at(str(file))}
+    return sum(newest.get(file.parent) == file for file in files)
+
+
 def workload(home: Path, recipe: Recipe) -> Workload:
     """It leaves out near duplicates, the newest cycle's own hold-out, and the choice of rows by agent."""
     data, incremental, registry = recipe.data, recipe.incremental, Registry(home).read()
@@ -67,6 +74,6 @@ def workload(home: Path, recipe: Recipe) -> Workload:
     fresh = max(len(new) - len(rows) * data.holdout.share, len(new) / 10) / (1 if learned else part_read or 1)
     fresh = min(fresh, data.max_samples or fresh)
     replayed = min(fresh * incremental.replay_ratio, incremental.max_replay_rows, len(learned))
-    per_row = _tokens_per_row(new[: min(TOKENIZED_ROWS, data.max_samples or TOKENIZED_ROWS)], recipe)
-    has_dates = any(written_at(file.name) for file in files)
-    return Workload(size, round(fresh + replayed), round(held_out), per_row, has_dates)
+    chosen = new[: data.max_samples or None]
+    per_row = _tokens_per_row(chosen[:TOKENIZED_ROWS], recipe)
+    return Workload(size, round(fresh + replayed), round(held_out), per_row, _count_recent(chosen))
