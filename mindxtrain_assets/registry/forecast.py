@@ -13,7 +13,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.registry.estimates import by_a_forerunner, by_training_speed
 from mindxtrain_assets.registry.workload import Workload, workload
 
-# Round figures, which `benchmarks.forecast` checks: imports, dbt and loading the model; the libraries in memory; small files.
+# Imports, dbt and loading the model; the libraries in memory; small files. `benchmarks.forecast` checks them.
 START_SECONDS, LIBRARIES_GB, SMALL_FILES_BYTES = 35, 1.0, 5e6
 KL_TOKENS = 128
 """What the penalty adds to a step: a text of 64 tokens, which is first sampled and then trained on."""
