@@ -108,7 +108,7 @@ def router(queue: JobQueue) -> APIRouter:
     routes, submissions = APIRouter(prefix="/v1/training/jobs", tags=["training"]), queue.submissions
 
     def find(job_id: str) -> Submitted:
-        if not (job_id.isascii() and job_id.isalnum() and (job := submissions.get(job_id))):
+        if not (job := submissions.get(job_id)):
             raise HTTPException(404, "No job has that id.")
         return job
 

@@ -77,8 +77,7 @@ class ModelPool:
                 private_server.end_orphans(home)
                 self._watcher.start()
         slot.model, slot.used_at = model, time.monotonic()
-        Registry(home).read()  # A damaged ledger is named as that.
-        if slot.is_tainted:
+        if is_tainted(Registry(home).read(), model):
             raise GateError(f"{model.name} learned a forgotten row, so it answers no more. Run `mindxtrain run` again.")
         with slot.turn:
             if not (slot.server and slot.server.is_running()):

@@ -56,7 +56,7 @@ def router(submissions: Submissions) -> APIRouter:
 
     def generation(run_id: str) -> tuple[RunFolder | None, bool]:
         """By its name or its job's id, and whether it is known."""
-        if run_id.isascii() and run_id.isalnum() and (job := submissions.get(run_id)):
+        if job := submissions.get(run_id):
             return job.run, True
         with suppress(InputError):
             return (run := RunFolder(home, run_id)), run.path.is_dir()

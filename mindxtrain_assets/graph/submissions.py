@@ -97,6 +97,8 @@ class Submissions:
         return self._records(tags={SUBMITTED: "true"}, statuses=_UNFINISHED)
 
     def get(self, job_id: str) -> Submitted | None:
+        if not (job_id.isascii() and job_id.isalnum()):
+            return None
         return next(iter(self._records(tags={JOB_ID: job_id})), None)
 
     def submit(self, job_id: str, recipe: Recipe, label: str, roots: Sequence[Path] | None = None) -> Submitted:

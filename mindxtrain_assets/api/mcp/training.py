@@ -38,7 +38,7 @@ class Training:
         return confine(recipe, roots)
 
     def _job(self, job_id: str) -> Submitted:
-        if not (job_id.isascii() and job_id.isalnum() and (job := self.queue().submissions.get(job_id))):
+        if not (job := self.queue().submissions.get(job_id)):
             raise InputError("No job has that id. Give the job_id that start_generation returned.")
         return job
 
