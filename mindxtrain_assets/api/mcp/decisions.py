@@ -1,4 +1,4 @@
-"""The tools that exist only where the operator allows them. None can force a gate, or make a model public."""
+"""The tools that exist only where the operator allows them. None can pass --force or --public."""
 
 from pathlib import Path
 from typing import Annotated
