@@ -51,7 +51,7 @@ class IsolatedRunner:
             total += loss.detach()
         return total
 
-    def freeze(self, releases_weights: bool = False) -> None:
+    def freeze(self, releases_weights: bool = False, learns: bool = False) -> None:
         """It has no faster form for the weights."""
 
     @torch.no_grad()

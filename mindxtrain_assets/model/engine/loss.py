@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.model.engine.batch import Labels
-from mindxtrain_assets.model.engine.matmul import Matmul, library_matmul
+from mindxtrain_assets.model.engine.matmul import Weights
 
 # Logits of one chunk: small enough for the allocator to reuse, large enough for a good matmul.
 CHUNK_VALUES = 8_000_000
@@ -56,25 +56,21 @@ def _divergence_(log_p_UV: Tensor, teacher_logits_UV: Tensor) -> tuple[Tensor, T
 
 @torch.no_grad()
 def loss_and_gradient(
-    hidden_UD: Tensor,
-    head_VD: Tensor,
-    labels: Labels,
-    matmul: Matmul = library_matmul,
-    of_head_VD: Tensor | None = None,
+    hidden_UD: Tensor, head: Weights, labels: Labels, of_head_VD: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """The summed loss, and its gradient for the hidden states. That for the head is added to `of_head_VD`."""
     loss = hidden_UD.new_zeros((), dtype=torch.float32)
     gradient_UD = torch.empty_like(hidden_UD)
     count_U = torch.bincount(labels.row_L, minlength=len(hidden_UD))
-    for rows, own, row, log_p_UV in _chunks(hidden_UD, lambda x: matmul(x, head_VD.T).float(), len(head_VD), labels):
+    for rows, own, row, log_p_UV in _chunks(hidden_UD, lambda x: head.forward(x).float(), head.outputs, labels):
         if labels.teacher_UD is None:
             own_loss, error_UV = _cross_entropy_(log_p_UV, row, labels.target_L[own], count_U[rows])
         else:
-            own_loss, error_UV = _divergence_(log_p_UV, matmul(labels.teacher_UD[rows].to(head_VD), head_VD.T).float())
+            own_loss, error_UV = _divergence_(log_p_UV, head.forward(labels.teacher_UD[rows].to(hidden_UD)).float())
         loss += own_loss
-        gradient_UD[rows] = matmul(error_UV.to(head_VD.dtype), head_VD)
+        gradient_UD[rows] = head.backward(error_UV.to(hidden_UD))
         if of_head_VD is not None:
-            of_head_VD += error_UV.to(head_VD.dtype).T @ hidden_UD[rows]
+            of_head_VD += error_UV.to(hidden_UD).T @ hidden_UD[rows]
     return loss, gradient_UD
 
 

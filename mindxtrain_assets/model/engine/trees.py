@@ -16,6 +16,7 @@ from mindxtrain_assets.model.engine.batch import Batch, Labels, to_batch
 from mindxtrain_assets.model.engine.decoding.attention import CachedLayout
 from mindxtrain_assets.model.engine.decoding.decoder import Decoder, Request
 from mindxtrain_assets.model.engine.loss import head_of, label_losses, loss_and_gradient
+from mindxtrain_assets.model.engine.matmul import library_matmul, weights_by
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.runner import Prompt, Reading, answer_tokens, prompt_of
 from mindxtrain_assets.model.engine.varlen import Varlen
@@ -53,21 +54,22 @@ class TreeRunner:
     def logits(self, hidden_UD: Tensor) -> Tensor:
         return (hidden_UD @ head_of(self.model).T).float()
 
-    def freeze(self, releases_weights: bool = False) -> None:
-        """Says that no weight will change, so that it may keep them in a faster form.
+    def freeze(self, releases_weights: bool = False, learns: bool = False) -> None:
+        """Says that no weight but an adapter's will change, so that it may keep them in a faster form.
 
         With `releases_weights`, the model's own copies may be freed, after which only this runner can run it.
+        `backward` may be called only if it `learns`.
         """
 
     def _learn(self, batch: Batch, labels_in_step: float) -> Tensor:
         routers = {"output_router_logits": True} if balancing_weight(self.model) else {}
         (hidden_UD, output), head_VD = self._over_tree(batch, **routers), head_of(self.model)
         if not head_VD.requires_grad:
-            loss, gradient_UD = loss_and_gradient(hidden_UD, head_VD, batch.labels)
+            loss, gradient_UD = loss_and_gradient(hidden_UD, weights_by(library_matmul, head_VD), batch.labels)
         else:
             dtype, of_head_VD = getattr(torch, self.execution.dtype), torch.zeros_like(head_VD)
-            inputs = hidden_UD.detach().to(dtype), head_VD.detach().to(dtype)
-            loss, gradient_UD = loss_and_gradient(*inputs, batch.labels, of_head_VD=of_head_VD)
+            head = weights_by(library_matmul, head_VD.detach().to(dtype))
+            loss, gradient_UD = loss_and_gradient(hidden_UD.detach().to(dtype), head, batch.labels, of_head_VD)
             head_VD.backward(of_head_VD.div_(labels_in_step))
         ends = [(hidden_UD, gradient_UD.to(hidden_UD.dtype).div_(labels_in_step))]
         if routers:

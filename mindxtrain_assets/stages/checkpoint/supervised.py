@@ -39,6 +39,8 @@ class TreeTrainer(TrainerMixin, SFTTrainer):
             data_collator=lambda items: items[0],
         )
         self.runner = make_runner(setup.model, setup.execution)
+        if recipe.train.method.trained_adapter:
+            self.runner.freeze(releases_weights=True, learns=True)
         self.penalty = self._kl_penalty(setup)
 
     def _kl_penalty(self, setup: Setup) -> KlPenalty | None:

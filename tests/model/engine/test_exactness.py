@@ -153,6 +153,20 @@ def test_int16_gradients_are_close_to_those_of_unpacked_rows(name, sequences):
     assert 0 < (gradients(model) - expected).norm() / expected.norm() - 1e-5 < 2e-3
 
 
+@pytest.mark.parametrize("name", ["llama with biases", "qwen3"])
+def test_weights_that_are_rounded_once_and_released_give_the_same_gradients(name, monkeypatch):
+    monkeypatch.setattr("mindxtrain_assets.model.engine.native.kernels.INT16_FROM", 32)
+    execution, found = Execution(attention_path="tree_native", int16_matmul=True), []
+    for is_frozen in (False, True):
+        runner = make_runner(model := copy.deepcopy(adapted(name)), execution)
+        model.zero_grad()
+        if is_frozen:
+            runner.freeze(releases_weights=True, learns=True)
+            assert not runner.layers[0].down.weight_OI.untyped_storage().nbytes()
+        found.append((runner.backward(ROWS), gradients(model)))
+    assert all(map(torch.equal, *found))
+
+
 @pytest.mark.parametrize("path", [*TREE_PATHS, "isolated"])
 def test_checkpointing_changes_no_gradient(path):
     execution = Execution(attention_path=path, gradient_checkpointing=True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from mindxtrain_assets.model.engine.fused.arena import Allocate
-from mindxtrain_assets.model.engine.matmul import Matmul, linear_by
+from mindxtrain_assets.model.engine.matmul import Matmul, weights_by
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Projection:
         self.matmul = matmul
         bases = [getattr(layer, "base_layer", layer) for layer in layers]
         self.weight_OI = _joined([base.weight for base in bases])
-        self.linear = linear_by(matmul, self.weight_OI)
+        self.weights = weights_by(matmul, self.weight_OI)
         self.bias_O = None if bases[0].bias is None else _joined([base.bias for base in bases])
         adapted = [
             (
@@ -80,9 +80,9 @@ class Projection:
     def forward(self, x_TI: Tensor, keep: Allocate, onto_TO: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """The output, added to `onto_TO` in place if given, and the adapters' narrow activations."""
         if onto_TO is None:
-            y_TO = self.linear(x_TI, keep(x_TI, len(x_TI), len(self.weight_OI)))
+            y_TO = self.weights.forward(x_TI, keep(x_TI, len(x_TI), len(self.weight_OI)))
         else:
-            y_TO = self.linear(x_TI, onto_TO, add=True)
+            y_TO = self.weights.forward(x_TI, onto_TO, add=True)
         if self.bias_O is not None:
             y_TO += self.bias_O
         if not self.adapters:
@@ -114,5 +114,5 @@ class Projection:
             adapter.down.grad += gradient_RI[adapter.ranks]
 
     def backward(self, dy_TO: Tensor, dnarrow_TR: Tensor | None) -> Tensor:
-        dx_TI = self.matmul(dy_TO, self.weight_OI)
+        dx_TI = self.weights.backward(dy_TO)
         return dx_TI if dnarrow_TR is None else self.matmul(dnarrow_TR, self.down_RI, dx_TI, add=True)

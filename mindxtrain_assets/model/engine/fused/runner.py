@@ -15,9 +15,13 @@ from mindxtrain_assets.model.engine.fused.attention import Heads
 from mindxtrain_assets.model.engine.fused.kernels import Kernels, Norm
 from mindxtrain_assets.model.engine.fused.layer import Backward, Layer, Pass
 from mindxtrain_assets.model.engine.loss import head_of, loss_and_gradient
-from mindxtrain_assets.model.engine.matmul import linear_by
+from mindxtrain_assets.model.engine.matmul import Weights, weights_by
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.trees import TreeRunner
+
+
+def _never(left: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+    raise TypeError("The weights were frozen for a model that does not learn.")
 
 
 @dataclass(frozen=True)
@@ -42,19 +46,26 @@ class FusedRunner(TreeRunner):
         self.arena = Arena()
         self.layers = [Layer(layer, model.config, kernels) for layer in model.model.layers]
         self.norm = Norm(model.model.norm)
-        self.head = linear_by(kernels.matmul, head_of(model).data)
+        self.head = weights_by(kernels.matmul, head_of(model).data)
 
-    def freeze(self, releases_weights: bool = False) -> None:
-        self.head = self.kernels.frozen(head_of(self.model).data) or self.head
-        for projection in (each for layer in self.layers for each in layer.projections):
-            if frozen := self.kernels.frozen(projection.weight_OI):
-                projection.linear, storage = frozen, projection.weight_OI.untyped_storage()
-                if releases_weights and storage.resizable():
-                    storage.resize_(0)
+    def _frozen(self, weight_OI: Tensor, learns: bool) -> Weights | None:
+        if not (forward := self.kernels.frozen(weight_OI)):
+            return None
+        backward = self.kernels.frozen(weight_OI.T.contiguous()) if learns else None
+        return Weights(forward, backward or _never, len(weight_OI))
+
+    def freeze(self, releases_weights: bool = False, learns: bool = False) -> None:
+        self.head = self._frozen(head_of(self.model).data, learns) or self.head
+        for layer in self.layers:
+            for projection in layer.projections:
+                if frozen := self._frozen(projection.weight_OI, learns):
+                    projection.weights, storage = frozen, projection.weight_OI.untyped_storage()
+                    if releases_weights and storage.resizable():
+                        storage.resize_(0)
         return_freed_memory()
 
     def logits(self, hidden_UD: Tensor) -> Tensor:
-        return self.head(hidden_UD).float()
+        return self.head.forward(hidden_UD).float()
 
     def kept_bytes_per_token(self, depth: int) -> float:
         """What `depth` layers keep for the backward pass."""
@@ -108,7 +119,7 @@ class FusedRunner(TreeRunner):
     def _learn(self, batch: Batch, labels_in_step: float) -> Tensor:
         tape: list[Backward] = []
         hidden_UD, unit_UD, factor = self.kernels.norm(self.norm, self._stream(batch, tape))
-        loss, gradient = loss_and_gradient(hidden_UD, head_of(self.model), batch.labels, self.kernels.matmul)
+        loss, gradient = loss_and_gradient(hidden_UD, self.head, batch.labels)
         gradient = self.kernels.norm_backward(self.norm, gradient.div_(labels_in_step), unit_UD, factor, None)
         while tape:
             gradient = tape.pop()(gradient)

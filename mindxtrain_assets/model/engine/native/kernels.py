@@ -52,7 +52,7 @@ def int16_matmul(left: Tensor, right: Tensor, out: Tensor | None = None, add: bo
 
 
 class RoundedWeights:
-    """Weights in the form that `int16_matmul` gives them at each call, which is most of a decoding step's time."""
+    """Weights in the form that `int16_matmul` gives them at each call, which is most of a short pass's time."""
 
     def __init__(self, weight_OI: Tensor) -> None:
         self.shape, size = weight_OI.shape, load_kernels().rounded_words
