@@ -1,9 +1,10 @@
 """Compares ways to keep general knowledge: each trains a line of generations on the same slices of the dreams.
 
-It prints the rise in loss on the gate's general text over the base model, and the loss on the newest day's prompts.
+It prints the rise in loss on the gate's general text over the base model, and the scores on the newest day's prompts.
 """
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ WAYS: dict[str, dict[str, Any]] = {
     "replay": {"weight": 0.25, "text": "own"},
     "mixed": {"weight": 0.25},
 }
-SCALES = (0.85, 0.7)
+SCALES = (0.7,)
 
 
 def main() -> None:
@@ -34,32 +35,30 @@ def main() -> None:
     options = parser.parse_args()
     if "mixed" in options.ways and not options.text:
         parser.error("the way mixed needs --text")
-    trials = Trials(options.work.absolute())
+    trials = Trials(options.work.absolute(), is_timed=False)
     earlier, newest = split_by_day(options.data, trials.work)
     asked = {
         "corpus": str(trials.generation("newest", newest, until="dream_corpus") / "corpus"),
         "prompts": options.prompts,
     }
-    slices = [
-        trials.generation("earlier", earlier, f"data.max_samples={options.rows}", f"meta.seed={seed}", *options.set)
-        for seed in range(options.generations)
-    ]
-    base, lines = trials.trial("general", slices[0], checkpoint=None)["loss"], []
+    rows = f"data.max_samples={options.rows * options.generations}"
+    generation = trials.generation("earlier", earlier, rows, *options.set)
+    base, lines = trials.trial("general", generation, checkpoint=None)["loss"], []
     for way in options.ways:
-        checkpoint, settings = None, WAYS[way] | ({"text": str(options.text.absolute())} if way == "mixed" else {})
-        for generation in slices:
-            checkpoint = trials.trial("held", generation, parent=checkpoint, **settings)["checkpoint"]
-        scaled = {f"adapter times {scale}": scale for scale in SCALES if way == "nothing"}
-        for name, scale in ({way: 1} | scaled).items():
-            own = (
-                trials.trial("scaled", slices[-1], checkpoint=checkpoint, scale=scale)["checkpoint"]
-                if scale < 1
-                else checkpoint
-            )
-            general = trials.trial("general", slices[-1], checkpoint=own)["loss"]
-            task = trials.trial("next_day", slices[-1], checkpoint=own, **asked)["loss"]
-            lines.append([name, f"{general / base - 1:+.1%}", f"{task:.4f}"])
-    print(table(["Way", "Loss on general text", "Loss on the next day"], lines))
+        last, settings = None, WAYS[way] | ({"text": str(options.text.absolute())} if way == "mixed" else {})
+        for number in range(options.generations):
+            part = [number, options.generations]
+            last = trials.trial("held", generation, parent=last, part=part, **settings)["checkpoint"]
+        checkpoints = {way: last}
+        for scale in SCALES if way == "nothing" else ():
+            scaled = trials.trial("scaled", generation, checkpoint=last, scale=scale)
+            checkpoints[f"adapter times {scale}"] = scaled["checkpoint"]
+        for name, checkpoint in checkpoints.items():
+            general = trials.trial("general", generation, checkpoint=checkpoint)["loss"]
+            task = trials.trial("next_day", generation, checkpoint=checkpoint, **asked)
+            lines.append([name, f"{general / base - 1:+.1%}", f"{task['loss']:.4f}", f"{task['field_accuracy']:.3f}"])
+            print(*lines[-1], sep=", ", file=sys.stderr)
+    print(table(["Way", "Loss on general text", "Loss on the next day", "Field accuracy"], lines))
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--work", type=Path, default=Path("out/quality"), help="delete it to measure afresh")
     options = parser.parse_args()
-    trials = Trials(options.work.absolute())
+    trials = Trials(options.work.absolute(), is_timed=False)
     earlier, newest = split_by_day(options.data, trials.work)
     corpus = str(trials.generation("newest", newest, until="dream_corpus") / "corpus")
     lines = []

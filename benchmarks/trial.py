@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 from unittest import mock
 
@@ -17,8 +18,11 @@ from benchmarks.generation import Generation
 from mindxtrain_assets.core.files import read_json, write_json
 from mindxtrain_assets.core.machine import peak_memory_bytes
 from mindxtrain_assets.data.rows import draw_prompts, read_side
+from mindxtrain_assets.metrics.answers import matching_fields
+from mindxtrain_assets.metrics.questions import to_questions
 from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.encoding.fitting import fit
+from mindxtrain_assets.model.encoding.shards import read_shards
 from mindxtrain_assets.model.encoding.tree import Sequence, build_tree
 from mindxtrain_assets.model.engine.adapter import add_adapter
 from mindxtrain_assets.model.engine.batch import to_batch
@@ -72,22 +76,33 @@ def shuffled(generation: Generation, out: Path) -> dict[str, Any]:
         return ours(generation, out)
 
 
-def held(generation: Generation, out: Path, parent: str | None, weight: float = 0, text: str = "") -> dict[str, Any]:
-    """With the KL penalty, or with plain training in its place: on the base model's `own` text, or on a file's."""
-    recipe = generation.recipe
+def held(
+    generation: Generation, out: Path, parent: str | None, part: list[int], weight: float = 0, text: str = ""
+) -> dict[str, Any]:
+    """Trains on a part of the rows: `part` is its number and the count of parts, and the oldest dreams come first.
+
+    It has the KL penalty, or plain training in its place: on the base model's `own` text, or on a file's.
+    """
+    rows = sorted(generation.trained_rows(), key=lambda row: (row["first_seen"], row["agent"], row["row_id"]))
+    (number, count), recipe = part, generation.recipe
+    ids = {row["row_id"] for row in rows[number * len(rows) // count : (number + 1) * len(rows) // count]}
+    sequences = [sequence for sequence in read_shards(generation.path / "shards") if sequence.row_id in ids]
     rate = recipe.train.optimizer.lr * (recipe.incremental.lr_scale if parent else 1)
     generation = replace(generation, changes={"train.kl_to_base": weight, "train.optimizer.lr": rate})
-    if not text:
-        return ours(generation, out, parent)
-    tokens = [] if text == "own" else ChatEncoder(generation.model_dir).tokenizer(Path(text).read_text())["input_ids"]
+    tokens = (
+        [] if text in ("", "own") else ChatEncoder(generation.model_dir).tokenizer(Path(text).read_text())["input_ids"]
+    )
     pieces = [Sequence("", tuple(tokens[at : at + TOKENS + 1]), 1) for at in range(0, len(tokens) - TOKENS, TOKENS)]
-    rng = random.Random(generation.path.name)
+    rng = random.Random(number)
 
     def learn(self: KlPenalty, step: int, scale: float) -> None:
         piece = rng.choice(pieces) if pieces else self.texts[step % len(self.texts)]
         self.runner.backward([piece], piece.answer_length / weight / scale)
 
-    with mock.patch.object(KlPenalty, "backward", learn):
+    with (
+        mock.patch("mindxtrain_assets.stages.checkpoint.session.read_shards", lambda _: sequences),
+        mock.patch.object(KlPenalty, "backward", learn if text else KlPenalty.backward),
+    ):
         return ours(generation, out, parent)
 
 
@@ -106,16 +121,20 @@ def general(generation: Generation, out: Path, checkpoint: str | None) -> dict[s
 
 
 def next_day(generation: Generation, out: Path, checkpoint: str, corpus: str, prompts: int) -> dict[str, Any]:
-    """The loss on those prompts of another corpus that the generation did not train on."""
-    seen = {row["prompt_id"] for row in generation.trained_rows()}
+    """The loss and the field accuracy on those prompts of another corpus that the generation did not train on."""
+    seen, encoder = {row["prompt_id"] for row in generation.trained_rows()}, ChatEncoder(generation.model_dir)
     later = [*read_side(Path(corpus), "train"), *read_side(Path(corpus), "holdout")]
     rows = draw_prompts([row for row in later if row["prompt_id"] not in seen], prompts)
-    sequences = fit(rows, ChatEncoder(generation.model_dir), generation.recipe.data.seq_len).sequences
-    runner = make_runner(
-        load_trained(generation.model_dir, Path(checkpoint), generation.execution), generation.execution
-    )
-    runner.freeze()
-    return {"loss": mean_loss(runner, sequences), "rows": len(rows)}
+    fitted, execution = fit(rows, encoder, generation.recipe.data.seq_len), generation.execution
+    (runner := make_runner(load_trained(generation.model_dir, Path(checkpoint), execution), execution)).freeze()
+    lengths = [sequence.answer_length for sequence in fitted.sequences]
+    read = runner.score_and_answer(fitted.sequences, encoder.stop_tokens, max(lengths))
+    fields = (matching_fields(encoder.decode(read.answers[q.prompt]), q.references) for q in to_questions(fitted))
+    return {
+        "loss": sum(read.losses[sequence] for sequence in fitted.sequences) / sum(lengths),
+        "field_accuracy": fmean(fmean(own.values()) for own in fields),
+        "rows": len(rows),
+    }
 
 
 def holdout(generation: Generation, out: Path, checkpoint: str, prompts: int) -> dict[str, Any]:
@@ -177,8 +196,7 @@ def candidates(generation: Generation, out: Path, changes: list[dict[str, Any]],
     return {"chosen": str(chosen), "times": times}
 
 
-if __name__ == "__main__":
-    kind, path, seed, folder, options = sys.argv[1:]
+def main(kind: str, path: str, seed: str, folder: str, options: str) -> None:
     trials: dict[str, Any] = {
         "probe": probe,
         "ours": ours,
@@ -195,3 +213,7 @@ if __name__ == "__main__":
     result = trials[kind](Generation(Path(path), int(seed)), Path(folder), **json.loads(options))
     peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else peak_memory_bytes()
     write_json(Path(folder, "result.json"), result | {"peak_gb": peak / 1e9})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
