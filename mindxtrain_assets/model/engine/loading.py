@@ -22,6 +22,7 @@ from transformers import (
 from mindxtrain_assets.core.errors import InputError, first_line
 from mindxtrain_assets.core.text import some
 from mindxtrain_assets.model.encoding.images import VISION_MODELS
+from mindxtrain_assets.model.engine.plain_lora import read_plain
 from mindxtrain_assets.model.engine.plan import Execution
 from mindxtrain_assets.model.engine.stock import logits_differ, probe_logits
 
@@ -140,14 +141,18 @@ def _as_misfit(checkpoint: Path) -> Iterator[None]:
         ) from None
 
 
+def _check_files(adapter: Path) -> None:
+    if whole := sorted([*adapter.glob("model*.safetensors"), *adapter.glob("pytorch_model*.bin")]):
+        raise InputError(f"{adapter} holds both an adapter and the whole model {whole[0].name}. Keep one of them.")
+    if not any(adapter.glob("adapter_model.*")):  # PEFT would look for the folder's name on the Hub.
+        raise InputError(f"{adapter} has no adapter_model.safetensors. Give a complete adapter.")
+
+
 def load_adapted(base: Path, checkpoint: Path, execution: Execution, trust_remote_code: bool = False) -> Any:
     """The adapter on its base, as stock PEFT applies it."""
     from peft import PeftConfig, PeftModel
 
-    if whole := sorted([*checkpoint.glob("model*.safetensors"), *checkpoint.glob("pytorch_model*.bin")]):
-        raise InputError(f"{checkpoint} holds both an adapter and the whole model {whole[0].name}. Keep one of them.")
-    if not any(checkpoint.glob("adapter_model.*")):  # PEFT would look for the folder's name on the Hub.
-        raise InputError(f"{checkpoint} has no adapter_model.safetensors. Give a complete adapter.")
+    _check_files(checkpoint)
     with _as_misfit(checkpoint):
         config = PeftConfig.from_pretrained(str(checkpoint))
     if config.is_prompt_learning or config.is_adaption_prompt or config.task_type not in (None, "CAUSAL_LM"):
@@ -179,6 +184,13 @@ def load_trained(base: Path, checkpoint: Path, execution: Execution, trust_remot
     """The checkpoint as a plain model. An adapter is merged in float32, where its update is not rounded away."""
     if not (checkpoint / _ADAPTER_CONFIG).exists():
         return load_model(checkpoint, execution, trust_remote_code)
+    _check_files(checkpoint)
+    with _as_misfit(checkpoint):
+        plain = read_plain(checkpoint)
+    if plain:
+        if plain.merge_into(model := load_model(base, execution, trust_remote_code)):
+            return model
+        del model
     adapted = load_adapted(base, checkpoint, execution, trust_remote_code)
     kind, expected = adapted.active_peft_config.peft_type.value, probe_logits(adapted)
     try:

@@ -10,12 +10,11 @@ from mindxtrain_assets.model.encoding.chat import ChatEncoder
 from mindxtrain_assets.model.engine.architectures import Traits, traits_of
 from mindxtrain_assets.model.engine.choices import Choices
 from mindxtrain_assets.model.engine.decoding.decoder import Decoder
-from mindxtrain_assets.model.engine.loading import load_config
+from mindxtrain_assets.model.engine.loading import load_config, load_trained
 from mindxtrain_assets.model.engine.plan import AttentionPath, Dtype, Execution
 from mindxtrain_assets.model.engine.runner import make_runner
 from mindxtrain_assets.model.engine.trees import TreeRunner
 from mindxtrain_assets.model.merged import is_adapter
-from mindxtrain_assets.release.server.lora import load_merged
 from mindxtrain_assets.release.server.scheduler import Scheduler
 from mindxtrain_assets.release.server.stock import StockDecoder
 from mindxtrain_assets.stages.autotune_plan.usable import usable
@@ -64,7 +63,7 @@ def load_engine(settings: Settings) -> Engine:
     base, checkpoint, trusted = settings.base, settings.checkpoint, settings.trust_remote_code
     encoder = ChatEncoder(base, trusted, checkpoint)
     execution = _execution(settings, traits_of(load_config(base if is_adapter(checkpoint) else checkpoint, trusted)))
-    model = load_merged(base, checkpoint, execution, trusted)
+    model = load_trained(base, checkpoint, execution, trusted)
     logging.info("running on %s", execution)
     if isinstance(runner := make_runner(model, execution), TreeRunner):
         runner.freeze(releases_weights=True)

@@ -139,7 +139,7 @@ def test_an_adapter_that_cannot_be_merged_is_refused_by_name(base, config, name)
 
 
 def test_a_merge_or_an_export_that_changes_the_answers_is_refused(base, monkeypatch):
-    adapter = save_adapter(base)
+    adapter = save_adapter(base, ADAPTERS["dora"]())
     with monkeypatch.context() as patch, pytest.raises(InputError, match="without changing its answers"):
         patch.setattr("peft.tuners.lora.Linear.merge", lambda *_, **__: None)
         load_trained(base, adapter, Execution())

@@ -2,9 +2,9 @@ import peft
 import pytest
 import torch
 
-from mindxtrain_assets.model.engine.loading import load_model, load_trained
+from mindxtrain_assets.model.engine import loading
+from mindxtrain_assets.model.engine.loading import load_adapted, load_model, load_trained
 from mindxtrain_assets.model.engine.plan import Execution
-from mindxtrain_assets.release.server import lora
 
 VARIANTS = [{"use_dora": True}, {"use_rslora": True}, {"alpha_pattern": {"v_proj": 3}}, {"target_modules": ["lm_head"]}]
 
@@ -19,7 +19,8 @@ def test_only_a_plain_adapter_is_merged_without_peft_and_to_the_same_weights(mod
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.1)
     adapted.save_pretrained(tmp_path)
-    monkeypatch.setattr(lora, "load_trained", lambda *given: through_peft.append(given) or load_trained(*given))
-    found, expected = (load(model_dir, tmp_path, execution).state_dict() for load in (lora.load_merged, load_trained))
-    torch.testing.assert_close(found, expected)
+    monkeypatch.setattr(loading, "load_adapted", lambda *given: through_peft.append(given) or load_adapted(*given))
+    found = load_trained(model_dir, tmp_path, execution).state_dict()
     assert bool(through_peft) == bool(variant)
+    monkeypatch.setattr(loading, "read_plain", lambda _: None)
+    torch.testing.assert_close(found, load_trained(model_dir, tmp_path, execution).state_dict(), rtol=0, atol=0)
