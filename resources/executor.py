@@ -8,13 +8,13 @@ from typing import Any, Self
 from dagster import ConfigurableResource, EnvVar
 from pydantic import Field
 
-from mindxtrain_assets.pipeline.executor import Executor, TrainingSlots
+from mindxtrain_assets.pipeline.executor import CLUSTER_VARIABLE, Executor, TrainingSlots
 from mindxtrain_assets.pipeline.job import Job, Log, Outcome
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.pipeline.stage import Stage
 from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
-from mindxtrain_assets.resources.cluster.settings import VARIABLE, Cluster, read_cluster
+from mindxtrain_assets.resources.cluster.settings import Cluster, read_cluster
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class ExecutorResource(ConfigurableResource):
     def from_environment(cls, cluster_file: Path | None = None) -> Self:
         if cluster_file:
             return cls(cluster_file=str(cluster_file.expanduser().absolute()))
-        return cls(cluster_file=EnvVar(VARIABLE)) if os.environ.get(VARIABLE) else cls()
+        return cls(cluster_file=EnvVar(CLUSTER_VARIABLE)) if os.environ.get(CLUSTER_VARIABLE) else cls()
 
     def cluster(self) -> Cluster | None:
         """Dagster resolves an EnvVar for a run; `doctor` and `reproduce` are none."""

@@ -121,7 +121,7 @@ def _is_wanted_by_another(home: Path) -> bool:
     return True
 
 
-def stand_by(home: Path, ending: threading.Event) -> None:
+def _stand_by(home: Path, ending: threading.Event) -> None:
     """Keeps a daemon running, to start queued runs, whenever `ui` and `watch` do not. They take over its runs."""
     pause = 0.0
     while not ending.wait(pause):
@@ -137,3 +137,23 @@ def stand_by(home: Path, ending: threading.Event) -> None:
                 _end_all(home, [daemon])
             else:
                 processes.stop([daemon])
+
+
+class StandBy:
+    """Runs `_stand_by` in a thread, from the first `start` until `stop`."""
+
+    def __init__(self, home: Path, prepare: Callable[[], object]) -> None:
+        """`prepare` is called once, before the daemon starts, such as to parse the dbt project for both."""
+        self._prepare, self._ending, self._turn = prepare, threading.Event(), threading.Lock()
+        self._thread = threading.Thread(target=_stand_by, args=(home, self._ending), daemon=True)
+
+    def start(self) -> None:
+        with self._turn:
+            if self._thread.ident is None:
+                self._prepare()
+                self._thread.start()
+
+    def stop(self) -> None:
+        self._ending.set()
+        if self._thread.ident:
+            self._thread.join()

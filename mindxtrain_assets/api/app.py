@@ -1,6 +1,5 @@
 """Puts the routes together, and runs them."""
 
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -20,7 +19,7 @@ from mindxtrain_assets.api.x402 import PaymentRequired, ask_for_payment
 from mindxtrain_assets.core.errors import MindxtrainError
 from mindxtrain_assets.graph.submissions import Submissions
 from mindxtrain_assets.pipeline.job import Log
-from mindxtrain_assets.resources.webserver import stand_by
+from mindxtrain_assets.resources.webserver import StandBy
 
 
 def _autostart(queue: jobs.JobQueue, log: Log) -> None:
@@ -33,21 +32,17 @@ def _autostart(queue: jobs.JobQueue, log: Log) -> None:
 
 def build_app(settings: Settings, log: Log, with_daemon: bool = True) -> FastAPI:
     backends, submissions = Backends(settings.home), Submissions(settings.home)
-    queue, ending = jobs.JobQueue(settings, submissions), threading.Event()
+    queue, daemon = jobs.JobQueue(settings, submissions), StandBy(settings.home, lambda: submissions.job)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        daemon = threading.Thread(target=stand_by, args=(settings.home, ending), daemon=True)
         if with_daemon:
-            await run_in_threadpool(lambda: submissions.job)  # It parses the dbt project, as the daemon would.
-            daemon.start()
+            await run_in_threadpool(daemon.start)
         await run_in_threadpool(_autostart, queue, log)
         yield
-        ending.set()
         await backends.client.aclose()
         await run_in_threadpool(POOL.close)
-        if with_daemon:
-            await run_in_threadpool(daemon.join)
+        await run_in_threadpool(daemon.stop)
 
     app = guarded_app(settings, lifespan, jobs.router(queue), chat.router(backends), records.router(submissions))
     if settings.has_mcp:  # The last is the innermost, behind the guard and the limit on bodies.

@@ -15,6 +15,7 @@ from mindxtrain_assets.core.text import one_line, printable
 from mindxtrain_assets.data.funnel import Funnel
 from mindxtrain_assets.metrics import report
 from mindxtrain_assets.metrics.mei.formula import Basis, Score, describe
+from mindxtrain_assets.pipeline.executor import CLUSTER_VARIABLE
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.provenance.artifacts import MANIFEST
@@ -23,7 +24,7 @@ from mindxtrain_assets.recipe.schema import Recipe
 from mindxtrain_assets.registry.departed import about_departed, count_departed
 from mindxtrain_assets.registry.reviews import objections
 from mindxtrain_assets.resources.cluster.pods import check_shared, planned_pods
-from mindxtrain_assets.resources.cluster.settings import VARIABLE, read_cluster
+from mindxtrain_assets.resources.cluster.settings import read_cluster
 from mindxtrain_assets.stages.catalog import stages_of
 from mindxtrain_assets.stages.gate.verdict import Verdict
 from mindxtrain_assets.stages.gate.verdicts import contest_key, last_verdict, standing_verdict
@@ -32,7 +33,7 @@ from mindxtrain_assets.stages.gate.verdicts import contest_key, last_verdict, st
 def dry_run(recipe: Recipe, cluster_file: Path | None) -> dict[str, Any]:
     from mindxtrain_assets.pipeline.readiness import check_trains_here
 
-    given, notes = cluster_file or os.environ.get(VARIABLE), idle_keys(recipe)
+    given, notes = cluster_file or os.environ.get(CLUSTER_VARIABLE), idle_keys(recipe)
     cluster = read_cluster(Path(given).expanduser()) if given else None
     try:
         check_inputs(recipe)

@@ -146,3 +146,8 @@ def maintenance(home: Path) -> "FileLock":
     Take it before the ledger's lock.
     """
     return lock_in(home, ".maintenance")
+
+
+def model_homes(home: Path) -> dict[str, Path]:
+    """By name, the homes of the models that a code location keeps below this one."""
+    return {path.name: path for path in sorted(home.glob("models/*/"))}

@@ -24,6 +24,8 @@ from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.pipeline.stage import Stage
 from mindxtrain_assets.recipe.schema import Recipe
 
+CLUSTER_VARIABLE = "MINDXTRAIN_CLUSTER"
+"""Names a cluster file. With it, pods take the place of this executor."""
 _POLL_SECONDS = 0.5
 
 

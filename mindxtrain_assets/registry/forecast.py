@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.core.errors import MindxtrainError
+from mindxtrain_assets.core.errors import MindxtrainError, first_line
 from mindxtrain_assets.pipeline.readiness import memory_needed
 from mindxtrain_assets.pipeline.speeds import Speed, recalled_speed
 from mindxtrain_assets.recipe.load import revise
@@ -92,11 +92,11 @@ def forecast(home: Path, recipe: Recipe, hourly_price: float | None = None) -> d
     try:
         work = workload(home, recipe)
     except MindxtrainError as error:
-        work = str(error).splitlines()[0].rstrip(".")
+        work = first_line(error).rstrip(".")
     speed, sizes = recalled_speed(home / "cache", recipe), None
     try:
         memory, sizes = _memory(recipe, speed)
     except MindxtrainError as error:
-        memory = Figure(None, "GB", str(error).splitlines()[0].rstrip("."))
+        memory = Figure(None, "GB", first_line(error).rstrip("."))
     time = _time(home, recipe, work, speed)
     return {"time": time, "memory": memory, "disk": _disk(recipe, work, sizes), "cost": _cost(time, hourly_price)}

@@ -11,10 +11,10 @@ from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.models import Frozen
 from mindxtrain_assets.core.secrets import SECRET_NAME, redact
 from mindxtrain_assets.core.text import decode, suggest
+from mindxtrain_assets.pipeline.executor import CLUSTER_VARIABLE
 from mindxtrain_assets.recipe.types import Count, Public, Text
 from mindxtrain_assets.recipe.yaml_tree import YamlTree
 
-VARIABLE = "MINDXTRAIN_CLUSTER"
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$")]
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -67,7 +67,9 @@ class Cluster(Frozen):
 
 def read_cluster(path: Path) -> Cluster:
     if not path.is_file():
-        raise InputError(f"{path}: no such cluster file. Check --cluster or {VARIABLE}; docs/kubernetes.md has one.")
+        raise InputError(
+            f"{path}: no such cluster file. Check --cluster or {CLUSTER_VARIABLE}; docs/kubernetes.md has one."
+        )
     tree = YamlTree(decode(path.read_bytes(), str(path)), str(path))
     try:
         cluster = Cluster.model_validate(tree.value)

@@ -18,7 +18,7 @@ from mindxtrain_assets.api.mcp.training import Training
 from mindxtrain_assets.api.model_pool import POOL
 from mindxtrain_assets.api.settings import Settings
 from mindxtrain_assets.graph.submissions import Submissions
-from mindxtrain_assets.resources.webserver import stand_by
+from mindxtrain_assets.resources.webserver import StandBy
 
 PATH = "/mcp"
 _ABOUT = (
@@ -73,21 +73,15 @@ class McpRoute:
 
 def serve_stdio(settings: Settings) -> None:
     """From the first use of a job on, it keeps a daemon running unless `ui`, `watch` or `api` does."""
-    ending, queue = threading.Event(), lazy_queue(settings)
-    daemon = threading.Thread(target=stand_by, args=(settings.home, ending), daemon=True)
-    turn = threading.Lock()
+    queue = lazy_queue(settings)
+    daemon = StandBy(settings.home, lambda: queue().submissions.job)
 
     def attended_queue() -> JobQueue:
-        with turn:
-            if daemon.ident is None:
-                _ = queue().submissions.job  # It parses the dbt project, as the daemon would.
-                daemon.start()
+        daemon.start()
         return queue()
 
     try:
         build_server(settings, attended_queue).run("stdio")
     finally:
-        ending.set()
         POOL.close()
-        if daemon.ident:
-            daemon.join()
+        daemon.stop()

@@ -18,7 +18,7 @@ from mindxtrain_assets.api.pages.samples import answers_page, rows_page
 from mindxtrain_assets.api.pages.site import HEADERS, Visit
 from mindxtrain_assets.clients.guard.mindxtrain_guard import error_body
 from mindxtrain_assets.core.errors import InputError, MindxtrainError, describe_os_error
-from mindxtrain_assets.core.home import using_home
+from mindxtrain_assets.core.home import model_homes, using_home
 from mindxtrain_assets.core.secrets import redact
 from mindxtrain_assets.pipeline.display import PAGES
 from mindxtrain_assets.provenance.signing.keys import reading_with, untrusted_keys_of
@@ -68,7 +68,7 @@ _PAGES = (
 
 
 def _homes(home: Path) -> dict[str, Path]:
-    return {"": home} | {path.name: path for path in sorted(home.glob("models/*/"))}
+    return {"": home} | model_homes(home)
 
 
 def _answer(page: _Page | None, home: Path, names: dict[str, str], given: bytes) -> Response:

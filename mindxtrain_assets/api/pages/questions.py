@@ -10,6 +10,7 @@ from mindxtrain_assets.api.pages.samples import turns_of
 from mindxtrain_assets.api.pages.site import Visit
 from mindxtrain_assets.core.errors import InputError
 from mindxtrain_assets.core.files import to_json_line
+from mindxtrain_assets.core.home import model_homes
 from mindxtrain_assets.data.reading.subjects import subjects_among
 from mindxtrain_assets.metrics.glossary import explained
 from mindxtrain_assets.pipeline.registry import Registry
@@ -23,7 +24,7 @@ from mindxtrain_assets.registry.status import champions_in_words, status
 
 
 def index(visit: Visit) -> Response:
-    facts, models = status(visit.home), [path.name for path in sorted(visit.home.glob("models/*/"))]
+    facts, models = status(visit.home), list(model_homes(visit.home))
     return visit.render(
         "index", facts | {"in_words": champions_in_words(facts), "models": models, "model": visit.model}
     )

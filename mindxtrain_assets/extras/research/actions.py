@@ -9,10 +9,9 @@ from mindxtrain_assets.data.sources import data_overrides
 from mindxtrain_assets.extras.research import tune
 from mindxtrain_assets.extras.research.attempts import champions
 from mindxtrain_assets.extras.research.search import Search
+from mindxtrain_assets.pipeline.executor import CLUSTER_VARIABLE
 from mindxtrain_assets.pipeline.job import Log
 from mindxtrain_assets.recipe.load import DEFAULT_RECIPE, load_recipe, parse_overrides
-
-CLUSTER = "MINDXTRAIN_CLUSTER"
 
 
 def research(
@@ -33,7 +32,7 @@ def research(
     if not researcher.strip() or not researcher.isprintable() or max_attempts < 0:
         raise InputError("researcher is a name on one line, and max_attempts is 0 or more.", 2)
     # An attempt starts in another folder, where a relative path would mean another file.
-    pods = Path(given).expanduser().absolute() if (given := cluster or os.environ.get(CLUSTER)) else None
+    pods = Path(given).expanduser().absolute() if (given := cluster or os.environ.get(CLUSTER_VARIABLE)) else None
     if pods and not pods.is_file():
         raise InputError(f"--cluster: {pods} is no file. Check the path.")
     if anchor:
@@ -45,7 +44,7 @@ def research(
         log(f"the contract is {(path := tune.write_contract(root, load_recipe(recipe or DEFAULT_RECIPE, changes)))}")
     elif recipe or data or overrides:
         raise InputError("--recipe, --data and --set are for the contract `tune`. Leave them out.", 2)
-    search = Search(home, path, root, researcher, log, {CLUSTER: str(pods)} if pods else {})
+    search = Search(home, path, root, researcher, log, {CLUSTER_VARIABLE: str(pods)} if pods else {})
     result = search.run(max_attempts)
     if anchor:
         line = [each.model_dump() for each in champions(search.attempts)]
