@@ -24,11 +24,13 @@ train:
     lr: 2.0e-3
     weight_decay: 0.0
   schedule:
+    type: linear
     epochs: 1
     warmup_ratio: 0.05
-    recent_share: 0.4
+    recent_share: 1.0
   batch:
-    per_device: 8
+    # Two whole dreams, each of whose prompts is then computed once.
+    per_device: 12
     grad_accum: 1
   kl_to_base: 1.0
   gradient_checkpointing: false
