@@ -34,6 +34,11 @@ for _name, _value in {
 }.items():
     os.environ.setdefault(_name, _value)
 
+# An idle OpenMP thread would spin 300,000 times. Where another program is busy too, it takes that time from the very
+# thread that it waits for. This count would override a policy that the user chose.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
 # A worker that `python -m` starts imports its libraries before any line of its own runs.
 if sys.argv[:1] == ["-m"] and any(word.startswith(f"{__name__}.") for word in sys.orig_argv):
     collect_rarely()

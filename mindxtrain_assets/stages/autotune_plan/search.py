@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from math import inf
 from operator import truediv
 from typing import Protocol
 
@@ -33,6 +34,7 @@ class Search:
         self.slowest = 0.0
         self.timings: list[Timing] = []
         self.undecided: list[str] = []
+        self._fastest_step: dict[Execution, float] = {}
 
     def _race(self, best: Execution, setting: str, options: Sequence[object], rows: int | None = None) -> Execution:
         """Candidates take turns and are compared lap by lap, since a shared machine's speed drifts between laps."""
@@ -61,10 +63,20 @@ class Search:
             for candidate, laps in times.items()
             if laps
         ]
+        for candidate in field if rows is None else ():
+            self._fastest_step[candidate] = min([self._fastest_step.get(candidate, inf), *times[candidate]])
         if len(field) == 1:
             return field[0]
         pace = {each: statistics.median(map(truediv, times[each], times[field[0]])) for each in field}
         return next(candidate for candidate in field if pace[candidate] <= min(pace.values()) * MARGIN)
+
+    def _race_threads(self, best: Execution, options: Sequence[int]) -> Execution:
+        """Fewer threads win whenever another program is busy for a moment, and the plan is kept for good.
+
+        So they must also beat the fastest lap that all threads ran in the earlier races.
+        """
+        earlier, winner = self._fastest_step.get(best, inf), self._race(best, "threads", options)
+        return winner if self._fastest_step.get(winner, inf) <= earlier * MARGIN else best
 
     def run(self, choices: Choices, activation_bytes: float) -> Execution:
         best = choices.start
@@ -83,4 +95,4 @@ class Search:
         best = self._race(best, "rocm_attention", choices.rocm_attention)
         best = self._race(best, "rocm_gemm", choices.rocm_gemm)
         best = self._race(best, "pack_tokens", packs)
-        return self._race(best, "threads", choices.threads)
+        return self._race_threads(best, choices.threads)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from mindxtrain_assets.core.machine import Machine
@@ -61,6 +65,26 @@ def test_the_fastest_settings_that_fit_in_memory_win():
     assert (best.dtype, best.threads, best.pack_tokens) == ("bfloat16", 4, 2048)
     assert best.attention_path != "tree_dense"
     assert not searching.undecided
+
+
+def test_a_program_that_is_busy_during_the_last_race_does_not_halve_the_threads():
+    class Disturbed(Imagined):
+        is_shared = False
+
+        def seconds(self, execution, rows=None):
+            self.is_shared |= execution.threads == 4
+            return 1.9 if execution.threads == 4 else 3.0 if self.is_shared else 1.0
+
+    assert Search(Disturbed(), 1000, clock=lambda: 0).run(choices(), 3e6).threads == 8
+
+
+@pytest.mark.parametrize(
+    ("given", "count"), [({}, "2000"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "None"), ({"GOMP_SPINCOUNT": "7"}, "7")]
+)
+def test_idle_threads_soon_sleep_unless_the_user_says_otherwise(given, count):
+    others = {key: value for key, value in os.environ.items() if key not in ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT")}
+    code = "import os, mindxtrain_assets; print(os.environ.get('GOMP_SPINCOUNT'))"
+    assert subprocess.check_output([sys.executable, "-c", code], env=others | given, text=True).strip() == count
 
 
 def test_a_lucky_lap_does_not_decide_and_int16_needs_the_recipes_leave():
