@@ -75,7 +75,8 @@ def won_back(clean: dict[str, float], noisy: dict[str, float], cleaned: dict[str
     rows = []
     for metric, best in clean.items():
         cost, gain = best - noisy[metric], cleaned[metric] - noisy[metric]
-        share = f"{gain / cost:.0%}" if cost else ""
+        is_a_cost = cost < 0 if metric.endswith("loss") else cost > 0
+        share = f"{gain / cost:.0%}" if is_a_cost else "the noise cost nothing"
         rows.append([metric, *(f"{each[metric]:.3f}" for each in (clean, noisy, cleaned)), share])
     return table(["Metric", "Clean", "Noisy", "Set aside", "Won back"], rows)
 

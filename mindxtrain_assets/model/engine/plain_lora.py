@@ -1,4 +1,4 @@
-"""Merges a plain LoRA adapter without PEFT, whose imports and checks take seconds in each process that loads a model."""
+"""Merges a plain LoRA adapter without PEFT, whose imports and checks take seconds in each process."""
 
 from dataclasses import dataclass
 from pathlib import Path

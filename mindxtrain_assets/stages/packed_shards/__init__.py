@@ -17,7 +17,7 @@ STAGE = Stage(
         "train.method.kind",
         "data.noise",
     ),
-    version=4,
+    version=5,
     uses_model=True,
     fetch=f"{__name__}.fetch:fetch",
     describe=f"{__name__}.fetch:describe",

@@ -13,8 +13,9 @@ from mindxtrain_assets.data.rows import Row
 from mindxtrain_assets.metrics.baselines.known import Known, known_in
 from mindxtrain_assets.metrics.baselines.linear import Features
 from mindxtrain_assets.metrics.baselines.replies import is_plain
-from mindxtrain_assets.metrics.exchanges import prompt_text
+from mindxtrain_assets.metrics.exchanges import answer_text
 from mindxtrain_assets.metrics.tasks import are_labels
+from mindxtrain_assets.stages.packed_shards.misfits import misplaced_calls
 
 FOLDS = 5
 # A label with fewer answers than this is too rare to be contradicted.
@@ -53,7 +54,7 @@ def _contradicted(known: Sequence[Known]) -> Doubts:
 
 def _arguments(known: Known) -> Iterator[tuple[tuple[str, str], bool]]:
     """Each text argument by tool and name, and whether its value stands in the conversation before it."""
-    earlier = prompt_text(known.asked).casefold()
+    earlier = "\n".join(map(answer_text, known.asked)).casefold()
     for call in known.calls:
         for name, value in call["arguments"].items() if isinstance(call["arguments"], dict) else ():
             if isinstance(value, str):
@@ -81,7 +82,8 @@ def doubted_answers(rows: Sequence[Row]) -> list[dict[str, Any]] | None:
     if not (with_tools or labelled):
         return None
     doubts = _contradicted(labelled) | _contradicted(with_tools)
-    doubts |= _made_up([each for each in with_tools if each not in doubts])
+    for find in (misplaced_calls, _made_up):
+        doubts |= find([each for each in with_tools if each not in doubts])
     return [
         {"row_id": row["row_id"], **row["sources"][0], "answer": number, "reason": doubts[each]}
         for row, own in zip(rows, of_rows, strict=True)

@@ -33,5 +33,21 @@ def test_a_wrong_tool_and_foreign_arguments_are_found_by_their_turn():
     assert not any(word in each["reason"] for each in found for word in ("Bern", "find", "book"))
 
 
+def test_calls_that_belong_to_other_conversations_are_found_though_each_quotes_its_own():
+    def conversation(number, named):
+        return chat_with_a_call(f"Find dish{number} in Oslo", "find", city="Oslo", dish=f"dish{named}")
+
+    swapped = set(range(0, 200, 4))
+    found = doubted_answers(as_rows(conversation(n, (n + 60) % 200 if n in swapped else n) for n in range(200)))
+    assert {each["line"] for each in found} == swapped
+    assert doubted_answers(as_rows(conversation(n, n) for n in range(200))) == []
+
+
+def test_calls_that_the_conversation_says_nothing_of_are_not_doubted():
+    rng = random.Random(0)
+    for value in (lambda: str(rng.random()), lambda: rng.choice(CITIES), lambda: "same"):
+        assert doubted_answers(as_rows(chat_with_a_call(f"Roll {n}", "roll", seed=value()) for n in range(100))) == []
+
+
 def test_free_text_is_not_judged():
     assert doubted_answers(as_rows(chat(f"q{n}", f"a{n}") for n in range(30))) is None
