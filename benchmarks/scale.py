@@ -1,6 +1,7 @@
 """Times the corpus stages on multiples of the real dreams, then adds one cycle to the largest.
 
-With `--until gate`, each generation is also promoted by force, so that the next continues from it.
+With `--until gate`, a tiny random model stands in for the recipe's, so that every row can be trained on. Each
+generation is then promoted by force, and the next continues from it.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from mindxtrain_assets.core.hashing import walk_files
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.data.sources import written_at
 from mindxtrain_assets.pipeline.run_folder import RunFolder
+from tests.support import save_tokenizer, tiny_model
 
 DAYS_A_COPY = 30
 # A file dated in the future is refused, so the copies lie before the dreams.
@@ -49,6 +51,14 @@ def write_copy(files: list[Path], root: Path, number: int) -> None:
         write_jsonl(
             folder / f"{when - timedelta(DAYS_A_COPY * (MOST_COPIES - number)):%Y%m%d_%H%M%S}_training.jsonl", rows
         )
+
+
+def with_a_tiny_model(folder: Path, dreams: list[Path]) -> list[str]:
+    """Saves one, and returns the changes to the recipe."""
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    tiny_model(**sizes).save_pretrained(folder)
+    save_tokenizer(folder, dreams=dreams)
+    return [f"model.name={folder}", "train.batch.per_device=256", "train.kl_to_base=0", "quantize.enabled=false"]
 
 
 def measure(home: Path, *arguments: object) -> tuple[float, float, float]:
@@ -98,6 +108,8 @@ def main() -> None:
     work, copies, rows = options.work.absolute(), 0, []
     for folder in [work / "dreams", *work.glob("home-*")]:
         shutil.rmtree(folder, ignore_errors=True)
+    if options.until == "gate":
+        options.set[:0] = with_a_tiny_model(work / "model", files)
     for times in sorted(options.times):
         for number in range(copies, times):
             write_copy(files, work / "dreams", number)

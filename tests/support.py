@@ -75,7 +75,7 @@ def tiny_model(model_type="llama", **changes):
     return AutoModelForCausalLM.from_config(tiny_config(model_type, **changes), dtype=torch.float32)
 
 
-def save_tokenizer(folder, template=CHATML):
+def save_tokenizer(folder, template=CHATML, dreams=None):
     """A real byte-level BPE tokenizer. Its pad token is its end token, which trips many trainers."""
     import tempfile
 
@@ -83,7 +83,7 @@ def save_tokenizer(folder, template=CHATML):
     from transformers import PreTrainedTokenizerFast
 
     with tempfile.TemporaryDirectory() as sample:
-        files = sorted(write_sample_corpus(Path(sample)).rglob("*.jsonl"))
+        files = dreams or sorted(write_sample_corpus(Path(sample)).rglob("*.jsonl"))
         rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
     trained = ByteLevelBPETokenizer()
     trained.train_from_iterator(
