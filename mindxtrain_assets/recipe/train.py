@@ -50,7 +50,7 @@ class Schedule(Section):
     epochs: int = Field(3, ge=1, le=100)
     """Passes over the rows."""
     recent_share: Annotated[float, OPTIONAL] = Field(0, ge=0, le=10)
-    """Ends with more passes over each agent's newest dream: as many as add at most this share to the training."""
+    """Ends with up to 5 more passes over each agent's newest dream, adding at most this share to the training."""
 
 
 class Batch(Section):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.errors import MindxtrainError, first_line
+from mindxtrain_assets.model.encoding.steps import recent_passes
 from mindxtrain_assets.pipeline.readiness import memory_needed
 from mindxtrain_assets.pipeline.speeds import Speed, recalled_speed
 from mindxtrain_assets.recipe.load import revise
@@ -39,7 +40,7 @@ def _time(home: Path, recipe: Recipe, work: Workload | str, speed: Speed | None)
         return Figure(None, "minutes", work if isinstance(work, str) else how)
     rows = work.rows * train.schedule.epochs
     if work.recent_rows:  # Only whole passes over them are added.
-        rows += int(rows * train.schedule.recent_share // work.recent_rows) * work.recent_rows
+        rows += recent_passes(rows * train.schedule.recent_share, work.recent_rows) * work.recent_rows
     steps = math.ceil(rows / train.batch.rows_per_step)
     tokens = rows * work.tokens_per_row + (steps * KL_TOKENS if recipe.takes_kl_to_base and train.kl_to_base else 0)
     if forerunner := by_a_forerunner(home, recipe):

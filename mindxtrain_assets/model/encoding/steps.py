@@ -16,6 +16,8 @@ Row = list[Sequence]
 # Rows that share less than this part of their tokens, such as a system prompt, are shuffled apart.
 WORTH_SHARING = 0.3
 LOOK_AHEAD = 64
+# The share of a large corpus would allow hundreds, after which a model knows little but those rows.
+MOST_RECENT_PASSES = 5
 
 
 def _rows(sequences: Iterable[Sequence]) -> list[Row]:
@@ -63,10 +65,14 @@ def plan_steps(sequences: Iterable[Sequence], rows_per_step: int, epochs: int, s
     return steps
 
 
+def recent_passes(most_rows: float, recent_rows: int) -> int:
+    return min(int(most_rows // recent_rows), MOST_RECENT_PASSES)
+
+
 def recent_steps(
     sequences: list[Sequence], recent: Collection[str], most_rows: float, rows_per_step: int, seed: int
 ) -> list[list[Sequence]]:
-    """As many whole passes over the rows with the `recent` ids as stay within `most_rows`."""
+    """Whole passes over the rows with the `recent` ids, within `most_rows`."""
     own = [sequence for sequence in sequences if sequence.row_id in recent]
     rows = len({sequence.row_id for sequence in own})
-    return plan_steps(own, rows_per_step, int(most_rows // rows), seed) if rows else []
+    return plan_steps(own, rows_per_step, recent_passes(most_rows, rows), seed) if rows else []

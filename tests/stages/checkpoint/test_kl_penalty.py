@@ -49,3 +49,8 @@ def test_recent_rows_get_whole_passes_within_their_share():
     trained = [each.row_id for step in recent_steps(sequences, {"3", "4", "5"}, 8, 2, 0) for each in step]
     assert sorted(trained) == list("334455")
     assert recent_steps(sequences, {"3", "4", "5"}, 2, 2, 0) == recent_steps(sequences, set(), 8, 2, 0) == []
+
+
+def test_a_large_corpus_does_not_end_in_hundreds_of_passes_over_a_few_rows():
+    sequences = [Sequence(str(number), (number, 1, 2), 1) for number in range(1000)]
+    assert sum(map(len, recent_steps(sequences, {"3", "4"}, 1000, 2, 0))) == 5 * 2
