@@ -16,7 +16,7 @@ STAGE = Stage(
         "model.trust_remote_code", "data.seq_len", "train.backend", "train.cpu_throttle", "train.save_seconds",
         "train.report_to",
     ),
-    version=2,
+    version=3,
     uses_model=True,
     placement=Placement.ALL_GPUS,
     is_idle=lambda recipe: recipe.train.import_checkpoint,
