@@ -19,6 +19,7 @@ from benchmarks.report import table
 from mindxtrain_assets.core.files import read_json
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.metrics import report
+from mindxtrain_assets.metrics.scoreboard import is_higher_better
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 
 RECIPES = {"dreams": "quickstart", "labels": "classify", "tools": "tool_agent"}
@@ -75,7 +76,7 @@ def won_back(clean: dict[str, float], noisy: dict[str, float], cleaned: dict[str
     rows = []
     for metric, best in clean.items():
         cost, gain = best - noisy[metric], cleaned[metric] - noisy[metric]
-        is_a_cost = cost < 0 if metric.endswith("loss") else cost > 0
+        is_a_cost = cost > 0 if is_higher_better(metric) else cost < 0
         share = f"{gain / cost:.0%}" if is_a_cost else "the noise cost nothing"
         rows.append([metric, *(f"{each[metric]:.3f}" for each in (clean, noisy, cleaned)), share])
     return table(["Metric", "Clean", "Noisy", "Set aside", "Won back"], rows)

@@ -5,6 +5,7 @@ a shuffled one does, so the calls with low scores give the share of misplaced on
 share, Bayes' rule gives each call's chance of being one.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -86,7 +87,7 @@ def misplaced_calls(known: Sequence[Known]) -> dict[Known, str]:
     for each in known:
         of_tool[each.label].append(each)
     for own in (own for own in of_tool.values() if own[0].calls and len(own) >= LEAST_CALLS):
-        groups = -(-len(own) // MOST_CALLS)
+        groups = math.ceil(len(own) / MOST_CALLS)
         for calls in (own[first::groups] for first in range(groups)):
             for call, chance in zip(calls, _chances_of_being_misplaced(calls), strict=True):
                 if chance > DOUBTED_FROM:
