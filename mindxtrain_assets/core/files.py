@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -102,6 +102,6 @@ def append_line(path: Path, value: Any) -> None:
         write_atomic(path, b"\n".join([*lines, to_json_line(value).encode()]))
 
 
-def read_jsonl(path: Path) -> Iterator[Any]:
+def read_jsonl(path: Path, parse: Callable[[bytes], Any] = json.loads) -> Iterator[Any]:
     with io.BytesIO(read_stored(path)) if pack_with(path) else path.open("rb") as file:
-        yield from map(json.loads, file)
+        yield from map(parse, file)

@@ -16,6 +16,8 @@ from mindxtrain_assets.core.hashing import digest_json
 
 FOLDER = "memo"
 _BATCH, _SEAL = 512, 16
+# By rowid, so that values are read in the order in which they lie on disk.
+_SELECT = "select * from memo where rowid in (select rowid from memo where key in ({}))"
 T = TypeVar("T")
 
 
@@ -43,11 +45,7 @@ class Memo:
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         """Those that it has."""
         batches = (list(keys[at : at + _BATCH]) for at in range(0, len(keys), _BATCH))
-        rows = (
-            row
-            for some in batches
-            for row in self._execute(f"select * from memo where key in ({','.join('?' * len(some))})", some)
-        )
+        rows = (row for some in batches for row in self._execute(_SELECT.format(",".join("?" * len(some))), some))
         return {key: value for key, seal, value in rows if isinstance(value, bytes) and seal == _seal(key, value)}
 
     def put(self, values: Mapping[str, bytes]) -> None:

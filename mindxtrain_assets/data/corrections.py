@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.core.files import read_jsonl
-from mindxtrain_assets.data.parsed import ROWS, former_ids_in
+from mindxtrain_assets.core.collector import collector_paused
+from mindxtrain_assets.data.parsed import former_ids_in, read_facts
 from mindxtrain_assets.data.sources import written_at
 
 Facts = dict[str, Any]
 
 
 def listed_rows(snapshot: Path) -> list[Facts]:
-    return [facts for facts in read_jsonl(snapshot / ROWS) if facts["prompt_id"]]
+    return [facts for facts in read_facts(snapshot) if facts["prompt_id"]]
 
 
 def ids_in_source(rows: Iterable[Facts]) -> set[str]:
@@ -30,6 +30,7 @@ def _question(facts: Facts) -> tuple[str, str | None]:
     return facts["prompt_id"], facts.get("kind")
 
 
+@collector_paused()
 def replaced_rows(snapshots: Iterable[Path]) -> set[str]:
     """Of the rows in these snapshots, oldest first, those that a later one replaced.
 

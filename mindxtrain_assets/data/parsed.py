@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic_core import from_json
+
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import beside, link_or_copy, to_json_line
+from mindxtrain_assets.core.files import beside, link_or_copy, read_jsonl, to_json_line
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.machine import usable_cores
 from mindxtrain_assets.core.row_lines import TEXT, lines_in, texts_in
@@ -84,6 +86,11 @@ def facts_of(read: Read) -> dict[str, Any]:
         marks = {"kind": None if kind == "chat" else kind, "secret": secret, "unused": list(read.unused)} | others
         ids = {"line": read.line, "row_id": read.row_id, "prompt_id": prompt_id(conversation), "reason": None}
     return ids | {key: value for key, value in marks.items() if value or value == 0}
+
+
+def read_facts(snapshot: Path) -> Iterator[dict[str, Any]]:
+    """The lines of its `ROWS`. Pydantic parses them three times as fast as the standard library."""
+    return read_jsonl(snapshot / ROWS, from_json)
 
 
 def former_ids_in(facts: dict[str, Any]) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from mindxtrain_assets.core.home import lock_in
 from mindxtrain_assets.data.bundles import ENDING, MEMBER_BYTES, to_bundle
 from mindxtrain_assets.data.parsed import in_parts
 from mindxtrain_assets.data.sources import SourceFile, check_readable
+
+_READERS = 8
 
 
 def locked(home: Path) -> FileLock:
@@ -75,6 +78,17 @@ def _if_small(path: Path) -> bytes | None:
     return None
 
 
+def _read_ahead(parts: list[list[Path]]) -> Iterator[list[bytes | None]]:
+    """`_if_small` of each file that shares its part. One by one, a cold disk takes twice as long to give them."""
+
+    def read(part: list[Path]) -> list[bytes | None]:
+        return list(map(_if_small, part)) if len(part) > 1 else [None]
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        for at in range(0, len(parts), _READERS):
+            yield from pool.map(read, parts[at : at + _READERS])
+
+
 def ingest(home: Path, files: Sequence[SourceFile], scratch: Path) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """Stores each file by content. Returns their list, and for each digest the name of the file or bundle that has it.
 
@@ -84,10 +98,12 @@ def ingest(home: Path, files: Sequence[SourceFile], scratch: Path) -> tuple[list
     (folder := home / "sources").mkdir(parents=True, exist_ok=True)
     listing: list[dict[str, Any]] = [{"file": file.name, "agent": file.agent} for file in files]
     names: dict[str, str] = {}
-    for part in in_parts(range(len(files)), lambda number: files[number].name):
+    parts = in_parts(range(len(files)), lambda number: files[number].name)
+    contents = _read_ahead([[files[number].path for number in part] for part in parts])
+    for part, own in zip(parts, contents, strict=True):
         members = {}
-        for number in part:
-            if len(part) > 1 and (data := _if_small(files[number].path)) is not None:
+        for number, data in zip(part, own, strict=True):
+            if data is not None:
                 digest, size = digest_bytes(data), len(data)
                 if digest not in names:
                     members[digest] = data

@@ -9,7 +9,7 @@ import pytest
 from mindxtrain_assets.core.files import read_jsonl
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.stages.corpus_tables import warehouse
-from mindxtrain_assets.stages.corpus_tables.dbt import invoke
+from mindxtrain_assets.stages.corpus_tables.dbt import _parse, invoke
 from tests.support import chat, sets, shared, write_rows
 
 
@@ -100,3 +100,12 @@ def test_the_dbt_unit_tests(first_folder, tmp_path):
     )
     results = invoke(["build"], tmp_path, {})
     assert [each.status for each in results if each.node.resource_type == "unit_test"] == ["pass"] * 11
+
+
+def test_dbt_keeps_nothing_that_would_slow_the_next_generation_of_a_process(tmp_path):
+    from dbt.adapters.base.impl import DEFAULT_BASE_BEHAVIOR_FLAGS
+
+    before = list(DEFAULT_BASE_BEHAVIOR_FLAGS)
+    invoke(["run", "--select", "tag:none"], tmp_path, {}, _parse()[0])
+    assert before == DEFAULT_BASE_BEHAVIOR_FLAGS
+    assert "duckdb_float_as_double" not in {flag["name"] for flag in before}

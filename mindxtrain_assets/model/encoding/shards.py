@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mindxtrain_assets.core.files import to_json_line
+from pydantic_core import to_json
+
 from mindxtrain_assets.model.encoding.forest import WIDTH, Entry, Forest
 from mindxtrain_assets.model.encoding.tree import Sequence
 
@@ -51,7 +52,7 @@ def write_shards(forest: Forest, pieces: list[slice], folder: Path, at_least: in
     for number, path in enumerate(paths):
         with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
             for index, tree in enumerate(map(forest.tree, pieces[number::count])):
-                data = to_json_line(_to_member(*tree)).encode()
+                data = to_json(_to_member(*tree)) + b"\n"
                 member = tarfile.TarInfo(f"sample-{number:05}-{index:06}.json")
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))

@@ -31,6 +31,7 @@ def project_digest() -> str:
 
 def invoke(arguments: list[str], folder: Path, variables: dict[str, Any], manifest: Any = None) -> Any:
     """Runs a dbt command on the database in `folder`, and writes nowhere else."""
+    from dbt.adapters.base.impl import DEFAULT_BASE_BEHAVIOR_FLAGS
     from dbt.adapters.duckdb.connections import DuckDBConnectionManager
     from dbt.cli.main import dbtRunner
 
@@ -44,8 +45,11 @@ def invoke(arguments: list[str], folder: Path, variables: dict[str, Any], manife
         "vars": json.dumps({"database": str(folder / DATABASE), **variables}, ensure_ascii=False),
     }
     command = [*arguments, "--no-send-anonymous-usage-stats", *(f"--{name}={value}" for name, value in options.items())]
+    flags = list(DEFAULT_BASE_BEHAVIOR_FLAGS)
     with chdir(Path.cwd()):  # dbt moves into the project.
         ended: Any = dbtRunner(manifest).invoke(command)
+    # Each command appends the adapter's flags to this list, and every later one would walk the stack for each of them.
+    DEFAULT_BASE_BEHAVIOR_FLAGS[:] = flags
     DuckDBConnectionManager.close_all_connections()
     if ended.exception and not isinstance(ended.exception, Exception):
         raise ended.exception  # dbt catches interrupts too.

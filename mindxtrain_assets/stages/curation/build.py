@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mindxtrain_assets.core.files import read_jsonl, write_json
+from mindxtrain_assets.core.collector import collector_paused
+from mindxtrain_assets.core.files import write_json
 from mindxtrain_assets.core.machine import this_machine
 from mindxtrain_assets.core.memo import Memo
 from mindxtrain_assets.data.conversation import Conversation
 from mindxtrain_assets.data.funnel import examples
-from mindxtrain_assets.data.parsed import ROWS, TRANSFORMED_ID, read_conversations
+from mindxtrain_assets.data.parsed import TRANSFORMED_ID, read_conversations, read_facts
 from mindxtrain_assets.data.sources import GOLDEN_PREFIX
 from mindxtrain_assets.metrics.overlap import Questions
 from mindxtrain_assets.metrics.texts import asked_and_answered
@@ -28,6 +29,7 @@ Search = Callable[[np.ndarray, float], Iterator[tuple[int, int, float]]]
 
 
 class Curation:
+    @collector_paused()
     def __init__(self, job: Job[Aids]) -> None:
         self.job, self.snapshot = job, job.input(DREAM_SNAPSHOT)
         self.excluded: dict[str, Objection] = {}
@@ -39,7 +41,7 @@ class Curation:
         tombstones = set(read_tombstones(job.input(TOMBSTONES)).row_ids)
         filtered: dict[str, Objection | None] = {}
         repeats: dict[str, list[str]] = {}
-        for facts in read_jsonl(self.snapshot / ROWS):
+        for facts in read_facts(self.snapshot):
             if row_id := facts["row_id"]:
                 when = (
                     "" if facts["file"].startswith(GOLDEN_PREFIX) else facts.get("time") or facts["written_at"] or "~"

@@ -3,13 +3,15 @@
 From there they go the way of every row: through curation and the split, into the receipt, and within a purge's reach.
 """
 
+import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mindxtrain_assets.core.files import read_jsonl, to_json_line, write_jsonl
+from mindxtrain_assets.core.row_lines import id_in
 from mindxtrain_assets.data.conversation import Conversation, conversation_in, row_id
 from mindxtrain_assets.data.corrections import ids_in_source, listed_rows, replaced_rows
 from mindxtrain_assets.data.parsed import PARSED, ROWS, facts_of
@@ -46,23 +48,31 @@ def _line(giver: str, row: dict[str, Any], transforms: Transforms) -> dict[str, 
     }
 
 
-def _offered(carry: Carry, givers: dict[str, Path]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The learned rows first, since an older hold-out may have one of them."""
-    learned = set(carry.row_ids)
-    for name, run in givers.items():
-        yield from ((name, row) for row in read_jsonl(run / "corpus/train.jsonl") if row["row_id"] in learned)
+def _rows_in(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
+    """Only those whose id is wanted are parsed."""
+    return filter(None, read_jsonl(path, lambda line: is_wanted(id_in(line)) and json.loads(line)))
+
+
+def _offered(carry: Carry, givers: dict[str, Path], settled: set[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Those that are not `settled`. The learned rows come first, since an older hold-out may have one of them."""
+    missing = set(carry.row_ids) - settled
+    for name, run in givers.items() if missing else ():
+        yield from ((name, row) for row in _rows_in(run / "corpus/train.jsonl", missing.__contains__))
     for name in filter(givers.__contains__, carry.held_out_of):
-        rows = read_jsonl(givers[name] / "corpus/holdout.jsonl")
+        rows = _rows_in(givers[name] / "corpus/holdout.jsonl", lambda row_id: row_id not in settled)
         yield from ((name, row) for row in rows if row["split"] == "holdout")
 
 
 def _take_over(job: Job[SourceFiles], carry: Carry) -> list[str]:
     givers = job.external.carried_from
     present, tombstones = ids_in_source(listed_rows(job.output)), read_tombstones(job.input(TOMBSTONES)).row_ids
+    offered = list(_offered(carry, givers, {*present, *tombstones}))
+    if not offered and present.issuperset(carry.row_ids):
+        return []  # Telling replaced rows from others takes every row of every giver.
     replaced = replaced_rows([*(run / "snapshot" for run in givers.values()), job.output])
     settled, lines = {*present, *tombstones, *replaced}, []
     transforms = Transforms(job.recipe.data.transforms)
-    for giver, row in _offered(carry, givers):
+    for giver, row in offered:
         if row["row_id"] not in settled:
             settled.add(row["row_id"])
             lines.append(_line(giver, row, transforms))
