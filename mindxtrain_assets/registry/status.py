@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mindxtrain_assets.core.errors import GateError, MindxtrainError
 from mindxtrain_assets.core.text import figure
@@ -39,18 +39,30 @@ def champion_names(registry: Registry) -> dict[str, str | None]:
     return {project: run.name if run else None for project, run in registry.champions().items()}
 
 
+class RowCounts(NamedTuple):
+    """Both are None until it has trained."""
+
+    new_rows: int | None
+    rows_learned: int | None
+
+
+def count_rows(learned: Learned) -> RowCounts:
+    inherited = learned.inherited_ids
+    new_rows = len(set(learned.trained).difference(inherited))
+    return RowCounts(new_rows, len(inherited) + new_rows) if learned.trained else RowCounts(None, None)
+
+
 def describe(registry: Registry, run: RunFolder, champions: Collection[str | None]) -> dict[str, Any]:
     return {"name": run.name, "project": run.recipe().meta.project} | describe_lineage(
-        registry, run, champions, run.learned()
+        registry, run, champions, count_rows(run.learned())
     )
 
 
 def describe_lineage(
-    registry: Registry, run: RunFolder, champions: Collection[str | None], learned: Learned
+    registry: Registry, run: RunFolder, champions: Collection[str | None], counts: RowCounts
 ) -> dict[str, Any]:
     """All that needs no recipe, which is slow to load."""
-    taint, verdict, inherited = registry.taint(run), last_verdict(run), learned.inherited_ids
-    new_rows = len(set(learned.trained).difference(inherited))
+    taint, verdict = registry.taint(run), last_verdict(run)
     start = run.require("parent").summary["starts_from"] if run.record("parent") else FROM_THE_BASE
     evaluated = run.record("eval_report")
     promotions = [entry for entry in registry.entries if entry.kind == "promotion" and entry.generation == run.name]
@@ -59,8 +71,7 @@ def describe_lineage(
         "state": state_of(registry, run, champions, taint),
         "created_at": run.require("recipe").created_at,
         "parent": None if start == FROM_THE_BASE else start,
-        "new_rows": new_rows if learned.trained else None,
-        "rows_learned": len(inherited) + new_rows if learned.trained else None,
+        **counts._asdict(),
         "holdout_loss": evaluated and evaluated.summary["scores"]["new"].get("holdout_loss/answer_loss"),
         "verdict": verdict and verdict.word,
         "compared_with": verdict and verdict.champion,

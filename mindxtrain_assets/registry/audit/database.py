@@ -4,31 +4,26 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import duckdb
 import pyarrow as pa
-from pydantic_core import from_json
 
 from mindxtrain_assets.core.errors import InputError
-from mindxtrain_assets.core.files import read_json, replacing, to_json
+from mindxtrain_assets.core.files import replacing, to_json
 from mindxtrain_assets.core.hashing import digest_file, digest_json
 from mindxtrain_assets.core.home import is_plain, is_writable, make_private
-from mindxtrain_assets.core.packs import stored_lines
 from mindxtrain_assets.pipeline.registry import Registry
 from mindxtrain_assets.pipeline.run_folder import RunFolder, generations_in
 from mindxtrain_assets.provenance.signing.keys import untrusted_keys_of
 from mindxtrain_assets.provenance.signing.tombstones import kept_for
-from mindxtrain_assets.registry.audit.rows import FATES
-from mindxtrain_assets.registry.audit.spans import Spans
-from mindxtrain_assets.registry.status import champion_names, describe_lineage
+from mindxtrain_assets.registry.audit.row_tables import BY_SPANS, GENERATIONS, Earlier, Rows, RowTables, read_earlier
+from mindxtrain_assets.registry.status import RowCounts, champion_names, describe_lineage
 from mindxtrain_assets.stages.corpus_tables.warehouse import connect
 from mindxtrain_assets.stages.gate.verdicts import verdicts_of
 
-VERSION, DATABASE = "2", "lineage.duckdb"
+VERSION, DATABASE = "3", "lineage.duckdb"
 TABLES = {
     "generations": "name text, state text, created_at text, parent text, new_rows bigint, rows_learned bigint, "
     "holdout_loss double, verdict text, forced boolean, manifest text",
@@ -42,27 +37,17 @@ TABLES = {
     "reason text, details text",
     "built_from": "schema_version text, fingerprint text",
 }
-_BY_SPANS = ("source_files", "row_fates", "learned_rows")
-"""These are views, since each generation repeats nearly all the rows of the one before."""
-Rows = list[tuple[Any, ...]]
 
 
 def _of_generation(
-    registry: Registry, run: RunFolder, champions: list[str | None], spans: dict[str, Spans[Any]]
+    registry: Registry, run: RunFolder, champions: list[str | None], counts: RowCounts
 ) -> Iterator[tuple[str, Rows]]:
-    name, learned = run.name, run.learned()
-    facts = describe_lineage(registry, run, champions, learned)
+    name, facts = run.name, describe_lineage(registry, run, champions, counts)
     facts["manifest"] = run.manifest_digest if run.is_sealed else None
     yield "generations", [tuple(facts[column.split()[0]] for column in TABLES["generations"].split(","))]
     records = run.records()
     yield "assets", [(name, asset, r.digest, r.key, r.created_at, r.seconds) for asset, r in records.items()]
     yield "asset_inputs", [(name, asset, *pair) for asset, r in records.items() for pair in r.cache_key.inputs.items()]
-    files = (
-        read_json(run.checked("dream_snapshot", "snapshot/files.json"))["files"] if "dream_snapshot" in records else []
-    )
-    spans["source_files"].add(list(map(itemgetter("file", "agent", "blake3", "bytes"), files)))
-    spans["row_fates"].add(stored_lines(run.checked("dream_corpus", FATES)) if "dream_corpus" in records else [])
-    spans["learned_rows"].add(list(learned.handed_down(name).inherited.items()))
     for v in verdicts_of(run).values():
         yield "findings", [(name, v.champion, v.at, v.word, f.what, f.result, str(f)) for f in v.findings]
 
@@ -74,7 +59,7 @@ def _fingerprint(home: Path) -> str:
     return digest_json([VERSION, forgotten, [(path.relative_to(home).as_posix(), digest_file(path)) for path in paths]])
 
 
-def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
+def _everything(home: Path, earlier: Earlier) -> Iterator[tuple[str, Rows]]:
     yield "built_from", [(VERSION, _fingerprint(home))]
     registry = Registry(home).read()
     champions = list(champion_names(registry).values())
@@ -85,34 +70,29 @@ def _everything(home: Path) -> Iterator[tuple[str, Rows]]:
             for e in registry.entries
         ],
     )
-    runs, spans = generations_in(home), {table: Spans[Any]() for table in _BY_SPANS}
-    for run in runs:
-        yield from _of_generation(registry, run, champions, spans)
-    yield "spans.generations", [(run.name, number) for number, run in enumerate(runs)]
-    yield "spans.source_files", sorted((*file, *span) for file, *span in spans["source_files"])
-    fate = itemgetter("row_id", "file", "line", "fate")
-    fates = [(*fate(from_json(line)), *span) for line, *span in spans["row_fates"] if line]
-    yield "spans.row_fates", sorted(fates, key=itemgetter(1, 2, 4))
-    yield "spans.learned_rows", sorted((row, by, *span) for (by, rows), *span in spans["learned_rows"] for row in rows)
+    row_tables = RowTables(runs := generations_in(home), earlier)
+    for run, counts in zip(runs, row_tables.counts, strict=True):
+        yield from _of_generation(registry, run, champions, counts)
+    yield from row_tables
 
 
 def _create_tables(connection: duckdb.DuckDBPyConnection) -> None:
-    connection.execute("create schema spans; create table spans.generations (generation text, number bigint)")
+    connection.execute(f"create schema spans; create table spans.generations ({GENERATIONS})")
     for table, columns in TABLES.items():
-        if table in _BY_SPANS:
+        if table in BY_SPANS:
             own = columns.removeprefix("generation text, ")
             connection.execute(f"create table spans.{table} ({own}, first_number bigint, last_number bigint)")
             connection.execute(
-                f"create view {table} as select * exclude (number, first_number, last_number) "
+                f"create view {table} as select * exclude (number, key, first_number, last_number) "
                 f"from spans.generations join spans.{table} on number between first_number and last_number"
             )
         else:
             connection.execute(f"create table {table} ({columns})")
 
 
-def _build(home: Path, path: Path) -> Path:
+def _build(home: Path, path: Path, earlier: Earlier) -> Path:
     tables: dict[str, Rows] = defaultdict(list)
-    for table, rows in _everything(home):
+    for table, rows in _everything(home, earlier):
         tables[table] += rows
     with connect(path) as connection:
         _create_tables(connection)
@@ -123,24 +103,28 @@ def _build(home: Path, path: Path) -> Path:
     return path
 
 
-def rebuild(home: Path) -> Path:
+def rebuild(home: Path, earlier: Earlier | None = None) -> Path:
     make_private(home)
     with (
         replacing(home / DATABASE) as partial,
         TemporaryDirectory(dir=home if is_plain(home) else None, prefix=".") as scratch,
     ):
-        shutil.move(_build(home, Path(scratch, DATABASE)), partial)
+        shutil.move(_build(home, Path(scratch, DATABASE), earlier or Earlier()), partial)
     return home / DATABASE
 
 
 def _current(home: Path, scratch: Path) -> Path:
     """The home's own copy, unless it cannot be kept there, or would hold what an untrusted key signed."""
     if not (is_plain(home) and is_writable(home)) or untrusted_keys_of(home):
-        return _build(home, scratch / DATABASE)
+        return _build(home, scratch / DATABASE, Earlier())
+    earlier = None
     with suppress(duckdb.Error), connect(home / DATABASE, read_only=True) as connection:
-        if connection.table("built_from").fetchall() == [(VERSION, _fingerprint(home))]:
+        built_from = connection.table("built_from").fetchall()
+        if built_from == [(VERSION, _fingerprint(home))]:
             return home / DATABASE
-    return rebuild(home)
+        if [version for version, _ in built_from] == [VERSION]:
+            earlier = read_earlier(connection)
+    return rebuild(home, earlier)
 
 
 def query(home: Path, sql: str) -> tuple[list[str], Rows]:

@@ -1,8 +1,8 @@
 """Tables with a row for each generation and each of its rows, stored as the spans of generations that have each row."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T", bound=Hashable)
 
@@ -10,8 +10,9 @@ T = TypeVar("T", bound=Hashable)
 class Spans(Generic[T]):
     """Takes the items of one generation after another. An item that occurs twice in one has two spans."""
 
-    def __init__(self) -> None:
-        self._count = 0
+    def __init__(self, first: int = 0) -> None:
+        """`first` is the number of the first generation."""
+        self._count = first
         self._open: dict[T, int] = {}
         self._ended: list[tuple[T, int, int]] = []
 
@@ -30,3 +31,19 @@ class Spans(Generic[T]):
         """Each item, with the numbers of the first and the last generation of a span."""
         yield from self._ended
         yield from ((item, first, self._count - 1) for item, first in self._open.items())
+
+
+def continued(earlier: list[tuple[Any, ...]], later: list[tuple[Any, ...]], at: int) -> list[tuple[Any, ...]]:
+    """The `earlier` spans up to generation `at`, and the `later` ones from there on. Those that meet become one.
+
+    Each is an item's columns, followed by its first and its last generation.
+    """
+    spans = [span for span in earlier if span[-1] < at - 1]
+    reaching: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+    for span in earlier:
+        if span[-2] < at <= span[-1] + 1:
+            reaching[span[:-2]].append(span[-2])
+    for span in later:
+        firsts = reaching.get(span[:-2]) if span[-2] == at else None
+        spans.append((*span[:-2], firsts.pop(), span[-1]) if firsts else span)
+    return spans + [(*item, first, at - 1) for item, firsts in reaching.items() for first in firsts]

@@ -6,6 +6,7 @@ import pytest
 from mindxtrain_assets.core.files import read_json, read_jsonl
 from mindxtrain_assets.core.hashing import digest_directory
 from mindxtrain_assets.model.encoding.shards import read_shards
+from mindxtrain_assets.registry.audit import database, row_tables
 from tests.fleet import QUIRK, write_day
 from tests.support import holding
 
@@ -92,6 +93,29 @@ def test_the_database_follows_the_store_and_is_rebuilt_from_it(fleet, quirky):
     shutil.rmtree(fleet.home / "dagster")
     (fleet.home / "lineage.duckdb").write_text("not a database")
     assert fleet.lines("audit", "sql", query) == expected
+
+
+def test_the_database_reads_only_changed_generations_and_equals_a_rebuilt_one(fleet, monkeypatch, tmp_path):
+    def contents():
+        names = [*database.TABLES, *(f"spans.{table}" for table in row_tables.BY_SPANS)]
+        return {name: database.query(fleet.home, f"from {name} order by all") for name in names}
+
+    def read_to_catch_up():
+        read.clear()
+        caught_up, names = contents(), list(read)
+        database.rebuild(fleet.home)
+        assert caught_up == contents()
+        return names
+
+    read, read_one = [], row_tables.RowTables._read
+    monkeypatch.setattr(row_tables.RowTables, "_read", lambda self, run: read.append(run.name) or read_one(self, run))
+    database.rebuild(fleet.home)
+    assert fleet("rollback").code == 0 and read_to_catch_up() == []
+    fleet.run_folder("two").rename(tmp_path / "away")
+    assert read_to_catch_up() == []
+    (tmp_path / "away").rename(fleet.run_folder("two"))
+    assert read_to_catch_up() == ["two"]
+    assert fleet("gc", "--keep", 0).code == 0 and read_to_catch_up() == ["shuffled", "one", "two"]
 
 
 @pytest.mark.slow
