@@ -4,7 +4,6 @@ The stages are called without Dagster, whose history adds the same for every gen
 """
 
 import argparse
-import gc
 import json
 import os
 import subprocess
@@ -125,7 +124,6 @@ def main() -> None:
         assert not collect_garbage(fleet.home, keep=3, dry_run=False)["damaged"]
         done.append({"home": kilobytes(fleet.home), "seconds": time.process_time() - start})
         append_line(log, done[-1])
-        gc.freeze()  # Each stage collects garbage, and would walk all that the libraries have loaded.
     rows = [
         [n, done[n - 1]["home"] - done[n - 2]["home"], done[n - 1]["home"] // 1024, f"{done[n - 1]['seconds']:.1f}"]
         for n in sorted({20, 50, 100, 150, len(done)})

@@ -1,4 +1,3 @@
-import gc
 import json
 import os
 import re
@@ -126,12 +125,6 @@ def usual_recursion_limit():
     before = sys.getrecursionlimit()
     yield
     sys.setrecursionlimit(before)
-
-
-@pytest.fixture(autouse=True)
-def settled_heap():
-    """Each stage collects garbage, which would otherwise walk all that the libraries have ever loaded."""
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

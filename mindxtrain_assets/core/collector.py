@@ -20,3 +20,14 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def collected_afterwards() -> Iterator[None]:
+    """Frees the reference cycles that the block leaves, such as a model's. Older objects are not walked."""
+    gc.freeze()
+    try:
+        yield
+        gc.collect()
+    finally:
+        gc.unfreeze()

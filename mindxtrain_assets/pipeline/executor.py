@@ -1,6 +1,5 @@
 """Runs a stage's function on this machine, within the limit on how many train at once."""
 
-import gc
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any
 
 from filelock import Timeout
 
+from mindxtrain_assets.core.collector import collected_afterwards
 from mindxtrain_assets.core.hashing import digest_json
 from mindxtrain_assets.core.home import is_writable, lock_in
 from mindxtrain_assets.core.machine import this_machine, usable_threads
@@ -97,9 +97,10 @@ class Executor:
         if stage.needs_a_gpu(recipe := job.whole_recipe) and device_for(recipe, this_machine()) != "cpu":
             # A GPU's runtime reads its variables once, as it starts, and here it has started already.
             return run_apart(stage.run, job, recipe.train.env)
-        with with_environment(job.whole_recipe.train.env if stage.uses_model else {}):
+        with (
+            with_environment(recipe.train.env if stage.uses_model else {}),
+            collected_afterwards() if stage.uses_model else nullcontext(),  # The next stage needs the model's memory.
+        ):
             outcome = call(stage.run, job)
-        if stage.uses_model:
-            gc.collect()  # A model is held in reference cycles; the next stage needs its memory.
         return_freed_memory()
         return outcome

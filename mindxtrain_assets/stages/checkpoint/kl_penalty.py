@@ -36,9 +36,10 @@ def _without_adapter(model: Any) -> Iterator[None]:
 def _sampled(decoder: Decoder, encoder: ChatEncoder, count: int, seed: int) -> list[tuple[int, ...]]:
     """Each begins as a document does, and goes on as plain text that the tokenizer was given."""
     generator, control = torch.Generator().manual_seed(seed), torch.tensor(encoder.control_tokens, dtype=torch.long)
+    known = len(encoder.tokenizer)  # It counts its vocabulary each time.
 
     def choose(logits_V: Tensor) -> int:
-        allowed_V = logits_V[: len(encoder.tokenizer)].cpu().index_fill(0, control, -torch.inf)
+        allowed_V = logits_V[:known].cpu().index_fill(0, control, -torch.inf)
         return int(torch.multinomial(allowed_V.softmax(-1), 1, generator=generator))
 
     def continued(prompts: list[list[int]], most: int) -> list[list[int]]:
