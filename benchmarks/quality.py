@@ -1,19 +1,18 @@
-"""Whether steps made of subtrees cost quality: trains on all days but the newest, and scores on the newest."""
+"""Whether our speed costs quality: each trainer learns from all days but the newest, and is scored on the newest."""
 
 import argparse
 import shutil
+from itertools import product
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
-from benchmarks.report import table
+from benchmarks.generation import Generation
+from benchmarks.report import rates, spread, table
 from benchmarks.trials import Trials
 
-TRAINERS: dict[str, dict[str, Any]] = {
-    "ours": {},
-    "shuffled": {},
-    "trl": {"setting": "batch1", "dtype": "float32", "rows": None},
-}
+TRAINERS = ("ours", "shuffled", "trl")
+HEADER = ["Rows", "Trainer", "Rows/s", "Loss of each seed", "Mean loss", "Mean field accuracy"]
 
 
 def split_by_day(data: Path, work: Path) -> tuple[Path, Path]:
@@ -31,7 +30,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="mindX's data/memory folder")
     parser.add_argument("--rows", type=int, nargs="+", default=[192, 512])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--trainers", nargs="+", choices=list(TRAINERS), default=["ours", "shuffled"])
+    parser.add_argument("--trainers", nargs="+", choices=TRAINERS, default=["ours", "trl"])
+    parser.add_argument("--trl-setting", default="batch1", help="the fastest that `python -m benchmarks` found")
     parser.add_argument("--prompts", type=int, default=64, help="of the newest day")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--work", type=Path, default=Path("out/quality"), help="delete it to measure afresh")
@@ -42,19 +42,17 @@ def main() -> None:
     lines = []
     for rows in options.rows:
         generation = trials.generation("earlier", earlier, f"data.max_samples={rows}", *options.set)
-        losses: dict[str, list[float]] = {name: [] for name in options.trainers}
-        for seed in range(options.seeds):
-            for name, own in losses.items():
-                checkpoint = trials.trial(name, generation, seed, **TRAINERS[name])["checkpoint"]
-                own.append(
-                    trials.trial("next_day", generation, checkpoint=checkpoint, prompts=options.prompts, corpus=corpus)[
-                        "loss"
-                    ]
-                )
-        for name, own in losses.items():
-            spread = f"{stdev(own):.4f}" if len(own) > 1 else "not measured"
-            lines.append([rows, name, ", ".join(f"{loss:.4f}" for loss in own), f"{fmean(own):.4f}", spread])
-    print(table(["Rows", "Trainer", "Loss of each seed", "Mean", "Standard deviation"], lines))
+        for_trl = {"setting": options.trl_setting, "dtype": Generation(generation).execution.dtype, "rows": None}
+        runs: dict[str, list[dict[str, Any]]] = {name: [] for name in options.trainers}
+        for seed, name in product(range(options.seeds), runs):
+            run = trials.trial(name, generation, seed, **(for_trl if name == "trl" else {}))
+            asked = {"checkpoint": run["checkpoint"], "prompts": options.prompts, "corpus": corpus}
+            runs[name].append(trials.trial("next_day", generation, **asked) | run)
+        for name, own in runs.items():
+            losses, fields = ([run[key] for run in own] for key in ("loss", "field_accuracy"))
+            each = ", ".join(f"{loss:.4f}" for loss in losses)
+            lines.append([rows, name, spread(rates(own)), each, f"{fmean(losses):.4f}", f"{fmean(fields):.3f}"])
+    print(table(HEADER, lines))
 
 
 if __name__ == "__main__":

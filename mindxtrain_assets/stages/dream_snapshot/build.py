@@ -129,6 +129,8 @@ def run(job: Job[SourceFiles]) -> Outcome:
     notes += carry_rows(job, count)
     if unreadable:
         notes.append(f"{len(unreadable)} of {count} rows are unreadable and set aside:{examples(unreadable)}")
+    if synthetic:
+        del unused["synthetic"]  # The label on each row of the sample corpus.
     notes += about_unused(unused)
     if withheld:
         notes.append(f"{len(withheld)} source files hold a purged row, so only their other rows are stored.")
