@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -81,10 +82,12 @@ def load_sources(path_of: Callable[[Artifact], Path], database: Path) -> None:
 
 def export_models(database: Path, models: Iterable[str], folder: Path) -> dict[str, int]:
     """Writes each model as sorted Parquet, whose bytes repeat where a DuckDB file's do not."""
-    counts = {}
-    with connect(database) as connection:
-        for model in models:
-            table = connection.table(model).order("all").to_arrow_table().combine_chunks()
-            pq.write_table(table, folder / f"{model}.parquet")
-            counts[model] = table.num_rows
-    return counts
+
+    def export(model: str) -> tuple[str, int]:
+        with connection.cursor() as own:
+            table = own.table(model).order("all").to_arrow_table().combine_chunks()
+        pq.write_table(table, folder / f"{model}.parquet")
+        return model, table.num_rows
+
+    with connect(database) as connection, ThreadPoolExecutor(2) as pool:  # One is written while the next is sorted.
+        return dict(pool.map(export, models))
