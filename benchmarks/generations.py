@@ -98,9 +98,20 @@ def audits(fleet: Fleet) -> list[list[str]]:
         "sql, building the database": ("sql", QUERY),
         "sql, again": ("sql", QUERY),
     }
-    times = [[name, f"{seconds(fleet, *arguments):.1f}"] for name, arguments in questions.items()]
-    (fleet.home / "lineage.duckdb").unlink()
-    return times
+    return [[name, f"{seconds(fleet, *arguments):.1f}"] for name, arguments in questions.items()]
+
+
+def grow(fleet: Fleet, log: Path, count: int, agents: int, rows: int) -> list[dict[str, Any]]:
+    """Adds generations until there are `count`. For each of them, returns the home's size and the CPU seconds."""
+    done = list(read_jsonl(log)) if log.exists() else []
+    for number in range(len(done) + 1, count + 1):
+        write_cycle(fleet.dreams, number, agents, rows)
+        start = time.process_time()
+        make(fleet, f"g{number:04}")
+        assert not collect_garbage(fleet.home, keep=3, dry_run=False)["damaged"]
+        done.append({"home": kilobytes(fleet.home), "seconds": time.process_time() - start})
+        append_line(log, done[-1])
+    return done
 
 
 def main() -> None:
@@ -116,21 +127,21 @@ def main() -> None:
     if not log.exists():
         write_recipe(fleet.recipe, save_model(work / "model"))
         write_cycle(fleet.dreams, 0, options.agents, options.rows)
-    done = list(read_jsonl(log)) if log.exists() else []
-    for number in range(len(done) + 1, options.generations + 1):
-        write_cycle(fleet.dreams, number, options.agents, options.rows)
-        start, name = time.process_time(), f"g{number:04}"
-        make(fleet, name)
-        assert not collect_garbage(fleet.home, keep=3, dry_run=False)["damaged"]
-        done.append({"home": kilobytes(fleet.home), "seconds": time.process_time() - start})
-        append_line(log, done[-1])
+    done = grow(fleet, log, options.generations, options.agents, options.rows)
+    times = audits(fleet)
+    # Set aside, so that the database is not counted as the next generation's disk.
+    aside = (database := fleet.home / "lineage.duckdb").rename(work / database.name)
+    grow(fleet, log, len(done) + 1, options.agents, options.rows)
+    aside.rename(database)
+    times.append(["sql, after one more generation", f"{seconds(fleet, 'sql', QUERY):.1f}"])
+    database.unlink()
     rows = [
         [n, done[n - 1]["home"] - done[n - 2]["home"], done[n - 1]["home"] // 1024, f"{done[n - 1]['seconds']:.1f}"]
         for n in sorted({20, 50, 100, 150, len(done)})
         if 1 < n <= len(done)
     ]
     header = ["Generation", "KiB added", "MiB in all", "CPU s"]
-    print(f"{this_machine()}\n\n{table(header, rows)}\n\n{table(['audit', 'Seconds'], audits(fleet))}")
+    print(f"{this_machine()}\n\n{table(header, rows)}\n\n{table(['audit', 'Seconds'], times)}")
 
 
 if __name__ == "__main__":

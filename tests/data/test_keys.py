@@ -140,3 +140,9 @@ def test_the_published_tasks_are_read_whole_through_their_suggested_fields():
         fields = Fields(**next(read_rows(path := shared(f"tasks/{name}"))).suggested)
         rows = list(read_rows(path, fields=fields))
         assert (len(rows), {(row.reason, row.unused) for row in rows}) == (count, {(None, ())})
+
+
+@pytest.mark.slow
+def test_the_sample_corpus_has_no_key_to_warn_of(cli, recipe_file):
+    made = cli("run", recipe_file, "--name", "sample", "--until", "dream_snapshot", *sets(data__source="synthetic"))
+    assert (made.code, "The corpus is synthetic" in made.err, "not used" in made.err) == (0, True, False)
