@@ -117,8 +117,13 @@ def main() -> None:
         copies, home = times, work / f"home-{times}"
         rows.append(generation(home, f"{times}x", options, work / "dreams"))
     newest = max(file.name[:11] for file in files)
-    write_copy([file for file in files if file.name.startswith(newest)], work / "dreams", copies)
+    cycle = [file for file in files if file.name.startswith(newest)]
+    write_copy(cycle, work / "dreams", copies)
     rows.append(generation(home, f"{copies}x-and-a-cycle", options, work / "dreams"))
+    if options.until == "gate":  # With a champion, only the new rows and those that it replays are packed.
+        options.until = "packed_shards"
+        write_copy(cycle, work / "dreams", copies + 1)
+        rows.append(generation(home, "another-cycle-to-the-shards", options, work / "dreams"))
     header = ["Corpus", "Files", "Rows", "Files parsed", "Rows tokenized", "Seconds", "CPU s", "Peak GB", "GB added"]
     print(f"{this_machine()}\n\n{table([*header, 'Seconds in stages'], rows)}")
 
