@@ -26,6 +26,7 @@ from mindxtrain_assets.pipeline.executor import Executor, TrainingSlots
 from mindxtrain_assets.pipeline.hub import Hub
 from mindxtrain_assets.pipeline.run_folder import RunFolder
 from mindxtrain_assets.recipe.load import load_recipe
+from mindxtrain_assets.registry.audit.database import DATABASE
 from mindxtrain_assets.registry.decisions import promote
 from mindxtrain_assets.registry.housekeeping import collect_garbage
 from mindxtrain_assets.stages.catalog import STAGES
@@ -130,7 +131,8 @@ def main() -> None:
     done = grow(fleet, log, options.generations, options.agents, options.rows)
     times = audits(fleet)
     # Set aside, so that the database is not counted as the next generation's disk.
-    aside = (database := fleet.home / "lineage.duckdb").rename(work / database.name)
+    database = fleet.home / DATABASE
+    aside = database.rename(work / DATABASE)
     grow(fleet, log, len(done) + 1, options.agents, options.rows)
     aside.rename(database)
     times.append(["sql, after one more generation", f"{seconds(fleet, 'sql', QUERY):.1f}"])
